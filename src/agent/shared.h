@@ -1,0 +1,116 @@
+// The memory that the controller and every probed process share: one sealed memfd for each run.
+//
+// Any process can write any of it, so it holds indexes that readers check, never pointers, and it is mapped
+// at a different address in each process. The parts follow one another as `struct shared_layout` says; each
+// side has a private copy of the layout.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	PAGE_BYTES = 4096,
+	SHARD_LIMIT = 16384,          // live threads in all processes of a run
+	SHARD_MOST_BYTES = 64 * 1024, // room for a shard beside each thread's block
+	SITE_LIMIT = 1 << 20,
+	SITE_TEXT_BYTES = 64 << 20,
+};
+
+// Offsets from the start of the mapping, each a multiple of the page size.
+struct shared_layout {
+	uint64_t mailboxes; // requests from agents to the controller
+	uint64_t globals;   // the script's locks and variables
+	uint64_t output;    // the queue of printed records
+	uint64_t sites;     // struct shared_site[SITE_LIMIT]
+	uint64_t site_text; // the names that sites refer to
+	uint64_t shards;    // SHARD_LIMIT of them
+	uint64_t size;
+	uint32_t globals_bytes, output_bytes, shard_bytes;
+};
+
+enum run_state { RUN_ACTIVE, RUN_EXITED, RUN_FAILED };
+
+// Why something was not seen. Each is counted and reported at the end of a run.
+enum loss {
+	LOSS_LOCK,         // a hit gave up waiting for the script's globals
+	LOSS_OUTPUT,       // a printed record found the queue full for too long
+	LOSS_NO_ENTRY,     // a return had no record of its entry
+	LOSS_CALL_RECORDS, // too many calls in flight
+	LOSS_RETURN_STUBS, // too many distinct return addresses
+	LOSS_THREAD,       // a thread ran unprobed
+	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
+	LOSS_KINDS,
+};
+
+// Nanoseconds since the epoch = (time stamp counter * scale >> 32) + offset, with a 128-bit product.
+struct clock_rate {
+	uint64_t scale;
+	int64_t offset;
+};
+
+struct shared_clock {
+	uint64_t current; // 0 or sizeof(struct clock_rate): the byte offset of the rate in force
+	struct clock_rate rates[2];
+	int64_t monotonic_offset; // added to the time of day, gives CLOCK_MONOTONIC
+};
+
+// The first uncaught error. Written by whoever moves the state from RUN_ACTIVE to RUN_FAILED.
+struct shared_failure {
+	uint32_t complete;
+	uint32_t place; // index in the program's places
+	char message[512];
+};
+
+struct shared_header {
+	// Read by handlers and rarely written.
+	struct shared_clock clock;
+	uint32_t state;      // enum run_state
+	uint32_t controller; // a robust futex word: FUTEX_OWNER_DIED once the controller has gone
+	int64_t target_pid;
+
+	_Alignas(64) uint32_t request_bell; // futex: a mailbox is full
+	uint32_t output_bell;               // futex: the output queue is filling, or the state changed
+	uint32_t frozen;                    // futex: set once the controller has taken the final counts
+	uint32_t gate;                      // enum gate: what a shard starts with
+	uint32_t shards_used;               // no shard at or past this index was ever taken
+	uint64_t losses[LOSS_KINDS];
+	struct shared_failure failure;
+	uint32_t shard_owners[SHARD_LIMIT]; // 0, or the number that the controller gave the owning process
+};
+
+// One probe on one function. Offsets are into the site text, of strings that end in NUL.
+struct shared_site {
+	uint32_t point_prefix; // pp() is the prefix, the name and the suffix
+	uint32_t name;         // ppfunc()
+	uint32_t point_suffix;
+	uint32_t module; // the module's path
+};
+
+enum gate { GATE_OPEN, GATE_PAUSED, GATE_CLOSED };
+
+// A thread's own counters and aggregates, which only it updates. A handler sets `busy` and then reads `gate`,
+// with no fence; the controller sets `gate`, runs membarrier() and then waits for `busy` to clear. A shard
+// passes from thread to thread with its contents.
+struct shard {
+	uint8_t busy;
+	uint8_t gate;
+	_Alignas(8) uint8_t values[];
+};
+
+enum { LOG_BUCKETS = 128, LOG_BUCKET_OF_ZERO = 64 };
+
+// An aggregate. All zeros is empty: the extremes are kept in forms where zero is the identity of an unsigned
+// maximum. Buckets follow it as its shape says: first the logarithmic ones, then each linear histogram's.
+// A sample x > 0 counts in bucket 65 + log2(x), and x < 0 in bucket 63 - log2(-x), rounding down.
+struct aggregate {
+	int64_t count, sum;
+	uint64_t max_key; // x ^ 1 << 63
+	uint64_t min_key; // ~(x ^ 1 << 63)
+};
+
+// The first word of each cache line at the start of the globals: 0, or the holder's `lock_name`.
+struct script_lock {
+	_Alignas(64) uint32_t owner;
+	uint32_t stuck; // an owner for whom a waiter gave up, so that later hits need not wait as long
+};

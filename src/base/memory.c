@@ -1,0 +1,41 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *block)
+{
+	if (!block) {
+		fputs("stylet: out of memory\n", stderr);
+		_exit(125);
+	}
+	return block;
+}
+
+void *allocate(size_t count, size_t size)
+{
+	return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *reallocate(void *block, size_t count, size_t size)
+{
+	return checked(reallocarray(block, count ? count : 1, size ? size : 1));
+}
+
+char *text_copy(const char *text)
+{
+	return checked(strdup(text));
+}
+
+char *text_format(const char *format, ...)
+{
+	char *text;
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	return checked(length < 0 ? NULL : text);
+}

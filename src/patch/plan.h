@@ -1,0 +1,90 @@
+// Decides how to get control at a function's entry, exits and system calls, and builds the code for it.
+// Pure: it reads a module's file and touches no process. Addresses are the file's unless said otherwise.
+#pragma once
+
+#include "agent/arena.h"
+#include "arch/x86_64/emit.h"
+#include "symbols/module.h"
+
+// One for each module. It remembers which padding its plans have used, so that plans for different functions
+// never overlap. A function may be planned again with other wishes; the new plan replaces the old.
+struct planner;
+
+struct planner *planner_create(struct module *module);
+void planner_destroy(struct planner *planner);
+
+enum { SYSCALL_UNKNOWN = -1 };
+
+struct syscall_site {
+	uint64_t address;
+	int64_t number; // or SYSCALL_UNKNOWN
+	const struct function
+		*function; // may be one that the planner made up, for code that nothing describes
+};
+
+typedef VECTOR(struct syscall_site) syscall_sites;
+
+// Appends, in order of address, each `syscall` instruction whose number is unknown or is `wanted`.
+void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t number), syscall_sites *sites);
+
+struct plan_wishes {
+	bool entry;
+	bool returns;
+	bool may_replace_return;             // the process's unwinder can pass a replaced return address
+	const struct syscall_site *syscalls; // those of this function
+	size_t syscall_count;
+};
+
+enum return_method {
+	RETURN_UNPROBED,
+	RETURN_AT_EXITS,   // each `ret` has a point, and each tail jump one that replaces the return address
+	RETURN_BY_ADDRESS, // the entry's point replaces the return address
+};
+
+struct function_plan {
+	const struct function *function;
+	bool has_entry; // also when only the returns need it
+	enum return_method returns;
+	bool replaces_return; // by address, or at a tail jump
+	bool has_trap;
+	const char *entry_refusal, *return_refusal, *syscall_refusal; // why a wish was not met, or NULL
+	struct plan_detail *detail;
+};
+
+// Always makes a plan, if perhaps an empty one. The planner owns it. A plan with returns has an entry point
+// too whenever `entry` was wished for; a caller that keeps a record for each call wishes for both.
+const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
+					 const struct plan_wishes *wishes);
+
+enum point_place {
+	AT_ENTRY,     // before the first instruction, on a call only; the red zone is free
+	AT_RETURN,    // before a `ret`; the red zone is free
+	AT_TAIL_JUMP, // before a jump out of the function, once it is sure to be taken; the red zone is free
+	AT_SYSCALL,   // in place of the instruction: the callback emits it
+};
+
+struct patch_point {
+	enum point_place place;
+	uint64_t address;
+	bool flags_are_dead; // proven, not assumed
+};
+
+// The contents of an arena under construction. `code.origin` is the arena's address in the process.
+struct trampolines {
+	struct emitter code;
+	uint64_t bias; // added to the file's addresses, gives the process's
+	VECTOR(struct code_mark) marks;
+	VECTOR(struct code_edit) edits; // not sorted
+	bool out_of_reach;              // sticky: some displacement did not fit
+};
+
+// Marks what is emitted next as standing for `address`.
+void trampolines_mark(struct trampolines *out, uint64_t address, int sp_adjust, enum mark_flags flags);
+
+// Emits what runs at a point. On the way in, the code is marked as the point's address.
+typedef void point_emitter(void *user, struct trampolines *out, const struct patch_point *point);
+
+// Appends a plan's trampolines and edits. Their size does not depend on the origin or the bias.
+void trampolines_add(struct trampolines *out, const struct function_plan *plan, point_emitter *emit,
+		     void *user);
+void trampolines_free(struct trampolines *out);

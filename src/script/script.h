@@ -1,0 +1,70 @@
+// Compiles a script: text in; probes and IR out.
+#pragma once
+
+#include "base/error.h"
+#include "script/ir.h"
+
+struct script_options {
+	const char *name; // the file's path, or "<input>"
+	const char *text;
+	size_t length;
+	VECTOR(const char *) arguments;   // $1, @1 and so on
+	VECTOR(const char *) assignments; // -G NAME=VALUE
+	VECTOR(const char *) limits;      // -D LIMIT=N
+};
+
+enum point_kind { POINT_BEGIN, POINT_END, POINT_ERROR, POINT_TIMER, POINT_ENTRY, POINT_RETURN };
+
+#define NO_HANDLER UINT32_MAX
+
+struct probe_point {
+	enum point_kind kind;
+	char *text;     // as written, for messages
+	uint32_t place; // where it was written
+	uint32_t probe; // points of one list share this number
+	bool optional;  // `?` or `!`
+	bool final;     // `!`: if it matches, the rest of its list is not tried
+
+	int64_t order;       // begin, end, error
+	int64_t interval_ns; // timer
+
+	char *module;       // process("MODULE"); NULL for the program itself
+	char *library;      // .library("L"), or NULL
+	char *function;     // a glob
+	const char *suffix; // "", ".call", ".entry", ".return" or ".exit"
+
+	uint32_t handler;
+	uint32_t entry_handler; // fills a return's pouch, or NO_HANDLER
+};
+
+// A global that probed threads update in their shards. The controller folds the shards into the global itself
+// before each of its handlers that uses it; no handler in a probed process reads it.
+struct sharded_global {
+	uint32_t shard_offset, global_offset;
+	uint32_t bytes;    // 8 for a counter
+	bool is_aggregate; // a `struct aggregate`, and behind it 8-byte words that are summed
+};
+
+struct script {
+	struct ir_program program;
+	VECTOR(struct probe_point) points; // in the order written
+	VECTOR(struct sharded_global) sharded;
+	uint32_t lock_count;
+	// Run in the controller; NO_HANDLER where there is nothing to do.
+	uint32_t initialise;    // sets the globals' first values, before any begin probe
+	uint32_t print_globals; // prints those written but never read, after the end probes
+	VECTOR(char *) warnings;
+	struct script_sources *sources;
+};
+
+// On failure the message has the file, line and column, the line's text and a caret.
+bool script_compile(struct script *script, const struct script_options *options, struct error *err);
+// Reads one probe point, for `stylet list`, as the only point of a script with no handlers.
+bool script_compile_point(struct script *script, const char *text, struct error *err);
+void script_free(struct script *script);
+
+// Fails as a compile error does, pointing at a place.
+bool script_fail_at(const struct script *script, uint32_t place, struct error *err, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+// "near operator '/' at FILE:LINE:COLUMN", to be freed. The place may come from a probed process.
+char *script_describe_place(const struct script *script, uint32_t place);

@@ -1,0 +1,72 @@
+// An ELF file's code and functions. Addresses are the file's own, before any load bias. The file is
+// untrusted. Each table is built when first asked for, and all that a module returns lives as long as it
+// does.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+struct module;
+
+struct module_facts {
+	const char *soname;      // or NULL
+	const char *interpreter; // or NULL
+	uint64_t start, end;     // of all loaded segments, rounded to pages
+	uint64_t entry;
+	bool is_fixed; // ET_EXEC
+	bool is_go;
+};
+
+// An executable segment.
+struct code_segment {
+	uint64_t address, size, file_offset;
+	const uint8_t *bytes;
+};
+
+// A run of code that an unwind entry or a function symbol describes. They do not overlap.
+struct function {
+	uint64_t address, size;
+	// Reached by calls, with the return address on top of the stack. Not so: a PLT, a signal return, the
+	// program's or a thread's first frame, or a part of another function, such as `.cold`.
+	bool is_entry;
+	bool has_unwind;
+	bool is_signal_frame;
+	bool is_plt;
+};
+
+struct function_match {
+	const struct function *function;
+	const char *name; // demangled; `BASENAME+0xOFFSET` where there is no symbol
+	bool is_resolver; // the name is an IFUNC's, and this function returns the one to probe
+};
+
+typedef VECTOR(struct function_match) function_matches;
+typedef VECTOR(uint64_t) address_list;
+
+// Takes the descriptor. `path` is for names and messages. Refuses all but x86-64 executables and libraries.
+bool module_open(struct module **module_ret, int fd, const char *path, struct error *err);
+void module_close(struct module *module);
+const char *module_path(const struct module *module);
+const struct module_facts *module_facts(const struct module *module);
+const struct code_segment *module_code(const struct module *module, size_t *count_ret);
+// The file's bytes for an address in any loaded segment, or NULL. `size_ret` is how many follow.
+const uint8_t *module_bytes(const struct module *module, uint64_t address, uint64_t *size_ret);
+
+// Sorted by address.
+const struct function *module_functions(struct module *module, size_t *count_ret);
+// The one that holds the address, or NULL.
+const struct function *module_function_at(struct module *module, uint64_t address);
+// Its best name, as in a match.
+const char *module_function_name(struct module *module, const struct function *function);
+
+// Appends each entry that has a name matching the glob, once, in order of address. A name matches mangled or
+// demangled (with or without its parameters, or Rust's hash), and with or without its version or its clone
+// suffix. An IFUNC's resolver appears as such, and by no other name of that IFUNC.
+void module_match(struct module *module, const char *glob, function_matches *matches);
+// The entry with exactly this symbol, or NULL. Quick: it demangles nothing.
+const struct function *module_find(struct module *module, const char *symbol);
+// The name most like one that matched nothing, or NULL.
+const char *module_suggest(struct module *module, const char *name);
