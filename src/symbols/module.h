@@ -70,3 +70,50 @@ void module_match(struct module *module, const char *glob, function_matches *mat
 const struct function *module_find(struct module *module, const char *symbol);
 // The name most like one that matched nothing, or NULL.
 const char *module_suggest(struct module *module, const char *name);
+// Why a function must not be probed, or NULL. So far these are Go's: assembly that does not follow its
+// register convention, and the parts of its runtime that switch stacks or read their own return address.
+const char *module_probe_hazard(struct module *module, const struct function *function);
+
+// What the loader is told.
+
+// DT_NEEDED.
+const char *const *module_needed(struct module *module, size_t *count_ret);
+// DT_RUNPATH or else DT_RPATH, unexpanded; or NULL.
+const char *module_run_path(const struct module *module);
+
+// What unwinders are told.
+
+// Some unwind entry names a personality routine, so exceptions or forced unwinding may pass through.
+bool module_has_personality(struct module *module);
+
+enum frame_kind {
+	FRAME_UNKNOWN, // no unwind entry covers the address
+	FRAME_RSP,     // CFA = rsp + offset
+	FRAME_OTHER,   // by another register, such as rbp, or by an expression
+};
+
+// How the CFA is found when the instruction at the address is about to run. Quickest when successive calls
+// stay in one function.
+enum frame_kind module_frame_offset(struct module *module, uint64_t address, int64_t *offset_ret);
+
+// Ways into the code other than its own branches. Each list is sorted by address.
+
+struct address_range {
+	uint64_t address, size;
+};
+
+struct label {
+	uint64_t address, size;
+	bool is_object; // data kept among the code
+};
+
+// Where exceptions land.
+const address_list *module_landing_pads(struct module *module);
+// Addresses in code that relocations point at, and in a fixed executable any aligned word of data.
+const address_list *module_data_pointers(struct module *module);
+// Places in code that the loader rewrites, each up to 8 bytes long.
+const address_list *module_text_relocations(struct module *module);
+// Every symbol in an executable section. Aliases are listed once.
+const struct label *module_labels(struct module *module, size_t *count_ret);
+// The executable sections, or the executable segments of a file without section headers.
+const struct address_range *module_code_sections(struct module *module, size_t *count_ret);
