@@ -8,8 +8,9 @@
 static void compose(struct error *err, const char *cause, const char *format, va_list arguments)
 {
 	int length = vsnprintf(err->message, sizeof(err->message), format, arguments);
-	if (cause && length >= 0 && (size_t)length < sizeof(err->message))
-		snprintf(err->message + length, sizeof(err->message) - (size_t)length, ": %s", cause);
+	int room = (int)sizeof(err->message) - length;
+	if (cause && length >= 0 && room > 3)
+		snprintf(err->message + length, (size_t)room, ": %.*s", room - 3, cause);
 }
 
 bool fail(struct error *err, const char *format, ...)
