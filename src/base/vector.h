@@ -24,8 +24,8 @@
 		&(vector)->items[(vector)->count++];                \
 	})
 
-#define vector_each(item, vector)                                \
-	for (__typeof__((vector)->items) item = (vector)->items; \
+#define vector_each(item, vector)                                  \
+	for (__typeof__(*(vector)->items) *item = (vector)->items; \
 	     item && item < (vector)->items + (vector)->count; item++)
 
 #define vector_sort(vector, compare)                                                                      \

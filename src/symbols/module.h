@@ -64,9 +64,10 @@ const char *module_function_name(struct module *module, const struct function *f
 
 // Appends each entry that has a name matching the glob, once, in order of address. A name matches mangled or
 // demangled (with or without its parameters, or Rust's hash), and with or without its version or its clone
-// suffix. An IFUNC's resolver appears as such, and by no other name of that IFUNC.
+// suffix. An IFUNC's resolver appears as such, and by no other name of that IFUNC. Functions
+// without a symbol match `*`, and globs with `+0x` in them; OFFSET counts from the module's start.
 void module_match(struct module *module, const char *glob, function_matches *matches);
-// The entry with exactly this symbol, or NULL. Quick: it demangles nothing.
+// The entry with exactly this symbol (its default version), or NULL. Quick: it demangles nothing.
 const struct function *module_find(struct module *module, const char *symbol);
 // The name most like one that matched nothing, or NULL.
 const char *module_suggest(struct module *module, const char *name);

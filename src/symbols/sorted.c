@@ -1,0 +1,52 @@
+#include "symbols/sorted.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/scoped.h"
+
+enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS };
+
+void sort_by_key(void *items, size_t count, size_t size)
+{
+	size_t words = size / sizeof(uint64_t);
+	uint64_t *from = items, varying = 0;
+	for (size_t i = 1; i < count; i++)
+		varying |= from[i * words] ^ from[0];
+	if (!varying)
+		return;
+
+	scoped_memory uint64_t *spare = allocate(count, size);
+	uint64_t *to = spare;
+	for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+		size_t places[DIGITS + 1] = { 0 };
+		for (size_t i = 0; i < count; i++)
+			places[(from[i * words] >> shift) % DIGITS + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			places[digit] += places[digit - 1];
+		for (size_t i = 0; i < count; i++) {
+			size_t place = places[(from[i * words] >> shift) % DIGITS]++;
+			for (size_t word = 0; word < words; word++)
+				to[place * words + word] = from[i * words + word];
+		}
+		uint64_t *filled = to;
+		to = from;
+		from = filled;
+	}
+	if (from != items)
+		memcpy(items, from, count * size);
+}
+
+size_t count_below_key(const void *items, size_t count, size_t size, uint64_t key)
+{
+	const uint64_t *keys = items;
+	size_t low = 0, high = count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (keys[middle * (size / sizeof(uint64_t))] < key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}

@@ -1,0 +1,297 @@
+// Reads .eh_frame and the exception tables that it points to.
+//
+// libdw splits the section into entries and works out the rules at an address. The latter takes too long to
+// do for each function at every start, so an entry's first instruction is looked at first: most entries begin
+// with an advance, and so start with their CIE's rules, which are worked out once.
+#include <dwarf.h>
+#include <sys/param.h>
+
+#include "base/scoped.h"
+#include "symbols/internal.h"
+
+enum {
+	DWARF_RBX = 3,
+	DWARF_RBP = 6,
+	DWARF_RSP = 7,
+	DWARF_R12 = 12,
+	DWARF_R13,
+	DWARF_R14,
+	DWARF_R15,
+	DWARF_RIP
+};
+enum { ENCODING_FORMAT = 0x0f, ENCODING_BASE = 0x70, PRIMARY_OPCODE = 0xc0 };
+
+enum verdict { UNDECIDED, ENTRY_RULES, OTHER_RULES };
+
+struct cie {
+	uint64_t offset;
+	uint8_t address_encoding, lsda_encoding;
+	bool is_understood, has_augmentation, has_personality, is_signal_frame;
+	enum verdict rules;
+};
+
+struct frame_reader {
+	struct module *module;
+	struct cursor section;
+	Elf_Data data;
+	VECTOR(struct cie) cies; // in order of offset
+};
+
+uint64_t cursor_encoded(struct cursor *cursor, unsigned encoding)
+{
+	uint64_t place = cursor->address, value = 0;
+	switch (encoding & ENCODING_FORMAT) {
+	case DW_EH_PE_sdata4:
+		value = (uint64_t)(int32_t)cursor_unsigned(cursor, 4);
+		break;
+	case DW_EH_PE_udata4:
+		value = cursor_unsigned(cursor, 4);
+		break;
+	case DW_EH_PE_sdata2:
+		value = (uint64_t)(int16_t)cursor_unsigned(cursor, 2);
+		break;
+	case DW_EH_PE_udata2:
+		value = cursor_unsigned(cursor, 2);
+		break;
+	case DW_EH_PE_absptr:
+	case DW_EH_PE_udata8:
+	case DW_EH_PE_sdata8:
+		value = cursor_unsigned(cursor, 8);
+		break;
+	case DW_EH_PE_uleb128:
+	case DW_EH_PE_sleb128:
+		value = cursor_leb128(cursor, encoding & DW_EH_PE_signed);
+		break;
+	default:
+		cursor->failed = true;
+	}
+	if ((encoding & ENCODING_BASE) == DW_EH_PE_pcrel)
+		return value ? place + value : 0;
+	cursor->failed |= (encoding & ENCODING_BASE) != DW_EH_PE_absptr;
+	return value;
+}
+
+static struct frame_reader reader_open(struct module *module)
+{
+	struct frame_reader reader = { .module = module };
+	if (module->eh_frame.size) {
+		reader.section = module_cursor(module, module->eh_frame.address, module->eh_frame.size);
+	} else if (module->eh_frame_header) {
+		struct cursor header = module_cursor(module, module->eh_frame_header, UINT64_MAX);
+		unsigned encoding = (unsigned)cursor_peek(header, 1, 1);
+		cursor_skip(&header, 4);
+		uint64_t address = cursor_encoded(&header, encoding);
+		reader.section = module_cursor(module, address, header.failed ? 0 : UINT64_MAX);
+	}
+	reader.data = (Elf_Data){ .d_buf = (void *)reader.section.next,
+				  .d_size = reader.section.left,
+				  .d_type = ELF_T_BYTE,
+				  .d_version = EV_CURRENT };
+	return reader;
+}
+
+static struct cie parse_cie(const Dwarf_CIE *entry, uint64_t offset)
+{
+	struct cie cie = { .offset = offset,
+			   .lsda_encoding = DW_EH_PE_omit,
+			   .has_augmentation = entry->augmentation[0] == 'z' };
+	struct cursor in = { .next = entry->augmentation_data, .left = entry->augmentation_data_size };
+	for (const char *letter = entry->augmentation + cie.has_augmentation; *letter; letter++) {
+		if (*letter == 'R') {
+			cie.address_encoding = (uint8_t)cursor_unsigned(&in, 1);
+		} else if (*letter == 'L') {
+			cie.lsda_encoding = (uint8_t)cursor_unsigned(&in, 1);
+		} else if (*letter == 'P') {
+			cie.has_personality = true;
+			cursor_encoded(&in, cursor_unsigned(&in, 1) & ENCODING_FORMAT);
+		} else if (*letter == 'S') {
+			cie.is_signal_frame = true;
+		} else {
+			in.failed = true;
+		}
+	}
+	cie.is_understood = !in.failed;
+	return cie;
+}
+
+// Reads on to the next FDE, noting the CIEs on the way.
+static bool next_fde(struct frame_reader *reader, Dwarf_Off *offset, Dwarf_FDE *fde_ret)
+{
+	while (reader->section.next) {
+		Dwarf_Off start = *offset;
+		Dwarf_CFI_Entry entry;
+		// A length of 0 ends the table.
+		if (cursor_peek(reader->section, start, 4) == 0 ||
+		    dwarf_next_cfi(reader->module->file, &reader->data, true, start, offset, &entry) != 0)
+			break;
+		if (!dwarf_cfi_cie_p(&entry)) {
+			*fde_ret = entry.fde;
+			return true;
+		}
+		reader->module->has_personality |=
+			vector_push(&reader->cies, parse_cie(&entry.cie, start))->has_personality;
+	}
+	return false;
+}
+
+static Dwarf_Frame *rules_at(struct module *module, uint64_t address)
+{
+	if (!module->cfi)
+		module->cfi = dwarf_getcfi_elf(module->elf);
+	Dwarf_Frame *rules = NULL;
+	return module->cfi && dwarf_cfi_addrframe(module->cfi, address, &rules) == 0 ? rules : NULL;
+}
+
+static enum frame_kind cfa_of(Dwarf_Frame *rules, int64_t *offset_ret)
+{
+	Dwarf_Op *ops;
+	size_t count;
+	if (dwarf_frame_cfa(rules, &ops, &count) != 0 || count == 0)
+		return FRAME_UNKNOWN;
+	if (count != 1 || ops[0].atom != DW_OP_bregx || ops[0].number != DWARF_RSP)
+		return FRAME_OTHER;
+	*offset_ret = (int64_t)ops[0].number2;
+	return FRAME_RSP;
+}
+
+// Whether the return address is on top of the stack, and no register has been saved.
+static enum verdict judge_rules(struct module *module, uint64_t address)
+{
+	scoped_memory Dwarf_Frame *rules = rules_at(module, address);
+	int64_t offset;
+	if (!rules || cfa_of(rules, &offset) != FRAME_RSP || offset != 8)
+		return OTHER_RULES;
+
+	Dwarf_Op room[3], *ops;
+	size_t count;
+	if (dwarf_frame_register(rules, DWARF_RIP, room, &ops, &count) != 0 || count != 2 ||
+	    ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst ||
+	    (int64_t)ops[1].number != -8)
+		return OTHER_RULES;
+	static const int preserved[] = { DWARF_RBX, DWARF_RBP, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15 };
+	for (size_t i = 0; i < COUNT(preserved); i++) {
+		if (dwarf_frame_register(rules, preserved[i], room, &ops, &count) != 0 || count != 0)
+			return OTHER_RULES;
+	}
+	return ENTRY_RULES;
+}
+
+static bool starts_as_entry(struct module *module, struct cie *cie, uint64_t address,
+			    struct cursor instructions)
+{
+	uint64_t opcode = DW_CFA_nop;
+	while (opcode == DW_CFA_nop && instructions.left)
+		opcode = cursor_unsigned(&instructions, 1);
+	uint64_t operand = cursor_peek(instructions, 0, 1);
+
+	if ((opcode == DW_CFA_def_cfa_offset && operand != 8) ||
+	    (opcode == DW_CFA_def_cfa && operand != DWARF_RSP))
+		return false;
+	bool advances = ((opcode & PRIMARY_OPCODE) == DW_CFA_advance_loc && opcode != DW_CFA_advance_loc) ||
+			(opcode >= DW_CFA_advance_loc1 && opcode <= DW_CFA_advance_loc4 && operand != 0);
+	if (opcode != DW_CFA_nop && !advances)
+		return judge_rules(module, address) == ENTRY_RULES;
+	if (cie->rules == UNDECIDED)
+		cie->rules = judge_rules(module, address);
+	return cie->rules == ENTRY_RULES;
+}
+
+// gcc describes a function's cold part straight after the function, and places it at a lower address. So it
+// does `main` and cold functions, but it reaches those only by a call or a plain jump to their start.
+static bool is_cold_part_of(const struct module *module, const struct frame *part, const struct frame *parent)
+{
+	if (part->address >= parent->address)
+		return false;
+	struct cursor code = module_cursor(module, parent->address, parent->size);
+	for (uint64_t i = 1; i + 5 <= code.left; i++) {
+		bool is_conditional = code.next[i - 1] == 0x0f && (code.next[i] & 0xf0) == 0x80;
+		if (!is_conditional && code.next[i] != 0xe9)
+			continue;
+		uint64_t target = parent->address + i + 5 + (uint64_t)(int32_t)cursor_peek(code, i + 1, 4);
+		if (range_holds(part->address, part->size, target) &&
+		    (is_conditional || target != part->address))
+			return true;
+	}
+	return false;
+}
+
+static void add_frame(struct frame_reader *reader, const Dwarf_FDE *fde)
+{
+	struct module *module = reader->module;
+	size_t index = keyed_count_below(&reader->cies, fde->CIE_pointer);
+	if (index == reader->cies.count)
+		return;
+	struct cie *cie = &reader->cies.items[index];
+	if (cie->offset != fde->CIE_pointer || !cie->is_understood)
+		return;
+
+	struct cursor in = cursor_after(reader->section, (uint64_t)(fde->start - reader->section.next));
+	in.left = MIN(in.left, (uint64_t)(fde->end - fde->start));
+	uint64_t address = cursor_encoded(&in, cie->address_encoding);
+	uint64_t size = cursor_encoded(&in, cie->address_encoding & ENCODING_FORMAT);
+	uint64_t lsda = 0;
+	if (cie->has_augmentation) {
+		uint64_t length = cursor_uleb(&in);
+		struct cursor augmentation = in;
+		if (length && cie->lsda_encoding != DW_EH_PE_omit)
+			lsda = cursor_encoded(&augmentation, cie->lsda_encoding);
+		cursor_skip(&in, length);
+	}
+	const struct address_range *section = module_code_section_at(module, address);
+	if (in.failed || !size || size > UINT32_MAX || !section)
+		return;
+
+	struct frame frame = {
+		.address = address,
+		.size = (uint32_t)MIN(size, section->address + section->size - address),
+		.starts_as_entry = starts_as_entry(module, cie, address, in),
+		.is_signal_frame = cie->is_signal_frame,
+	};
+	if (frame.starts_as_entry && module->frames.count && !module->symtab)
+		frame.is_cold_part =
+			is_cold_part_of(module, &frame, &module->frames.items[module->frames.count - 1]);
+	vector_push(&module->frames, frame);
+	if (lsda)
+		vector_push(&module->lsdas, (struct lsda){ lsda, address });
+}
+
+void module_load_frames(struct module *module)
+{
+	if (!needs_building(&module->built.frames))
+		return;
+	module->built.personality = true;
+	struct frame_reader reader = reader_open(module);
+	Dwarf_FDE fde;
+	for (Dwarf_Off offset = 0; next_fde(&reader, &offset, &fde);)
+		add_frame(&reader, &fde);
+	vector_free(&reader.cies);
+	keyed_sort(&module->frames);
+}
+
+bool module_has_personality(struct module *module)
+{
+	if (needs_building(&module->built.personality)) {
+		struct frame_reader reader = reader_open(module);
+		Dwarf_FDE fde;
+		for (Dwarf_Off offset = 0; !module->has_personality && next_fde(&reader, &offset, &fde);)
+			continue;
+		vector_free(&reader.cies);
+	}
+	return module->has_personality;
+}
+
+enum frame_kind module_frame_offset(struct module *module, uint64_t address, int64_t *offset_ret)
+{
+	struct frame_row *row = &module->last_row;
+	if (address < row->start || address >= row->end) {
+		scoped_memory Dwarf_Frame *rules = rules_at(module, address);
+		if (!rules)
+			return go_frame_offset(module, address, offset_ret);
+		// The start that libdw gives is too early after a DW_CFA_restore_state.
+		*row = (struct frame_row){ .start = address };
+		dwarf_frame_info(rules, NULL, &row->end, NULL);
+		row->kind = cfa_of(rules, &row->offset);
+	}
+	*offset_ret = row->offset;
+	return row->kind;
+}
