@@ -22,6 +22,8 @@ enum {
 // shard's `busy` must be set.
 #define SAFE_LOAD_MARKER 0x00841f0fU
 
+#define DIVERTED_SITE 0xffffffffU
+
 enum call_kind {
 	CALL_PLAIN,   // ends at a patched `ret`
 	CALL_FIRST,   // replaced the return address, so it is the last to end at the stub
@@ -62,6 +64,13 @@ struct services {
 	void (*runtime[])(void); // by enum runtime_call
 };
 
+// Generated code's own: where a handler leaves whatever of these the functions that it calls will read.
+struct hit {
+	struct registers registers;
+	void *pouch;
+	uint64_t site;
+};
+
 struct thread_view {
 	struct thread *self;
 	const struct services *services;
@@ -69,5 +78,9 @@ struct thread_view {
 	uint64_t program_sp;
 	// Records grow upwards. Below the first lies one that matches no call.
 	uint8_t *calls_top, *calls_limit;
+	// While a handler's return address is diverted, the real one. The diversion's target is a `nopl` too,
+	// of DIVERTED_SITE.
+	uint64_t diverted_return;
+	struct hit hit;
 	struct script_context context;
 };
