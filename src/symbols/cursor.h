@@ -28,7 +28,7 @@ static inline bool cursor_skip(struct cursor *cursor, uint64_t size)
 static inline bool cursor_copy(struct cursor *cursor, void *out, size_t size)
 {
 	const uint8_t *from = cursor->next;
-	if (!cursor_skip(cursor, size))
+	if (!cursor_skip(cursor, size) || !from)
 		return false;
 	memcpy(out, from, size);
 	return true;

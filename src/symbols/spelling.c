@@ -32,7 +32,7 @@ bool name_is_mangled(const char *name)
 static void drop_abi_tags(char *name)
 {
 	for (char *tag = name, *end; (tag = strstr(tag, "[abi:")) && (end = strchr(tag, ']'));)
-		memmove(tag, end + 1, strlen(end));
+		memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 char *name_demangled(const char *name, enum demangling style)

@@ -203,11 +203,17 @@ static bool is_cold_part_of(const struct module *module, const struct frame *par
 	if (part->address >= parent->address)
 		return false;
 	struct cursor code = module_cursor(module, parent->address, parent->size);
-	for (uint64_t i = 1; i + 5 <= code.left; i++) {
-		bool is_conditional = code.next[i - 1] == 0x0f && (code.next[i] & 0xf0) == 0x80;
-		if (!is_conditional && code.next[i] != 0xe9)
+	if (code.left < 5)
+		return false;
+	// Jumps from one to the other share the top byte of their displacement.
+	const uint8_t *end = code.next + code.left;
+	uint8_t top = (uint8_t)((part->address - parent->address) >> 24);
+	for (const uint8_t *last = code.next + 4; (last = memchr(last, top, (size_t)(end - last))); last++) {
+		uint64_t next = (uint64_t)(last - code.next) + 1;
+		bool is_conditional = next >= 6 && last[-5] == 0x0f && (last[-4] & 0xf0) == 0x80;
+		if (!is_conditional && last[-4] != 0xe9)
 			continue;
-		uint64_t target = parent->address + i + 5 + (uint64_t)(int32_t)cursor_peek(code, i + 1, 4);
+		uint64_t target = parent->address + next + (uint64_t)(int32_t)cursor_peek(code, next - 4, 4);
 		if (range_holds(part->address, part->size, target) &&
 		    (is_conditional || target != part->address))
 			return true;
@@ -272,9 +278,16 @@ bool module_has_personality(struct module *module)
 {
 	if (needs_building(&module->built.personality)) {
 		struct frame_reader reader = reader_open(module);
+		Dwarf_Off offset = 0;
 		Dwarf_FDE fde;
-		for (Dwarf_Off offset = 0; !module->has_personality && next_fde(&reader, &offset, &fde);)
-			continue;
+		while (!module->has_personality) {
+			// Stepping over an FDE takes only its length.
+			uint64_t length = cursor_peek(reader.section, offset, 4);
+			if (length && length < UINT32_MAX && cursor_peek(reader.section, offset + 4, 4))
+				offset += 4 + length;
+			else if (!next_fde(&reader, &offset, &fde))
+				break;
+		}
 		vector_free(&reader.cies);
 	}
 	return module->has_personality;
