@@ -7,6 +7,12 @@
 
 enum convention { CONVENTION_C, CONVENTION_GO, CONVENTION_COUNT };
 
+enum {
+	CODEGEN_MOST_STACK_BYTES = 256 << 20,
+	CODEGEN_MOST_OFFSET = 1536 << 20, // in any space
+	CODEGEN_MOST_ARGUMENTS = 1 << 16,
+};
+
 struct codegen_options {
 	enum convention convention;
 	bool clock_is_counter; // otherwise IR_CLOCK is the runtime call RUNTIME_CLOCK
