@@ -1,0 +1,47 @@
+# A front for CMake and CTest.
+#   make test TESTS=REGEX      only the tests with matching names
+#   make bench ROWS='NAME...'  only those rows
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+STYLET = $(BUILD)/bin/stylet
+MAKEFLAGS += --no-print-directory
+
+# The argument says whether to build the tests too.
+define build
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DSTYLET_TESTS=$(1) $(CMAKE_FLAGS) >/dev/null && \
+		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
+endef
+
+.PHONY: all demo test bench lint format clean
+.NOTPARALLEL:
+
+all:
+	$(call build,OFF)
+
+demo:
+	@scripts/packages install build demo
+	$(call build,OFF)
+	$(STYLET) run examples/sqlite_steps.stp -- sqlite3 :memory: '.read examples/primes.sql'
+
+test:
+	@scripts/packages install build demo test
+	$(call build,ON)
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(TESTS),-R '$(TESTS)')
+
+bench:
+	@scripts/packages install build demo bench
+	$(call build,OFF)
+	@python3 bench/run.py $(STYLET) $(ROWS)
+
+lint:
+	@scripts/packages install build demo test lint
+	$(call build,ON)
+	scripts/lint $(BUILD)
+
+format:
+	scripts/sources | xargs clang-format -i
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,105 @@
+"""Runs commands against each other.
+
+On a shared machine one command's time varies up to twofold. So contenders take turns, and each keeps its least time.
+"""
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+# The system's own programs, whatever else the user has installed.
+ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "LC_ALL": "C"}
+
+
+class Failure(Exception):
+    """A command failed or gave a wrong answer, so its time means nothing."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    expected: str = ""  # a pattern that its output must have
+    stdin: str = "/dev/null"
+    most_rounds: int = 1000  # fewer for what is slow
+
+    def run(self) -> tuple[float, str]:
+        """Returns the seconds taken and the output."""
+        with open(self.stdin, "rb") as stdin:
+            start = time.perf_counter()
+            done = subprocess.run(self.argv, stdin=stdin, capture_output=True, env=ENVIRONMENT)
+            seconds = time.perf_counter() - start
+        output = done.stdout.decode(errors="replace")
+        if done.returncode or not re.search(self.expected, output):
+            complaint = done.stderr.decode(errors="replace").strip()[-300:] or f"printed {output[-100:]!r}"
+            raise Failure(f"{Path(self.argv[0]).name}, status {done.returncode}: {complaint}")
+        return seconds, output
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A command that makes many calls, and the same making next to none."""
+
+    busy: Command
+    idle: Command
+    calls: int  # how many more the first makes, on each thread
+
+
+class Times:
+    def __init__(self, contenders: Iterable[Command | Loop], rounds: int) -> None:
+        commands = dict.fromkeys(command for contender in contenders for command in
+                                 ((contender.busy, contender.idle) if isinstance(contender, Loop) else (contender,)))
+        self.least = {command: float("inf") for command in commands}
+        self.output: dict[Command, str] = {}
+        for turn in range(rounds):
+            for command in commands:
+                if turn < command.most_rounds:
+                    seconds, self.output[command] = command.run()
+                    self.least[command] = min(self.least[command], seconds)
+
+    def call_ns(self, loop: Loop) -> float:
+        return (self.least[loop.busy] - self.least[loop.idle]) / loop.calls * 1e9
+
+    def added_ms(self, probed: Command, alone: Command) -> float:
+        return (self.least[probed] - self.least[alone]) * 1e3
+
+
+class Bench:
+    """The programs, the two tracers, and a folder to work in."""
+
+    PEER_ROUNDS = 3
+
+    def __init__(self, stylet: Path, folder: Path, rounds: int, wants_peer: bool) -> None:
+        self.stylet_path, self.folder, self.rounds = stylet, folder, rounds
+        self.hot_call, self.fib = self.build("workloads/hot_call.c"), self.build("workloads/fib.c")
+        self.peer_absence = self.try_peer() if wants_peer else "it was left out"
+
+    def build(self, source: str) -> str:
+        program = str(self.folder / Path(source).stem)
+        Command(("gcc", "-O2", "-g", "-pthread", "-o", program, str(BENCH / source))).run()
+        return program
+
+    def write(self, name: str, text: str) -> str:
+        (self.folder / name).write_text(text)
+        return str(self.folder / name)
+
+    def stylet(self, script: Sequence[str], command: Command, expected: str) -> Command:
+        return replace(command, argv=(str(self.stylet_path), "run", *script, "--", *command.argv), expected=expected)
+
+    def bpftrace(self, script: str, command: Command, expected: str) -> Command:
+        argv = ("bpftrace", "-e", script.replace("PROGRAM", command.argv[0]), "-c", shlex.join(command.argv))
+        return replace(command, argv=argv, expected=expected, most_rounds=self.PEER_ROUNDS)
+
+    def try_peer(self) -> str | None:
+        """Why bpftrace cannot run here, if it cannot."""
+        if not shutil.which("bpftrace", path=ENVIRONMENT["PATH"]):
+            return "it is not installed"
+        try:
+            self.bpftrace("uprobe:PROGRAM:hot { @n++ }", Command((self.hot_call, "5")), r"@n: 5\n").run()
+        except Failure as failure:
+            return " ".join(str(failure).split())
+        return None

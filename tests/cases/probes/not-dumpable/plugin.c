@@ -1,0 +1,4 @@
+long target(long n)
+{
+	return n * 31 + (n >> 3);
+}
