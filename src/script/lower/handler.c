@@ -1,0 +1,229 @@
+// Probes become handlers: one for each kind of point in a probe's list that needs different code.
+#include "agent/thread.h"
+#include "script/lower/lower.h"
+#include "script/lower/lowering.h"
+
+struct handler_plan {
+	const char *name;
+	uint32_t place;
+	enum ir_handler_role role;
+	enum effect effects;
+	uint32_t lock, pouch_bytes;
+	int64_t actions;
+};
+
+static struct lowering start_handler(struct program_builder *builder, const struct handler_plan *plan)
+{
+	struct lowering lowering = lowering_start(builder, add_function(builder, plan->name),
+						  plan->role != IR_IN_CONTROLLER, plan->place);
+	lowering.point = plan->name;
+	// Whether the handler counts actions is known only at its end, when this is filled in or left to be
+	// tidied away.
+	emit_label(&lowering, new_label(&lowering));
+	if (plan->effects & (lowering.in_target ? NAMES_POINT : NAMES_POINT | NAMES_SITE))
+		emit_store(&lowering, in_scratch(SCRATCH_POINT),
+			   operand(&lowering, string_literal(&lowering, plan->name)));
+	if (plan->effects & TOKENIZES) {
+		struct address state = frame_allocate(
+			&lowering, tokenize_state_bytes((uint64_t)string_capacity(&lowering).number));
+		emit_store(&lowering, state, constant(0));
+		emit_store(&lowering, in_space(IR_IN_FRAME, state.offset + 8), constant(0));
+		emit_store(&lowering, in_scratch(SCRATCH_TOKENIZER), emit_address(&lowering, state));
+	}
+	return lowering;
+}
+
+static uint32_t finish_handler(struct lowering *lowering, const struct handler_plan *plan)
+{
+	struct ir_program *program = lowering->builder->program;
+	bool may_fail = lowering->label_is_used.items[lowering->on_failure], exits = plan->effects & EXITS;
+	if (plan->effects & PRINTS)
+		emit_runtime(lowering, RUNTIME_OUTPUT_END);
+	if (exits)
+		emit_return(lowering, emit_load(lowering, in_scratch(SCRATCH_STOPPED)));
+	else
+		emit_return(lowering, may_fail ? constant(IR_HANDLER_DONE) : NOTHING);
+	emit_label(lowering, lowering->on_failure);
+	emit_return(lowering, emit_runtime(lowering, RUNTIME_ABORT));
+	if (lowering->counts_actions)
+		lowering->builder->hot.items[0] =
+			(struct ir_instruction){ .op = IR_STORE,
+						 .space = IR_IN_CONTEXT,
+						 .offset = in_scratch(SCRATCH_ACTIONS).offset,
+						 .b = constant(plan->actions),
+						 .label = IR_NO_LABEL };
+	lowering_finish(lowering);
+	vector_push(&program->handlers, (struct ir_handler){ .role = plan->role,
+							     .function = lowering->index,
+							     .lock = plan->lock,
+							     .pouch_bytes = plan->pouch_bytes,
+							     .may_stop = may_fail || exits });
+	return (uint32_t)program->handlers.count - 1;
+}
+
+static uint32_t reserve_in_pouch(struct lowering *lowering, struct handler_plan *plan,
+				 const struct node *entry, uint64_t bytes)
+{
+	uint32_t offset = plan->pouch_bytes;
+	plan->pouch_bytes += (uint32_t)whole_words(bytes);
+	if (plan->pouch_bytes > POUCH_MOST_BYTES)
+		compile_error(lowering->compiler, entry->place,
+			      "a probe's @entry values can take at most %d bytes, and each string takes "
+			      "MAXSTRINGLEN",
+			      POUCH_MOST_BYTES);
+	return offset;
+}
+
+// An error is kept in place of the value, for the return probe to raise.
+static struct pouch_slot keep_entry_value(struct lowering *lowering, struct handler_plan *plan,
+					  const struct node *entry)
+{
+	uint32_t frame_top = lowering->frame_top, caught = new_label(lowering), past = new_label(lowering);
+	uint64_t bytes = is_string(entry) ? (uint64_t)string_capacity(lowering).number : 8;
+	struct pouch_slot slot = { .value = reserve_in_pouch(lowering, plan, entry, bytes) };
+	struct address address = in_space(IR_IN_POUCH, slot.value);
+	lowering->on_catch = caught;
+	if (is_string(entry))
+		lower_to(lowering, entry->a, emit_address(lowering, address));
+	else
+		emit_store(lowering, address, lower_value(lowering, entry->a).ir);
+	lowering->frame_top = frame_top;
+	slot.may_fail = lowering->label_is_used.items[caught];
+	if (!slot.may_fail)
+		return slot;
+	slot.failure = reserve_in_pouch(lowering, plan, entry, 8 + KEPT_MESSAGE_BYTES);
+	emit_store(lowering, in_space(IR_IN_POUCH, slot.failure), constant(NO_PLACE));
+	emit_jump(lowering, past);
+	emit_label(lowering, caught);
+	emit_store(lowering, in_space(IR_IN_POUCH, slot.failure),
+		   emit_load(lowering, in_space(IR_IN_CONTEXT, offsetof(struct script_context, place))));
+	emit_runtime(lowering, RUNTIME_CATCH, emit_address(lowering, in_space(IR_IN_POUCH, slot.failure + 8)),
+		     constant(KEPT_MESSAGE_BYTES));
+	emit_label(lowering, past);
+	return slot;
+}
+
+// Completes the return probe's plan, and fills in its pouch's slots.
+static uint32_t lower_entry_handler(struct program_builder *builder, const struct routine *probe,
+				    struct handler_plan *at_return, struct pouch_slot *slots)
+{
+	struct handler_plan plan = *at_return;
+	plan.role = IR_FILLS_POUCH;
+	plan.effects = probe->at_entry.effects->flags;
+	plan.lock = probe->at_entry.lock;
+	struct lowering lowering = start_handler(builder, &plan);
+	for (size_t i = 0; i < probe->unit.entries.count; i++)
+		slots[i] = keep_entry_value(&lowering, &plan, probe->unit.entries.items[i]);
+	at_return->role = IR_EMPTIES_POUCH;
+	at_return->pouch_bytes = plan.pouch_bytes;
+	return finish_handler(&lowering, &plan);
+}
+
+static uint32_t lower_handler(struct program_builder *builder, const struct routine *probe,
+			      const struct point *listed, const struct handler_plan *plan,
+			      const struct pouch_slot *slots)
+{
+	struct lowering lowering = start_handler(builder, plan);
+	struct activation activation = { .routine = probe };
+	lowering.pouch = slots;
+	activate(&lowering, &activation, NULL);
+	if (listed->condition)
+		lower_branch(&lowering, listed->condition, false, activation.on_return);
+	lower_statement(&lowering, probe->body);
+	emit_label(&lowering, activation.on_return);
+	if (listed->exits)
+		emit_runtime(&lowering, RUNTIME_EXIT);
+	return finish_handler(&lowering, plan);
+}
+
+static void lower_point(struct program_builder *builder, const struct routine *probe,
+			const struct point *listed, struct probe_point *point)
+{
+	const struct limits *limits = &builder->compiler->limits;
+	enum side side = side_of(point);
+	struct handler_plan plan = { .name = point->text,
+				     .place = point->place,
+				     .role = IR_IN_CONTROLLER,
+				     .effects = probe->unit.effects->flags | (listed->exits ? EXITS : 0),
+				     .lock = probe->unit.lock,
+				     .actions = limits->timer_actions };
+	if (side == SIDE_ONCE) {
+		plan.lock = IR_NO_LOCK;
+		plan.actions = limits->other_actions;
+	} else if (side & SIDES_IN_TARGET) {
+		plan.role = IR_AT_SITE;
+		plan.actions = limits->target_actions;
+	}
+	struct pouch_slot *slots =
+		pool_allocate(builder->compiler, (probe->unit.entries.count + 1) * sizeof(*slots));
+	if (probe->unit.entries.count)
+		point->entry_handler = lower_entry_handler(builder, probe, &plan, slots);
+	point->handler = lower_handler(builder, probe, listed, &plan, slots);
+}
+
+static bool needs_own_handler(const struct routine *probe, const struct point *listed, enum side side)
+{
+	enum effect effects =
+		probe->unit.effects->flags | (probe->at_entry.effects ? probe->at_entry.effects->flags : 0);
+	return listed->condition || listed->exits || effects & NAMES_POINT ||
+	       (effects & NAMES_SITE && !(side & SIDES_IN_TARGET));
+}
+
+static void lower_probe(struct program_builder *builder, const struct routine *probe)
+{
+	const struct probe_point *first_of_side[SIDES_IN_TARGET + 1] = { 0 };
+	vector_each(listed, &probe->points) {
+		struct probe_point *point = &builder->compiler->script->points.items[listed->index];
+		enum side side = side_of(point) & SIDES_IN_TARGET ? SIDES_IN_TARGET : side_of(point);
+		if (needs_own_handler(probe, listed, side)) {
+			lower_point(builder, probe, listed, point);
+		} else if (!first_of_side[side]) {
+			lower_point(builder, probe, listed, point);
+			first_of_side[side] = point;
+		} else {
+			point->handler = first_of_side[side]->handler;
+			point->entry_handler = first_of_side[side]->entry_handler;
+		}
+	}
+}
+
+static bool needs_initialising(const struct variable *global)
+{
+	return global->initial && global->access && !is_fixed(global);
+}
+
+static uint32_t lower_initialisation(struct program_builder *builder)
+{
+	bool any = false;
+	vector_each(global, &builder->compiler->globals)
+		any |= needs_initialising(*global);
+	if (!any)
+		return NO_HANDLER;
+	struct handler_plan plan = { .name = "initialise", .role = IR_IN_CONTROLLER, .lock = IR_NO_LOCK };
+	struct lowering lowering = start_handler(builder, &plan);
+	vector_each(global, &builder->compiler->globals)
+		if (needs_initialising(*global))
+			assign_scalar(&lowering, *global, initial_value(&lowering, *global));
+	return finish_handler(&lowering, &plan);
+}
+
+void lower_script(struct compiler *compiler, struct routine *report)
+{
+	struct script *script = compiler->script;
+	struct program_builder builder = { .compiler = compiler, .program = &script->program };
+	script->program.most_nesting = (uint32_t)compiler->limits.nesting;
+	lay_out_globals(&builder);
+	vector_each(probe, &compiler->probes)
+		lower_probe(&builder, *probe);
+	script->initialise = lower_initialisation(&builder);
+	if (report) {
+		struct handler_plan plan = { .name = "print globals",
+					     .role = IR_IN_CONTROLLER,
+					     .effects = PRINTS,
+					     .lock = IR_NO_LOCK,
+					     .actions = INT64_MAX };
+		script->print_globals = lower_handler(&builder, report, &(struct point){ 0 }, &plan, NULL);
+	}
+	while (builder.pending.count)
+		lower_function(&builder, builder.pending.items[--builder.pending.count]);
+}

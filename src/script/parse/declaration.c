@@ -1,0 +1,182 @@
+#include <string.h>
+
+#include "script/parse/parser.h"
+
+static void parse_array_size(struct parser *parser, struct variable *global)
+{
+	if (!next_is(parser, TOKEN_NUMBER))
+		expected(parser, "the number of rows");
+	const struct token *size = advance(parser);
+	if (size->number < 1 || size->number > MOST_ARRAY_ROWS)
+		compile_error(parser->compiler, size->place, "an array has from 1 to %d rows",
+			      MOST_ARRAY_ROWS);
+	global->rows = size->number;
+	global->as_array = global->place;
+	expect(parser, TOKEN_CLOSE_BRACKET);
+}
+
+static void parse_global(struct parser *parser)
+{
+	struct compiler *compiler = parser->compiler;
+	const struct token *token = expect_name(parser, "a global's name");
+	struct variable **slot = &token->name->global[parser->origin];
+	if (*slot)
+		compile_error(compiler, token->place, "global '%s' is already declared at %s",
+			      token->name->text, position_text(compiler, (*slot)->place));
+	if (compiler->globals.count == MOST_GLOBALS)
+		compile_error(compiler, token->place, "a script can have at most %d globals", MOST_GLOBALS);
+	struct variable *global =
+		pool_new(compiler, struct variable, .name = token->name, .place = token->place,
+			 .origin = parser->origin, .index = (uint32_t)compiler->globals.count);
+	*slot = global;
+	pool_push(compiler, &compiler->globals, global);
+	if (accept_token(parser, TOKEN_PERCENT)) {
+		global->wraps = true;
+		global->as_array = global->place;
+	}
+	if (accept_token(parser, TOKEN_OPEN_BRACKET))
+		parse_array_size(parser, global);
+	if (next_is(parser, TOKEN_ASSIGN) && global->as_array)
+		compile_error(compiler, parser->token->place,
+			      "an array cannot have an initial value; fill it in a begin probe");
+	if (accept_token(parser, TOKEN_ASSIGN))
+		global->initial = parse_literal(parser);
+}
+
+static void parse_annotation(struct parser *parser, struct type *type)
+{
+	if (!accept_token(parser, TOKEN_COLON))
+		return;
+	const char *word = next_is(parser, TOKEN_NAME) ? parser->token->name->text : "";
+	if (strcmp(word, "long") != 0 && strcmp(word, "string") != 0)
+		expected(parser, "'long' or 'string'");
+	*type = (struct type){ .kind = *word == 'l' ? TYPE_LONG : TYPE_STRING,
+			       .place = advance(parser)->place };
+}
+
+static void parse_parameter(struct parser *parser, struct routine *function)
+{
+	struct compiler *compiler = parser->compiler;
+	const struct token *token = expect_name(parser, "a parameter's name");
+	vector_each(other, &function->locals)
+		if ((*other)->name == token->name)
+			compile_error(compiler, token->place, "there are two parameters named '%s'",
+				      token->name->text);
+	if (function->parameter_count == MOST_PARAMETERS)
+		compile_error(compiler, token->place, "a function can have at most %d parameters",
+			      MOST_PARAMETERS);
+	struct variable *parameter =
+		pool_new(compiler, struct variable, .name = token->name, .place = token->place,
+			 .owner = function, .index = function->parameter_count++);
+	parse_annotation(parser, &parameter->type);
+	pool_push(compiler, &function->locals, parameter);
+}
+
+static void declare_function(struct compiler *compiler, struct routine *function)
+{
+	struct routine **slot = &function->name->overloads[function->origin];
+	for (; *slot; slot = &(*slot)->next_overload)
+		if ((*slot)->parameter_count == function->parameter_count)
+			compile_error(compiler, function->place,
+				      "function '%s' with this number of parameters is already defined at %s",
+				      function->name->text, position_text(compiler, (*slot)->place));
+	if (compiler->functions.count == MOST_FUNCTIONS)
+		compile_error(compiler, function->place,
+			      "a script can have at most %d functions, the library's included",
+			      MOST_FUNCTIONS);
+	*slot = function;
+	pool_push(compiler, &compiler->functions, function);
+}
+
+static void parse_function(struct parser *parser)
+{
+	const struct token *token = expect_name(parser, "a function's name");
+	struct routine *function =
+		pool_new(parser->compiler, struct routine, .name = token->name, .place = token->place,
+			 .origin = parser->origin, .result = { .kind = TYPE_VOID });
+	parse_annotation(parser, &function->result);
+	expect(parser, TOKEN_OPEN_PAREN);
+	while (!accept_token(parser, TOKEN_CLOSE_PAREN)) {
+		if (function->parameter_count && !accept_token(parser, TOKEN_COMMA))
+			expected(parser, "',' or ')'");
+		parse_parameter(parser, function);
+	}
+	if (next_is(parser, TOKEN_COLON))
+		compile_error(
+			parser->compiler, parser->token->place,
+			"overload priorities are not supported; a result's type follows the name, as in "
+			"function f:long()");
+	declare_function(parser->compiler, function);
+	parser->routine = function;
+	function->body = parse_block(parser);
+}
+
+static struct routine *start_probe(struct parser *parser)
+{
+	parser->routine = pool_new(parser->compiler, struct routine, .place = parser->token->place,
+				   .unit.lock = IR_NO_LOCK, .at_entry.lock = IR_NO_LOCK);
+	return parser->routine;
+}
+
+static void parse_probe(struct parser *parser)
+{
+	struct routine *probe = start_probe(parser);
+	do
+		parse_point(parser);
+	while (accept_token(parser, TOKEN_COMMA));
+	probe->body = parse_block(parser);
+	pool_push(parser->compiler, &parser->compiler->probes, probe);
+}
+
+static void parse_declaration(struct parser *parser)
+{
+	// A script is one file, so `private` has no other file to hide from.
+	bool is_private = accept_token(parser, TOKEN_PRIVATE);
+	if (accept_token(parser, TOKEN_FUNCTION)) {
+		parse_function(parser);
+	} else if (accept_token(parser, TOKEN_GLOBAL) || is_private) {
+		do
+			parse_global(parser);
+		while (accept_token(parser, TOKEN_COMMA));
+	} else if (accept_token(parser, TOKEN_PROBE)) {
+		parse_probe(parser);
+	} else if (!accept_token(parser, TOKEN_SEMICOLON)) {
+		expected(parser, "'probe', 'global' or 'function'");
+	}
+}
+
+static struct parser parser_for(struct compiler *compiler, uint32_t source, enum origin origin)
+{
+	struct tokens tokens = lex_source(compiler, source);
+	if (origin == FROM_SCRIPT)
+		tokens = preprocess(compiler, tokens);
+	return (struct parser){ .compiler = compiler, .token = tokens.list.items, .origin = origin };
+}
+
+void parse_source(struct compiler *compiler, uint32_t source, enum origin origin)
+{
+	struct parser parser = parser_for(compiler, source, origin);
+	while (!next_is(&parser, TOKEN_END))
+		parse_declaration(&parser);
+	if (origin == FROM_SCRIPT && !compiler->probes.count)
+		compile_error(
+			compiler, parser.token->place,
+			"the script has no probes; the smallest is: probe oneshot { println(\"hello\") }");
+}
+
+void parse_lone_point(struct compiler *compiler, uint32_t source)
+{
+	struct parser parser = parser_for(compiler, source, FROM_SCRIPT);
+	start_probe(&parser);
+	parse_point(&parser);
+	if (!next_is(&parser, TOKEN_END))
+		expected(&parser, "the end of the probe point");
+}
+
+struct routine *parse_lone_block(struct compiler *compiler, uint32_t source)
+{
+	struct parser parser = parser_for(compiler, source, FROM_SCRIPT);
+	struct routine *probe = start_probe(&parser);
+	probe->body = parse_block(&parser);
+	return probe;
+}

@@ -1,0 +1,283 @@
+// Probe points: dotted components, each a word with perhaps a literal.
+#include <inttypes.h>
+#include <string.h>
+
+#include "script/parse/parser.h"
+
+enum { MOST_COMPONENTS = 8, SECOND_NS = 1000000000 };
+#define SHORTEST_INTERVAL_NS 100000
+#define LONGEST_INTERVAL_NS (INT64_C(365) * 24 * 3600 * SECOND_NS)
+
+struct component {
+	const char *word;
+	uint32_t place;
+	struct node *literal; // or NULL
+};
+
+struct reader {
+	struct compiler *compiler;
+	struct component *at, *end;
+	struct probe_point *point;
+};
+
+static bool at_word(const struct parser *parser)
+{
+	enum token_kind kind = parser->token->kind;
+	return kind == TOKEN_NAME || (kind >= FIRST_KEYWORD && kind < FIRST_OPERATOR);
+}
+
+static struct component parse_component(struct parser *parser)
+{
+	struct component component = { .place = parser->token->place, .word = "*" };
+	if (at_word(parser))
+		component.word = advance(parser)->name->text;
+	else if (!next_is(parser, TOKEN_STAR))
+		expected(parser, "a probe point");
+	if (accept_token(parser, TOKEN_STAR)) {
+		// Wildcards here select among aliases. Stopping leaves the word to be refused.
+		component.word =
+			*component.word == '*' ? "*" : pool_format(parser->compiler, "%s*", component.word);
+	} else if (accept_token(parser, TOKEN_OPEN_PAREN)) {
+		component.literal = parse_literal(parser);
+		expect(parser, TOKEN_CLOSE_PAREN);
+	}
+	return component;
+}
+
+static const char *quoted(struct compiler *compiler, const char *text)
+{
+	char *copy = pool_allocate(compiler, 2 * strlen(text) + 3), *out = copy;
+	*out++ = '"';
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			*out++ = '\\';
+		*out++ = *text;
+	}
+	*out = '"';
+	return copy;
+}
+
+static const char *spell(struct compiler *compiler, const struct component *component)
+{
+	const struct node *literal = component->literal;
+	if (!literal)
+		return component->word;
+	if (literal->kind == NODE_NUMBER)
+		return pool_format(compiler, "%s(%" PRId64 ")", component->word, literal->number);
+	return pool_format(compiler, "%s(%s)", component->word, quoted(compiler, literal->text));
+}
+
+// Lists of words have a space before and after each.
+static bool is_among(struct compiler *compiler, const char *word, const char *words)
+{
+	return strstr(words, pool_format(compiler, " %s ", word));
+}
+
+static const struct component *take(struct reader *reader, const char *word)
+{
+	return reader->at < reader->end && strcmp(reader->at->word, word) == 0 ? reader->at++ : NULL;
+}
+
+static _Noreturn void refuse_component(struct reader *reader, const char *known, const char *example)
+{
+	struct compiler *compiler = reader->compiler;
+	if (reader->at == reader->end)
+		compile_error(compiler, reader->at[-1].place, "this probe point is incomplete; write %s",
+			      example);
+	struct suggestion suggestion = { .wanted = reader->at->word };
+	char *words = pool_format(compiler, "%s", known);
+	while (words)
+		suggestion_offer(&suggestion, strsep(&words, " "));
+	compile_error(compiler, reader->at->place, "unknown probe point '%s'%s", reader->at->word,
+		      suggestion.best ? did_you_mean(compiler, &suggestion)
+				      : pool_format(compiler, "; write %s", example));
+}
+
+static char *string_of(struct reader *reader, const struct component *component)
+{
+	const struct node *literal = component->literal;
+	if (!literal || literal->kind != NODE_STRING || !*literal->text)
+		compile_error(reader->compiler, literal ? literal->place : component->place,
+			      "'%s' needs a name in quotes, as in %s(\"NAME\")", component->word,
+			      component->word);
+	return text_copy(literal->text);
+}
+
+static int64_t number_of(struct reader *reader, const struct component *component)
+{
+	const struct node *literal = component->literal;
+	if (!literal || literal->kind != NODE_NUMBER)
+		compile_error(reader->compiler, literal ? literal->place : component->place,
+			      "'%s' needs a number, as in %s(10)", component->word, component->word);
+	return literal->number;
+}
+
+static void take_no_literal(struct reader *reader, const struct component *component)
+{
+	if (component->literal)
+		compile_error(reader->compiler, component->literal->place, "'%s' takes no argument",
+			      component->word);
+}
+
+static void set_interval(struct reader *reader, const struct component *unit, int64_t interval_ns)
+{
+	if (interval_ns < SHORTEST_INTERVAL_NS || interval_ns > LONGEST_INTERVAL_NS)
+		compile_error(reader->compiler, unit->literal->place,
+			      "a timer's interval is from 100 microseconds to a year");
+	reader->point->kind = POINT_TIMER;
+	reader->point->interval_ns = interval_ns;
+}
+
+static void read_timer(struct reader *reader)
+{
+	static const struct {
+		const char *word;
+		int64_t ns;
+	} units[] = { { "s", SECOND_NS }, { "sec", SECOND_NS }, { "ms", 1000000 }, { "msec", 1000000 },
+		      { "us", 1000 },     { "usec", 1000 },     { "ns", 1 },       { "nsec", 1 } };
+	const struct component *unit = take(reader, "hz");
+	if (unit) {
+		int64_t rate = number_of(reader, unit);
+		set_interval(reader, unit, rate > 0 ? SECOND_NS / rate : 0);
+		return;
+	}
+	for (size_t i = 0; i < COUNT(units); i++) {
+		if ((unit = take(reader, units[i].word))) {
+			int64_t ns;
+			set_interval(reader, unit,
+				     __builtin_mul_overflow(number_of(reader, unit), units[i].ns, &ns) ? 0
+												       : ns);
+			return;
+		}
+	}
+	refuse_component(reader, "s sec ms msec us usec ns nsec hz", "timer.s(N) or timer.ms(N)");
+}
+
+static void read_process(struct reader *reader, const struct component *process)
+{
+	static const char *const suffixes[] = { ".call", ".entry", ".return", ".exit" };
+	struct probe_point *point = reader->point;
+	if (process->literal && process->literal->kind == NODE_NUMBER)
+		compile_error(reader->compiler, process->literal->place,
+			      "process(PID) is not supported; write process and give the pid with -p");
+	if (process->literal)
+		point->module = string_of(reader, process);
+	const struct component *component = take(reader, "library");
+	if (component)
+		point->library = string_of(reader, component);
+	if (!(component = take(reader, "function")))
+		refuse_component(reader, "library function", "process(\"MODULE\").function(\"NAME\")");
+	point->function = string_of(reader, component);
+	point->kind = POINT_ENTRY;
+	for (size_t i = 0; i < COUNT(suffixes); i++) {
+		if ((component = take(reader, suffixes[i] + 1))) {
+			take_no_literal(reader, component);
+			point->suffix = suffixes[i];
+			point->kind = i < 2 ? POINT_ENTRY : POINT_RETURN;
+			return;
+		}
+	}
+	if (reader->at < reader->end)
+		refuse_component(reader, "call entry return exit", ".call or .return");
+}
+
+static void refuse_unsupported(struct reader *reader)
+{
+	static const char in_kernel[] =
+		" kernel module syscall nd_syscall syscall_any kprobe perf procfs netfilter vfs "
+		"vm scheduler signal socket tcp udp netdev ioblock kprocess ";
+	static const char not_yet[] =
+		" statement mark provider inline plt label callee callees begin end thread "
+		"syscall insn exported maxactive randomize profile jiffies ";
+	struct compiler *compiler = reader->compiler;
+	if (is_among(compiler, reader->at->word, in_kernel))
+		compile_error(
+			compiler, reader->at->place,
+			"'%s' probes need the kernel, and Stylet probes only programs; probe the library "
+			"function, as in process(\"libc.so.6\").function(\"read\")",
+			reader->at->word);
+	bool is_timer = strcmp(reader->at->word, "timer") == 0;
+	if (!is_timer && strcmp(reader->at->word, "process") != 0)
+		return;
+	for (const struct component *component = reader->at + 1; component < reader->end; component++)
+		if (is_among(compiler, component->word, not_yet))
+			compile_error(compiler, component->place, "'.%s' probes are not supported; use %s",
+				      component->word,
+				      is_timer ? "timer.s(N) or timer.ms(N)"
+					       : ".function(\"NAME\") or its .return");
+}
+
+static bool read_once(struct reader *reader, const char *word, enum point_kind kind)
+{
+	const struct component *component = take(reader, word);
+	if (component) {
+		reader->point->kind = kind;
+		reader->point->order = component->literal ? number_of(reader, component) : 0;
+	}
+	return component;
+}
+
+// False for `never`.
+static bool read_point(struct reader *reader, struct point *listed)
+{
+	refuse_unsupported(reader);
+	const struct component *first = reader->at;
+	if (take(reader, "process")) {
+		read_process(reader, first);
+	} else if (take(reader, "timer")) {
+		take_no_literal(reader, first);
+		read_timer(reader);
+	} else if (take(reader, "never")) {
+		take_no_literal(reader, first);
+	} else if (read_once(reader, "oneshot", POINT_BEGIN)) {
+		listed->exits = true;
+	} else if (!read_once(reader, "begin", POINT_BEGIN) && !read_once(reader, "end", POINT_END) &&
+		   !read_once(reader, "error", POINT_ERROR)) {
+		refuse_component(reader, "process timer begin end error oneshot never",
+				 "begin, end, timer.s(N) or process(\"MODULE\").function(\"NAME\")");
+	}
+	if (reader->at < reader->end)
+		compile_error(reader->compiler, reader->at->place, "'.%s' cannot follow '%s'",
+			      reader->at->word, reader->at[-1].word);
+	return strcmp(first->word, "never") != 0;
+}
+
+void parse_point(struct parser *parser)
+{
+	struct compiler *compiler = parser->compiler;
+	struct component components[MOST_COMPONENTS];
+	struct reader reader = { compiler, components, components, NULL };
+	const char *text = NULL;
+	do {
+		if (reader.end == components + MOST_COMPONENTS)
+			compile_error(compiler, parser->token->place, "this probe point has too many parts");
+		*reader.end = parse_component(parser);
+		const char *part = spell(compiler, reader.end++);
+		text = text ? pool_format(compiler, "%s.%s", text, part) : part;
+	} while (accept_token(parser, TOKEN_DOT));
+	if (next_is(parser, TOKEN_ASSIGN) || next_is(parser, TOKEN_PLUS_ASSIGN))
+		compile_error(compiler, parser->token->place,
+			      "probe aliases are not supported yet; name the points in each probe");
+
+	struct script *script = compiler->script;
+	struct point listed = { .index = (uint32_t)script->points.count };
+	struct probe_point point = { .text = text_copy(text),
+				     .place = components[0].place,
+				     .probe = (uint32_t)compiler->probes.count,
+				     .suffix = "",
+				     .handler = NO_HANDLER,
+				     .entry_handler = NO_HANDLER };
+	point.final = accept_token(parser, TOKEN_NOT);
+	point.optional = point.final || accept_token(parser, TOKEN_QUESTION);
+	reader.point = vector_push(&script->points, point);
+	bool can_fire = read_point(&reader, &listed);
+	if (accept_token(parser, TOKEN_IF)) {
+		expect(parser, TOKEN_OPEN_PAREN);
+		listed.condition = parse_expression(parser);
+		expect(parser, TOKEN_CLOSE_PAREN);
+	}
+	if (can_fire)
+		pool_push(compiler, &parser->routine->points, listed);
+	else
+		free(script->points.items[--script->points.count].text);
+}

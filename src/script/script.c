@@ -1,0 +1,115 @@
+#include "script/script.h"
+
+#include <string.h>
+
+#include "script/check/check.h"
+#include "script/library/library.h"
+#include "script/lower/lower.h"
+#include "script/parse/parse.h"
+
+static uint32_t add_main_source(struct compiler *compiler)
+{
+	const struct script_options *options = compiler->options;
+	const char *name = options->name ?: "<input>";
+	if (options->length > MOST_SCRIPT_BYTES)
+		compile_error(compiler, NO_PLACE, "%s: a script can have at most %d bytes", name,
+			      MOST_SCRIPT_BYTES);
+	return sources_add(compiler->script->sources, name, options->text, options->length);
+}
+
+static void compile_script(struct compiler *compiler)
+{
+	apply_limits(compiler);
+	for (const struct library_file *file = library_files; file->name; file++)
+		parse_source(
+			compiler,
+			sources_add(compiler->script->sources, file->name, file->text, strlen(file->text)),
+			FROM_LIBRARY);
+	parse_source(compiler, add_main_source(compiler), FROM_SCRIPT);
+	check_script(compiler);
+	apply_assignments(compiler);
+	analyse_effects(compiler);
+	lower_script(compiler, build_final_report(compiler));
+}
+
+static void compile_point(struct compiler *compiler)
+{
+	parse_lone_point(compiler, add_main_source(compiler));
+	if (!compiler->script->points.count)
+		compile_error(compiler, NO_PLACE, "the probe point 'never' matches nothing");
+}
+
+static bool run_passes(struct compiler *compiler, void (*passes)(struct compiler *))
+{
+	if (setjmp(compiler->on_error))
+		return false;
+	lexer_prepare(compiler);
+	passes(compiler);
+	return true;
+}
+
+static bool compile(struct script *script, const struct script_options *options,
+		    void (*passes)(struct compiler *), struct error *err)
+{
+	*script = (struct script){ .initialise = NO_HANDLER,
+				   .print_globals = NO_HANDLER,
+				   .sources = sources_create() };
+	struct compiler *compiler = compiler_create(script, options, err);
+	bool compiled = run_passes(compiler, passes);
+	compiler_destroy(compiler);
+	if (!compiled)
+		script_free(script);
+	return compiled;
+}
+
+bool script_compile(struct script *script, const struct script_options *options, struct error *err)
+{
+	return compile(script, options, compile_script, err);
+}
+
+bool script_compile_point(struct script *script, const char *text, struct error *err)
+{
+	struct script_options options = { .name = "<input>", .text = text, .length = strlen(text) };
+	return compile(script, &options, compile_point, err);
+}
+
+void script_free(struct script *script)
+{
+	vector_each(function, &script->program.functions) {
+		free(function->name);
+		vector_free(&function->code);
+		vector_free(&function->arguments);
+	}
+	vector_free(&script->program.functions);
+	vector_free(&script->program.handlers);
+	vector_free(&script->program.constants);
+	vector_each(point, &script->points) {
+		free(point->text);
+		free(point->module);
+		free(point->library);
+		free(point->function);
+	}
+	vector_free(&script->points);
+	vector_free(&script->sharded);
+	vector_each(warning, &script->warnings)
+		free(*warning);
+	vector_free(&script->warnings);
+	sources_destroy(script->sources);
+	*script = (struct script){ 0 };
+}
+
+bool script_fail_at(const struct script *script, uint32_t place, struct error *err, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *message = sources_message(script->sources, place, "error", format, arguments);
+	va_end(arguments);
+	fail(err, "%s", message);
+	free(message);
+	return false;
+}
+
+char *script_describe_place(const struct script *script, uint32_t place)
+{
+	return sources_describe(script->sources, place);
+}

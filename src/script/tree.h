@@ -1,0 +1,197 @@
+// A script as the parser builds it and the checker completes it.
+#pragma once
+
+#include "agent/runtime/descriptors.h"
+#include "script/parse/token.h"
+#include "script/script.h"
+
+// The library cannot see a script's declarations, so that a script can reuse any name without breaking it.
+enum origin { FROM_SCRIPT, FROM_LIBRARY, ORIGINS };
+
+// A spelling and all that it stands for.
+struct name {
+	const char *text;
+	size_t length;
+	enum token_kind keyword; // or 0
+	struct macro *macro;
+	struct variable *global[ORIGINS];
+	struct routine *overloads[ORIGINS];
+	struct variable *local; // in the routine that last used the name
+};
+
+enum type_kind { TYPE_UNKNOWN, TYPE_LONG, TYPE_STRING, TYPE_VOID };
+
+// Types that must be equal form a tree, whose root has the answer.
+struct type {
+	struct type *parent;
+	enum type_kind kind;
+	uint32_t place; // what decided it
+};
+
+// A type that nothing decides is an integer.
+enum type_kind type_kind(struct type *type);
+
+// Where a handler runs.
+enum side { SIDE_ONCE = 1, SIDE_TIMER = 2, SIDE_ENTRY = 4, SIDE_RETURN = 8, SIDE_NEVER = 16 };
+enum { SIDES_IN_TARGET = SIDE_ENTRY | SIDE_RETURN };
+
+enum access {
+	ACCESS_READ = 1,
+	ACCESS_WRITE = 2,
+	ACCESS_ACCUMULATE = 4, // ++, --, +=, -= or <<<, with the value unused
+};
+
+struct variable {
+	struct name *name;
+	uint32_t place;
+	struct routine *owner; // NULL for a global
+	uint32_t index;        // among the owner's locals, or among the globals
+	struct type type;      // of its values
+
+	// A local.
+	bool is_assigned, is_changed; // deleting changes it too
+	bool starts_assigned;         // so its first value is never seen
+	uint32_t first_read;
+
+	// A global, as declared.
+	enum origin origin;
+	struct node *initial;
+	int64_t rows; // 0 if not given
+	bool wraps;
+	// As used. Each place is that of the first such use, or NO_PLACE.
+	uint32_t as_scalar, as_array, as_value, as_aggregate;
+	uint32_t key_count; // 0 until known
+	struct type *keys;
+	struct aggregate_shape shape; // what is asked of it, and so must be kept
+	unsigned walks;               // how many foreach loops over it enclose the code being checked
+	enum access access, target_access, timer_access; // by handlers that can run
+	// As laid out.
+	struct storage *storage;
+};
+
+enum node_kind {
+	NODE_NUMBER,
+	NODE_STRING,
+	NODE_VARIABLE,
+	NODE_ELEMENT,         // variable[list]
+	NODE_TARGET_VARIABLE, // $name, which needs debug information
+	NODE_WILDCARD,        // `*` among keys
+	NODE_UNARY,           // op a
+	NODE_BINARY,          // a op b
+	NODE_CHOICE,          // a ? b : c
+	NODE_ASSIGN,          // a op= b, with op TOKEN_ASSIGN for plain `=`; also ++ and --
+	NODE_SAMPLE,          // a <<< b
+	NODE_MEMBER,          // [list] in variable
+	NODE_CALL,            // name(list)
+	NODE_PRINT,           // a call of the printf family, once checked: the format `text`, and list
+	NODE_STATISTIC,       // @count(a) and its kin, with any further arguments in list
+	NODE_HISTOGRAM,       // @hist_log(a) or @hist_linear(a, list)
+	NODE_BUCKET,          // a[b], where a is a histogram
+	NODE_ENTRY,           // @entry(a)
+
+	NODE_BLOCK,   // list
+	NODE_IF,      // if (a) b else c
+	NODE_LOOP,    // for (; a; c) b
+	NODE_FOREACH, // foreach (walk) b, over a: a variable, a slice or a histogram
+	NODE_TRY,     // try a catch (c) b
+	NODE_DELETE,  // a
+	NODE_RETURN,  // a
+	NODE_BREAK,
+	NODE_CONTINUE,
+	NODE_NEXT,
+};
+
+struct nodes {
+	struct node **items;
+	size_t count, capacity;
+};
+
+enum { UNSORTED = -1, BY_VALUE = -2 };
+
+struct walk {
+	struct nodes keys;
+	struct node *value, *limit; // or NULL
+	int sort;                   // a key's index, or one of the above
+	bool descending;
+	enum aggregate_operator statistic;
+	uint32_t statistic_place; // NO_PLACE if none was named
+	const struct node *outer; // the enclosing foreach over an array
+};
+
+struct node {
+	enum node_kind kind;
+	enum token_kind op;
+	uint32_t place;
+	uint16_t depth;
+	bool assigns;    // it, or something in it, changes a variable
+	bool is_postfix; // its value is the one before the assignment
+	bool to_string;  // sprint rather than print
+	bool ends_line;  // println rather than print
+	struct node *a, *b, *c;
+	struct nodes list;
+	struct name *name;
+	const char *text;
+	const char *delimiter; // between printed values; NULL if `text` is their format
+	// A number's value; an enum aggregate_operator; which linear histogram a histogram has, or
+	// HISTOGRAM_LOG; an @entry's index in its probe.
+	int64_t number;
+	struct walk *walk;
+
+	struct type *type;
+	struct variable *variable;
+	struct routine *function;
+	const struct builtin *builtin;
+};
+
+// A probe point in a probe's list.
+struct point {
+	uint32_t index;         // in the script's points
+	struct node *condition; // `if (...)`, or NULL
+	bool exits;             // oneshot
+};
+
+struct global_use {
+	struct variable *global;
+	enum access access;
+};
+
+struct call {
+	const struct node *node;
+	const struct node *within; // the innermost foreach over an array, or NULL
+};
+
+// Code that runs together: a routine's body, or the @entry expressions of a probe.
+struct unit {
+	VECTOR(struct global_use) uses;
+	VECTOR(struct call) calls;
+	VECTOR(struct node *) entries; // its @entry nodes
+	uint32_t size;                 // in nodes; once effects are known, with the calls that are inlined
+	enum side sides;               // where it can run
+	struct effects *effects;
+	bool prints;
+	uint32_t lock; // a probe's, or IR_NO_LOCK
+};
+
+// A function or a probe.
+struct routine {
+	struct name *name; // NULL for a probe
+	uint32_t place;
+	enum origin origin;
+	struct node *body;
+	VECTOR(struct variable *) locals; // first the parameters
+	struct unit unit;
+
+	// A function.
+	uint32_t parameter_count;
+	struct type result;
+	struct routine *next_overload;
+	uint32_t returns; // how many `return` statements it has
+	bool is_queued;   // for checking
+	bool is_inlined;
+	uint32_t visit, lowest_visit; // for finding recursion
+	uint32_t lowered[2];          // 1 + its IR function in the controller, and in the target
+
+	// A probe.
+	VECTOR(struct point) points;
+	struct unit at_entry;
+};
