@@ -47,6 +47,7 @@ struct function_plan {
 	enum return_method returns;
 	bool replaces_return; // by address, or at a tail jump
 	bool has_trap;
+	bool is_cold_part; // it only looks like an entry: probes are refused, and it is no function to count
 	const char *entry_refusal, *return_refusal, *syscall_refusal; // why a wish was not met, or NULL
 	struct plan_detail *detail;
 };

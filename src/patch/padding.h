@@ -1,0 +1,9 @@
+// Bytes that never run and that nothing refers to, where a jump may be put.
+#pragma once
+
+#include "patch/body.h"
+
+// Whether some bytes that follow an instruction of the part are padding, and unclaimed.
+bool padding_is_free(struct body *body, const struct part *part, uint64_t address, size_t size);
+// Finds room for a jump within reach of a hop at an address.
+bool padding_find_island(struct body *body, uint64_t hop, uint64_t *island_ret);

@@ -1,0 +1,239 @@
+#include "patch/plan.h"
+
+#include <libiberty/hashtab.h>
+
+#include "patch/exits.h"
+#include "patch/frames.h"
+#include "patch/syscalls.h"
+#include "patch/windows.h"
+
+struct owned_plan {
+	struct function_plan plan;
+	struct plan_detail detail;
+	char *return_refusal;
+};
+
+struct planner {
+	struct code_map map;
+	htab_t plans; // by function
+	made_up_functions made_up;
+	// Scratch space for the function being planned.
+	struct body body;
+	struct layout layout;
+	address_list tail_jumps;
+};
+
+static void clear_plan(struct owned_plan *owned)
+{
+	vector_free(&owned->detail.windows);
+	vector_free(&owned->detail.moved);
+	vector_free(&owned->detail.retargeted);
+	vector_free(&owned->detail.claims);
+	free(owned->return_refusal);
+	*owned =
+		(struct owned_plan){ .plan = { .function = owned->plan.function, .detail = &owned->detail } };
+}
+
+static void destroy_plan(void *owned)
+{
+	clear_plan(owned);
+	free(owned);
+}
+
+static hashval_t hash_plan(const void *plan)
+{
+	return (hashval_t)((const struct function_plan *)plan)->function->address;
+}
+
+static int is_same_function(const void *a, const void *b)
+{
+	return ((const struct function_plan *)a)->function->address ==
+	       ((const struct function_plan *)b)->function->address;
+}
+
+struct planner *planner_create(struct module *module)
+{
+	struct planner *planner = allocate(1, sizeof(*planner));
+	code_map_init(&planner->map, module);
+	planner->plans = htab_create_alloc(0, hash_plan, is_same_function, destroy_plan, allocate, free);
+	return planner;
+}
+
+void planner_destroy(struct planner *planner)
+{
+	if (!planner)
+		return;
+	htab_delete(planner->plans);
+	vector_each(function, &planner->made_up)
+		free(*function);
+	vector_free(&planner->made_up);
+	vector_free(&planner->tail_jumps);
+	layout_free(&planner->layout);
+	body_free(&planner->body);
+	code_map_clear(&planner->map);
+	free(planner);
+}
+
+void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t number), syscall_sites *sites)
+{
+	syscalls_find(&planner->map, &planner->made_up, wanted, sites);
+}
+
+// An empty plan in place of any that the function had.
+static struct owned_plan *fresh_plan(struct planner *planner, const struct function *function)
+{
+	struct function_plan key = { .function = function };
+	void **slot = htab_find_slot(planner->plans, &key, INSERT);
+	if (!*slot)
+		*slot = allocate(1, sizeof(struct owned_plan));
+	struct owned_plan *owned = *slot;
+	vector_each(range, &owned->detail.claims)
+		code_set_claimed(&planner->map, *range, false);
+	owned->plan.function = function;
+	clear_plan(owned);
+	return owned;
+}
+
+// A trap is tried only once all else has failed, since redirecting branches may take several windows.
+static bool place_entry(struct layout *layout)
+{
+	return layout_add_entry(layout, false) || layout_add_entry(layout, true);
+}
+
+static void place_syscalls(struct planner *planner, const struct plan_wishes *wishes,
+			   struct function_plan *plan)
+{
+	struct layout *layout = &planner->layout;
+	// All are marked first, so that the window of one may take in another.
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t n = 0; n < wishes->syscall_count; n++) {
+			uint64_t address = wishes->syscalls[n].address;
+			struct instruction i;
+			if (!body_instruction(&planner->body, address, &i) ||
+			    i.form.operation != DOES_SYSCALL)
+				plan->syscall_refusal = "it cannot be told from data";
+			else if (pass == 0)
+				body_mark(&planner->body, address, BYTE_SYSCALL_POINT);
+			else if (!layout_add_point(layout, address, BYTE_SYSCALL_POINT, false) &&
+				 !layout_add_point(layout, address, BYTE_SYSCALL_POINT, true))
+				plan->syscall_refusal = "the program may read or rewrite the instruction";
+		}
+	}
+}
+
+static bool place_points(struct layout *layout, const address_list *addresses, enum byte_mark point,
+			 bool may_trap)
+{
+	vector_each(address, addresses)
+		if (!layout_add_point(layout, *address, point, false) &&
+		    !(may_trap && layout_add_point(layout, *address, point, true)))
+			return false;
+	return true;
+}
+
+static bool place_exits(struct planner *planner, bool may_trap, struct function_plan *plan)
+{
+	struct layout *layout = &planner->layout;
+	struct layout_state state = layout_save(layout);
+	vector_sort(&planner->body.returns, compare_leading_address);
+	if (!place_points(layout, &planner->body.returns, BYTE_RETURN_POINT, may_trap) ||
+	    !place_points(layout, &planner->tail_jumps, BYTE_TAIL_POINT, may_trap)) {
+		layout_restore(layout, state);
+		return false;
+	}
+	plan->returns = RETURN_AT_EXITS;
+	plan->replaces_return = planner->tail_jumps.count > 0;
+	return true;
+}
+
+static const char *why_not_replace(const struct planner *planner, const struct plan_wishes *wishes)
+{
+	if (module_facts(planner->map.module)->is_go)
+		return "Go's runtime does not allow its return address to be replaced";
+	if (!wishes->may_replace_return)
+		return "the program's unwinder could not pass a replaced return address";
+	return NULL;
+}
+
+static void place_returns(struct planner *planner, const struct plan_wishes *wishes, struct owned_plan *owned)
+{
+	struct function_plan *plan = &owned->plan;
+	struct layout *layout = &planner->layout;
+	const char *not_by_address = why_not_replace(planner, wishes);
+	planner->tail_jumps.count = 0;
+	const char *not_at_exits = exits_find(&planner->body, &planner->tail_jumps);
+	if (!not_at_exits && planner->tail_jumps.count && not_by_address)
+		not_at_exits = "it ends in a tail call";
+	if (!not_at_exits && place_exits(planner, false, plan))
+		return;
+	if (!not_by_address && frame_uses_return_address(&planner->body))
+		not_by_address = "it uses its own return address";
+	if (!not_by_address) {
+		if (layout->has_entry || layout_add_entry(layout, false) ||
+		    (not_at_exits && layout_add_entry(layout, true))) {
+			plan->returns = RETURN_BY_ADDRESS;
+			plan->replaces_return = true;
+			return;
+		}
+		not_by_address = "its entry cannot be patched";
+	}
+	if (!not_at_exits && place_exits(planner, true, plan))
+		return;
+	plan->return_refusal = owned->return_refusal =
+		text_format("%s, and %s", not_at_exits ? not_at_exits : "one of its exits cannot be moved",
+			    not_by_address);
+}
+
+static const char *why_not_probe(struct planner *planner, struct function_plan *plan)
+{
+	if (!plan->function->is_entry)
+		return "it is not entered by calls";
+	plan->is_cold_part = body_is_cold_part(&planner->body);
+	if (plan->is_cold_part)
+		return "it is a cold part of another function";
+	return module_probe_hazard(planner->map.module, plan->function);
+}
+
+static void refuse_probes(const struct plan_wishes *wishes, const char *reason, struct function_plan *plan)
+{
+	plan->entry_refusal = wishes->entry ? reason : NULL;
+	plan->return_refusal = wishes->returns ? reason : NULL;
+}
+
+static void place_probes(struct planner *planner, const struct plan_wishes *wishes, struct owned_plan *owned)
+{
+	const char *refusal = why_not_probe(planner, &owned->plan);
+	if (!refusal && wishes->entry && planner->body.facts.table_leads_to_entry)
+		refusal = "a jump table leads to its first instruction, which would look like a call";
+	if (!refusal && wishes->entry && !place_entry(&planner->layout))
+		refusal = "its first instruction, or a branch back to it, cannot be moved";
+	if (refusal)
+		refuse_probes(wishes, refusal, &owned->plan);
+	else if (wishes->returns)
+		place_returns(planner, wishes, owned);
+}
+
+const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
+					 const struct plan_wishes *wishes)
+{
+	struct owned_plan *owned = fresh_plan(planner, function);
+	struct function_plan *plan = &owned->plan;
+	if (!wishes->entry && !wishes->returns && !wishes->syscall_count)
+		return plan;
+	if (!body_analyze(&planner->body, &planner->map, function,
+			  wishes->syscall_count ? BODY_ALL_CODE : 0)) {
+		const char *refusal = "it does not lie within one section of code";
+		refuse_probes(wishes, refusal, plan);
+		plan->syscall_refusal = wishes->syscall_count ? refusal : NULL;
+		return plan;
+	}
+	layout_begin(&planner->layout, &planner->body);
+	place_syscalls(planner, wishes, plan);
+	if (wishes->entry || wishes->returns)
+		place_probes(planner, wishes, owned);
+	plan->has_entry = planner->layout.has_entry;
+	layout_finish(&planner->layout, plan->detail);
+	vector_each(window, &plan->detail->windows)
+		plan->has_trap |= window->kind == EDIT_TRAP;
+	return plan;
+}

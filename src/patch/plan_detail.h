@@ -1,0 +1,27 @@
+// What a plan does, in the form from which its trampolines are built.
+#pragma once
+
+#include "patch/code_map.h"
+#include "patch/plan.h"
+
+struct moved_instruction {
+	struct instruction instruction;
+	bool has_point; // other than the entry's
+	struct patch_point point;
+};
+
+struct window {
+	uint64_t start;
+	uint64_t island;       // of a hop
+	enum edit_kind kind;   // EDIT_JUMP, EDIT_HOP or EDIT_TRAP
+	uint32_t first, count; // among the plan's moved instructions
+	const uint8_t *bytes, *island_bytes;
+};
+
+struct plan_detail {
+	struct patch_point entry;
+	VECTOR(struct window) windows;          // sorted by address
+	VECTOR(struct moved_instruction) moved; // likewise
+	VECTOR(struct instruction) retargeted;  // branches that stay, and get a new distance
+	VECTOR(struct address_range) claims;
+};
