@@ -25,8 +25,8 @@ static int32_t from_arena(struct trampolines *out, uint64_t address)
 	return (int32_t)offset;
 }
 
-static void mark_at(struct trampolines *out, size_t offset, uint64_t address, int sp_adjust,
-		    enum mark_flags flags)
+static void add_mark(struct trampolines *out, size_t offset, uint64_t address, int sp_adjust,
+		     enum mark_flags flags)
 {
 	struct code_mark mark = { (uint32_t)offset, from_arena(out, address), (int16_t)sp_adjust,
 				  (uint16_t)flags };
@@ -41,7 +41,7 @@ static void mark_at(struct trampolines *out, size_t offset, uint64_t address, in
 
 void trampolines_mark(struct trampolines *out, uint64_t address, int sp_adjust, enum mark_flags flags)
 {
-	mark_at(out, out->code.bytes.count, address, sp_adjust, flags);
+	add_mark(out, out->code.bytes.count, address, sp_adjust, flags);
 }
 
 static bool find_moved(const struct plan_detail *detail, uint64_t address, size_t *index_ret)
@@ -68,11 +68,11 @@ static void add_relocated(struct builder *builder, const struct instruction *i)
 	struct relocation result;
 	out->out_of_reach |= !relocate(&out->code, i, out->bias, &result);
 	if (result.pushed_at)
-		mark_at(out, result.pushed_at, i->address, RETURN_ADDRESS_SIZE, 0);
+		add_mark(out, result.pushed_at, i->address, RETURN_ADDRESS_SIZE, 0);
 	if (result.not_taken_at)
-		mark_at(out, result.not_taken_at, instruction_end(i), 0, 0);
+		add_mark(out, result.not_taken_at, instruction_end(i), 0, 0);
 	if (result.taken_at)
-		mark_at(out, result.taken_at, instruction_target(i), 0, 0);
+		add_mark(out, result.taken_at, instruction_target(i), 0, 0);
 	if (result.distance_at)
 		aim(builder, result.distance_at, instruction_target(i));
 }
