@@ -1,0 +1,111 @@
+// What the runtime asks of the side that it runs on, as the controller answers it.
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "agent/runtime/lock.h"
+#include "script/host/state.h"
+
+enum { SPINNING_ROUNDS = 200, SLEEP_NS = 50 * 1000 };
+
+static int64_t read_clock(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+int64_t monotonic_ns(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+void wake_all(uint32_t *futex)
+{
+	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+// The controller's handlers run in no probed process, so no address means anything.
+bool host_read(UNUSED struct script_context *context, UNUSED void *to, UNUSED uint64_t from,
+	       UNUSED size_t size)
+{
+	return false;
+}
+
+int64_t host_read_string(UNUSED struct script_context *context, UNUSED char *to, UNUSED uint64_t from,
+			 UNUSED size_t size)
+{
+	return -1;
+}
+
+int64_t host_fact(UNUSED struct script_context *context, enum host_fact fact)
+{
+	switch (fact) {
+	case HOST_PPID:
+		return getppid();
+	case HOST_UID:
+		return getuid();
+	case HOST_EUID:
+		return geteuid();
+	case HOST_GID:
+		return getgid();
+	case HOST_EGID:
+		return getegid();
+	case HOST_CPU:
+		return sched_getcpu();
+	}
+	return -1;
+}
+
+void host_execname(UNUSED struct script_context *context, char name[16])
+{
+	prctl(PR_GET_NAME, name);
+}
+
+// The same clock as probed threads read, so that times from both sides can be subtracted.
+int64_t host_clock(struct script_context *context)
+{
+	if (!host_of(context)->clock_is_counter)
+		return read_clock(CLOCK_REALTIME);
+	struct shared_clock *clock = &context->shared->clock;
+	struct clock_rate rate = clock->rates[READ_ONCE(clock->current) != 0];
+	return (int64_t)((uint64_t)((unsigned __int128)__builtin_ia32_rdtsc() * rate.scale >> 32) +
+			 (uint64_t)rate.offset);
+}
+
+bool observe_in_controller(struct evaluator *evaluator, const struct ir_instruction *instruction,
+			   UNUSED int64_t a, int64_t *result)
+{
+	*result = instruction->op == IR_CYCLES ? (int64_t)__builtin_ia32_rdtsc()
+					       : host_clock(evaluator->context);
+	return true;
+}
+
+// Whoever is waited for may itself be waiting for room in the queue. The deadline is by a clock that no
+// probed process can set.
+bool host_pause(struct script_context *context, unsigned round)
+{
+	struct script_host *host = host_of(context);
+	if (round < SPINNING_ROUNDS) {
+		__builtin_ia32_pause();
+		return true;
+	}
+	print_queued(host);
+	nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
+	return monotonic_ns() < host->deadline;
+}
+
+void host_ring_output(struct script_context *context)
+{
+	__atomic_fetch_add(&context->shared->output_bell, 1, __ATOMIC_SEQ_CST);
+	wake_all(&context->shared->output_bell);
+}
+
+void host_stop(struct script_context *context)
+{
+	host_ring_output(context);
+}
