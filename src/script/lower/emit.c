@@ -5,6 +5,7 @@
 
 enum {
 	MOST_STEPS = 2000000, // nodes lowered and instructions emitted
+	BYTES_IN_STEP = 32,
 	TARGET_FRAME_MB = 16,
 	CONTROLLER_FRAME_MB = 1024,
 };
@@ -47,6 +48,12 @@ void count_step(struct lowering *lowering)
 {
 	if (++lowering->builder->steps > MOST_STEPS)
 		compile_error(lowering->compiler, lowering->place, "the script compiles to too much code");
+}
+
+void count_bytes(struct lowering *lowering, size_t bytes)
+{
+	lowering->builder->steps += bytes / BYTES_IN_STEP;
+	count_step(lowering);
 }
 
 static bool has_label(enum ir_op op)

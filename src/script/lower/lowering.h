@@ -140,7 +140,9 @@ static inline struct address in_scratch(size_t word)
 struct lowering lowering_start(struct program_builder *builder, uint32_t index, bool in_target,
 			       uint32_t place);
 void lowering_finish(struct lowering *lowering);
+// These two bound the time and memory that a compilation takes.
 void count_step(struct lowering *lowering);
+void count_bytes(struct lowering *lowering, size_t bytes);
 void emit(struct lowering *lowering, const struct ir_instruction *instruction);
 // Gives the instruction a new register for its result.
 struct ir_value emit_value(struct lowering *lowering, struct ir_instruction *instruction);

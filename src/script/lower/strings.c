@@ -3,8 +3,6 @@
 
 #include "script/lower/lowering.h"
 
-enum { MOST_CONSTANT_BYTES = 64 << 20 };
-
 struct known_constant {
 	const void *bytes;
 	size_t size;
@@ -33,9 +31,6 @@ uint32_t add_constant(struct program_builder *builder, const void *bytes, size_t
 		(struct known_constant **)htab_find_slot(builder->constants, &wanted, INSERT);
 	if (*slot)
 		return (*slot)->offset;
-	if (wanted.offset + size > MOST_CONSTANT_BYTES)
-		compile_error(compiler, NO_PLACE, "the script's strings take more than %d MB",
-			      MOST_CONSTANT_BYTES >> 20);
 	*slot = pool_new(compiler, struct known_constant, memcpy(pool_allocate(compiler, size), bytes, size),
 			 size, wanted.offset);
 	size_t padded = whole_words(size);
@@ -47,6 +42,7 @@ uint32_t add_constant(struct program_builder *builder, const void *bytes, size_t
 
 struct ir_value constant_address(struct lowering *lowering, const void *bytes, size_t size)
 {
+	count_bytes(lowering, size);
 	return emit_address(lowering,
 			    in_space(IR_IN_CONSTANTS, add_constant(lowering->builder, bytes, size)));
 }
@@ -59,7 +55,9 @@ struct ir_value string_capacity(const struct lowering *lowering)
 struct value string_literal(struct lowering *lowering, const char *text)
 {
 	size_t capacity = (size_t)lowering->compiler->limits.string_bytes;
-	if (strnlen(text, capacity) == capacity)
+	size_t length = strnlen(text, capacity);
+	count_bytes(lowering, length);
+	if (length == capacity)
 		text = pool_format(lowering->compiler, "%.*s", (int)capacity - 1, text);
 	return (struct value){ .literal = text };
 }
