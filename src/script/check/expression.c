@@ -62,7 +62,7 @@ static void check_assignment(struct checker *checker, struct node *node, bool is
 	node->type = node->a->type;
 }
 
-static enum type_kind check_binary(struct checker *checker, struct node *node)
+static enum type_kind check_binary(struct checker *checker, struct node *node, bool is_used)
 {
 	if (token_compares(node->op)) {
 		check_value(checker, node->a);
@@ -71,7 +71,11 @@ static enum type_kind check_binary(struct checker *checker, struct node *node)
 		return TYPE_LONG;
 	}
 	check_typed(checker, node->a, operand_kind(node->op));
-	check_typed(checker, node->b, operand_kind(node->op));
+	// As in `done && exit()`.
+	if (!is_used && (node->op == TOKEN_BOTH || node->op == TOKEN_EITHER))
+		check_effect(checker, node->b);
+	else
+		check_typed(checker, node->b, operand_kind(node->op));
 	return operand_kind(node->op);
 }
 
@@ -152,7 +156,7 @@ static void check_expression(struct checker *checker, struct node *node, bool is
 		check_typed(checker, node->a, TYPE_LONG);
 		break;
 	case NODE_BINARY:
-		kind = check_binary(checker, node);
+		kind = check_binary(checker, node, is_used);
 		break;
 	case NODE_CHOICE:
 		check_typed(checker, node->a, TYPE_LONG);

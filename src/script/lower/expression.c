@@ -55,11 +55,6 @@ static struct comparison lower_comparison(struct lowering *lowering, const struc
 	return (struct comparison){ conditions[node->op], a.ir, b.ir };
 }
 
-static bool is_logical(const struct node *node)
-{
-	return node->kind == NODE_BINARY && (node->op == TOKEN_BOTH || node->op == TOKEN_EITHER);
-}
-
 void lower_branch(struct lowering *lowering, const struct node *node, bool wanted, uint32_t label)
 {
 	if (node->kind == NODE_UNARY && node->op == TOKEN_NOT) {

@@ -121,6 +121,11 @@ static inline bool is_string(const struct node *node)
 	return type_kind(node->type) == TYPE_STRING;
 }
 
+static inline bool is_logical(const struct node *node)
+{
+	return node->kind == NODE_BINARY && (node->op == TOKEN_BOTH || node->op == TOKEN_EITHER);
+}
+
 static inline struct address at_pointer(struct ir_value base, size_t offset)
 {
 	return (struct address){ IR_AT_POINTER, base, (uint32_t)offset };

@@ -163,6 +163,18 @@ static void lower_try(struct lowering *lowering, const struct node *node)
 	emit_label(lowering, past);
 }
 
+static void lower_effect(struct lowering *lowering, const struct node *node)
+{
+	if (!is_logical(node)) {
+		lower_value(lowering, node);
+		return;
+	}
+	uint32_t past = new_label(lowering);
+	lower_branch(lowering, node->a, node->op == TOKEN_EITHER, past);
+	lower_effect(lowering, node->b);
+	emit_label(lowering, past);
+}
+
 void lower_statement(struct lowering *lowering, const struct node *node)
 {
 	if (!node || lowering->is_unreachable)
@@ -205,7 +217,7 @@ void lower_statement(struct lowering *lowering, const struct node *node)
 		emit_jump(lowering, lowering->on_continue);
 		break;
 	default:
-		lower_value(lowering, node);
+		lower_effect(lowering, node);
 	}
 	lowering->frame_top = frame_top;
 }

@@ -26,9 +26,12 @@ static bool at_word(const struct parser *parser)
 	return kind == TOKEN_NAME || (kind >= FIRST_KEYWORD && kind < FIRST_OPERATOR);
 }
 
-static struct component parse_component(struct parser *parser)
+static struct component parse_component(struct parser *parser, bool follows_dot)
 {
 	struct component component = { .place = parser->token->place, .word = "*" };
+	if (next_is(parser, TOKEN_OPEN_BRACE) && follows_dot)
+		compile_error(parser->compiler, component.place,
+			      "alternatives in braces are not supported; list each point in full");
 	if (at_word(parser))
 		component.word = advance(parser)->name->text;
 	else if (!next_is(parser, TOKEN_STAR))
@@ -251,7 +254,7 @@ void parse_point(struct parser *parser)
 	do {
 		if (reader.end == components + MOST_COMPONENTS)
 			compile_error(compiler, parser->token->place, "this probe point has too many parts");
-		*reader.end = parse_component(parser);
+		*reader.end = parse_component(parser, reader.end > components);
 		const char *part = spell(compiler, reader.end++);
 		text = text ? pool_format(compiler, "%s.%s", text, part) : part;
 	} while (accept_token(parser, TOKEN_DOT));

@@ -182,6 +182,8 @@ EXAMPLES(of_what_is_unsupported, complaint_of,
 	   "function, as in process(\"libc.so.6\").function(\"read\")" },
 	 { "probe process.mark(\"m\") {}",
 	   "1:15: error: '.mark' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
 	 { "probe a = begin {}",
 	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
 
