@@ -95,8 +95,19 @@ enum gate { GATE_OPEN, GATE_PAUSED, GATE_CLOSED };
 struct shard {
 	uint8_t busy;
 	uint8_t gate;
+	// 0, or 1 + the index of a word of `values` that is one short. A store whose address waits for the clock
+	// stalls the program for 10 ns, so generated code may leave a sample's bucket for the next to count.
+	uint32_t owed;
 	_Alignas(8) uint8_t values[];
 };
+
+// For whoever reads a shard's buckets, while it is not busy.
+static inline void shard_settle(struct shard *shard, uint32_t value_bytes)
+{
+	uint32_t word = __atomic_exchange_n(&shard->owed, 0, __ATOMIC_RELAXED) - 1;
+	if (word < value_bytes / sizeof(uint64_t))
+		((uint64_t *)shard->values)[word]++;
+}
 
 enum { LOG_BUCKETS = 128, LOG_BUCKET_OF_ZERO = 64 };
 

@@ -16,6 +16,7 @@ enum {
 struct codegen_options {
 	enum convention convention;
 	bool clock_is_counter; // otherwise IR_CLOCK is the runtime call RUNTIME_CLOCK
+	bool may_owe;          // the reader of shards calls shard_settle()
 };
 
 struct handler_code {

@@ -119,7 +119,7 @@ void x86_read_program(struct generator *g, const struct ir_instruction *instruct
 	}
 	if (instruction->op == IR_SITE)
 		x86_site(g, to);
-	else
+	else if (which != GPR_COUNT) // x86_prepare() refuses the rest
 		x86_program_register(g, to, which);
 	x86_move(g, x86_result(g, instruction), reg(to));
 }

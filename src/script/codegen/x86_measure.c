@@ -65,6 +65,22 @@ static void keep_greater(struct generator *g, struct operand extreme)
 	x86_aside_end(g, section, done);
 }
 
+// Pays what the shard owes, and owes the word at index %rdx past `first_word` instead.
+static void owe(struct generator *g, uint64_t first_word)
+{
+	struct operand owed = sized(SHARD(owed), 4);
+	uint32_t paid = assemble_new_label(g->a);
+	ASSEMBLE(g->a, MOV, reg32(RAX), owed);
+	ASSEMBLE(g->a, ADD, reg32(RDX), imm((int64_t)first_word + 1));
+	ASSEMBLE(g->a, MOV, owed, reg32(RDX));
+	// Any process can write there.
+	ASSEMBLE(g->a, DEC, reg32(RAX));
+	ASSEMBLE(g->a, CMP, reg32(RAX), imm(g->program->shard_value_bytes / 8 - 1));
+	assemble_jump(g->a, IF_ABOVE, paid);
+	ASSEMBLE(g->a, ADD, indexed(shard_value(0), RAX), imm(1));
+	assemble_bind(g->a, paid);
+}
+
 // %rdx counts from the bucket of 1.
 static void count_in_bucket(struct generator *g, enum gpr sample, uint64_t buckets)
 {
@@ -83,8 +99,11 @@ static void count_in_bucket(struct generator *g, enum gpr sample, uint64_t bucke
 	ASSEMBLE(g->a, DEC, reg(RDX));
 	x86_aside_end(g, section, count);
 
-	struct operand bucket_of_one = shard_value(buckets + (LOG_BUCKET_OF_ZERO + 1) * sizeof(int64_t));
-	ASSEMBLE(g->a, ADD, indexed(bucket_of_one, RDX), imm(1));
+	uint64_t bucket_of_one = buckets + (LOG_BUCKET_OF_ZERO + 1) * sizeof(int64_t);
+	if (g->options->may_owe)
+		owe(g, bucket_of_one / sizeof(int64_t));
+	else
+		ASSEMBLE(g->a, ADD, indexed(shard_value(bucket_of_one), RDX), imm(1));
 }
 
 void x86_shard_sample(struct generator *g, const struct ir_instruction *instruction)

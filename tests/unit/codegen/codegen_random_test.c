@@ -1,12 +1,14 @@
-// Generated code against a model of the IR.
+// Generated code against the evaluator of the IR.
 #include <string.h>
 
-#include "model.h"
+#include "script/host/evaluate.h"
+
 #include "random_program.h"
+#include "rig.h"
 
 enum { PROGRAMS = 1000, STEPPED_PROGRAMS = 40 };
 
-enum engine { BY_MODEL, BY_THUNK, BY_BODY };
+enum engine { BY_EVALUATOR, BY_THUNK, BY_BODY };
 
 struct outcome {
 	uint8_t globals[RIG_GLOBALS_BYTES], shard[RIG_SHARD_BYTES], pouch[RANDOM_POUCH_BYTES];
@@ -16,6 +18,7 @@ struct outcome {
 };
 
 static struct outcome *current;
+static struct codegen_options options;
 
 static int64_t answer(unsigned call, const int64_t arguments[5])
 {
@@ -31,26 +34,88 @@ static int64_t answer(unsigned call, const int64_t arguments[5])
 	return random_number(&current->history);
 }
 
-static void run_model(enum convention convention)
+// As the rig's stubs do for generated code.
+#define X(name, function)                                                                             \
+	static int64_t answer_##name(struct script_context *context, int64_t a, int64_t b, int64_t c, \
+				     int64_t d, int64_t e)                                            \
+	{                                                                                             \
+		(void)context;                                                                        \
+		return answer(RUNTIME_##name, (int64_t[]){ a, b, c, d, e });                          \
+	}
+RUNTIME_CALLS(X)
+#undef X
+
+#define X(name, function) answer_##name,
+static runtime_function *const answers[] = { RUNTIME_CALLS(X) };
+#undef X
+
+static uint64_t argument(uint32_t index)
 {
-	const struct ir_handler *handler = &program.handlers.items[0];
-	struct model model = {
-		.program = &program,
-		.convention = convention,
-		.registers = &rig_before.registers,
-		.site = RIG_SITE,
-		.context = &rig.view->context,
-		.pouch = rig.records,
-		.shard_values = rig.shard->values,
-		.readable = random_readable,
-		.readable_bytes = sizeof(random_readable),
-		.answer = answer,
-	};
-	if (model_run(&model, handler->function, NULL) == IR_HANDLER_STOPPED && handler->may_stop)
-		current->stops++;
+	static const int c[] = { RDI, RSI, RDX, RCX, R8, R9 };
+	static const int go[] = { RAX, RBX, RCX, RDI, RSI, R8, R9, R10, R11 };
+	bool is_go = options.convention == CONVENTION_GO;
+	size_t count = is_go ? COUNT(go) : COUNT(c);
+	if (index < count)
+		return rig_before.registers.value[is_go ? go[index] : c[index]];
+	return rig.program_sp[1 + index - count];
 }
 
-static void run(struct outcome *outcome, enum engine engine, enum convention convention)
+static bool peek(const struct ir_instruction *instruction, uint64_t address, int64_t *result)
+{
+	uint64_t offset = address - (uint64_t)random_readable;
+	if (offset > sizeof(random_readable) - instruction->width)
+		return false;
+	*result = instruction->is_signed && random_readable[offset + instruction->width - 1] > INT8_MAX ? -1
+													: 0;
+	memcpy(result, random_readable + offset, instruction->width);
+	return true;
+}
+
+static bool observe(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
+		    int64_t *result)
+{
+	(void)evaluator;
+	static const int by_dwarf[] = { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP,
+					R8,  R9,  R10, R11, R12, R13, R14, R15 };
+	const uint64_t *registers = rig_before.registers.value;
+	switch (instruction->op) {
+	case IR_PEEK:
+		return peek(instruction, a, result);
+	case IR_ARGUMENT:
+		*result = (int64_t)argument(instruction->index);
+		break;
+	case IR_RESULT:
+		*result = (int64_t)registers[RAX];
+		break;
+	case IR_REGISTER:
+		*result = (int64_t)registers[by_dwarf[instruction->index]];
+		break;
+	case IR_SITE:
+		*result = RIG_SITE;
+		break;
+	default:
+		*result = answer(RUNTIME_CLOCK, NULL);
+	}
+	return true;
+}
+
+static void run_evaluator(void)
+{
+	const struct ir_handler *handler = &program.handlers.items[0];
+	struct evaluator evaluator = {
+		.program = &program,
+		.context = &rig.view->context,
+		.runtime = answers,
+		.observe = observe,
+		.pouch = rig.records,
+		.shard_values = rig.shard->values,
+	};
+	if (evaluate(&evaluator, handler->function, NULL) == IR_HANDLER_STOPPED && handler->may_stop)
+		current->stops++;
+	evaluator_free(&evaluator);
+}
+
+static void run(struct outcome *outcome, enum engine engine)
 {
 	memset(outcome, 0, sizeof(*outcome));
 	current = outcome;
@@ -60,12 +125,14 @@ static void run(struct outcome *outcome, enum engine engine, enum convention con
 	memset(rig.view->context.scratch, 0, sizeof(outcome->scratch));
 	memset(&rig.view->hit, 0, sizeof(rig.view->hit));
 	rig.view->context.failed = 0;
-	if (engine == BY_MODEL)
-		run_model(convention);
+	if (engine == BY_EVALUATOR)
+		run_evaluator();
 	else if (engine == BY_THUNK)
 		rig_hit(0);
 	else
 		assert_true(rig_hit_body(0, rig.records));
+	if (options.may_owe)
+		shard_settle(rig.shard, program.shard_value_bytes);
 	memcpy(outcome->globals, rig.globals, sizeof(outcome->globals));
 	memcpy(outcome->shard, rig.shard->values, sizeof(outcome->shard));
 	memcpy(outcome->pouch, rig.records, sizeof(outcome->pouch));
@@ -74,23 +141,24 @@ static void run(struct outcome *outcome, enum engine engine, enum convention con
 
 static void compare_engines(uint64_t seed, bool single_step)
 {
-	enum convention convention = seed % 4 ? CONVENTION_C : CONVENTION_GO;
+	options.convention = seed % 4 ? CONVENTION_C : CONVENTION_GO;
+	options.may_owe = seed % 3;
 	random_program(seed);
-	rig_load(&program, (struct codegen_options){ .convention = convention }, seed);
+	rig_load(&program, options, seed);
 	rig.answer = answer;
 	rig.single_step = single_step;
 	rig.divert_at = seed % 50;
 	static struct outcome want, got;
-	run(&want, BY_MODEL, convention);
+	run(&want, BY_EVALUATOR);
 	for (enum engine engine = BY_THUNK; engine <= BY_BODY; engine++) {
-		run(&got, engine, convention);
+		run(&got, engine);
 		if (memcmp(&got, &want, sizeof(got)) != 0)
 			fail_msg("seed %llu: the %s differs", (unsigned long long)seed,
 				 engine == BY_THUNK ? "thunk" : "body");
 	}
 }
 
-static void random_programs_do_what_the_model_does(void **state)
+static void random_programs_do_what_the_evaluator_does(void **state)
 {
 	(void)state;
 	for (uint64_t seed = 0; seed < PROGRAMS; seed++)
@@ -124,11 +192,13 @@ static void check_division(int64_t divisor, uint64_t *seed)
 	const uint64_t edges[] = { 0, INT64_MIN, divisor, multiple, -multiple, random_number(seed) };
 	for (size_t n = 0; n < 3 * COUNT(edges); n++) {
 		int64_t dividend = (int64_t)(edges[n / 3] + n % 3 - 1);
+		__int128 wide = dividend;
 		rig_before.registers.value[RDI] = dividend;
 		rig_before.registers.value[RSI] = divisor;
 		rig_hit(0);
 		for (size_t i = 0; i < COUNT(ops); i++)
-			if (((int64_t *)rig.globals)[i] != model_arithmetic(ops[i], dividend, divisor))
+			if (((int64_t *)rig.globals)[i] !=
+			    (int64_t)(ops[i] == IR_DIVIDE ? wide / divisor : wide % divisor))
 				fail_msg("%lld by %lld, form %zu", (long long)dividend, (long long)divisor,
 					 i);
 	}
@@ -150,7 +220,7 @@ static void division_is_exact_and_never_traps(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(random_programs_do_what_the_model_does),
+		cmocka_unit_test(random_programs_do_what_the_evaluator_does),
 		cmocka_unit_test(random_programs_keep_the_stack_rule_at_every_step),
 		cmocka_unit_test(division_is_exact_and_never_traps),
 	};

@@ -375,6 +375,27 @@ static void the_clock_follows_the_rate_in_force(void **state)
 	}
 }
 
+static void a_debt_outside_the_shard_is_not_paid(void **state)
+{
+	(void)state;
+	enum { HEAD_WORDS = sizeof(struct aggregate) / 8, WORDS = HEAD_WORDS + LOG_BUCKETS };
+	reset_program();
+	program.shard_value_bytes = 8 * WORDS;
+	begin_handler(IR_AT_SITE, 0);
+	APPEND(.op = IR_SHARD_SAMPLE, .a = constant(5), .index = 1);
+	APPEND(.op = IR_RETURN);
+	rig_load(&program, (struct codegen_options){ .may_owe = true }, 1);
+	static const uint32_t debts[] = { 0, WORDS, WORDS + 1, 1U << 31, UINT32_MAX };
+	for (size_t i = 0; i < COUNT(debts); i++) {
+		rig.shard->owed = debts[i];
+		rig_hit(0);
+		shard_settle(rig.shard, program.shard_value_bytes);
+	}
+	assert_int_equal(*shard_word(HEAD_WORDS + 65 + 2), COUNT(debts));
+	assert_int_equal(*shard_word(WORDS - 1), 1);
+	assert_int_equal(*shard_word(WORDS), 0);
+}
+
 // Two functions call each other, counting down, and the last calls a third that calls the runtime.
 static void make_recursion(uint32_t depth, uint32_t frame_bytes)
 {
@@ -485,6 +506,7 @@ int main(void)
 		cmocka_unit_test(a_go_frame_is_counted_from_the_top_of_its_stack),
 		cmocka_unit_test(a_stack_argument_may_fault),
 		cmocka_unit_test(the_clock_follows_the_rate_in_force),
+		cmocka_unit_test(a_debt_outside_the_shard_is_not_paid),
 		cmocka_unit_test(the_stack_bound_covers_recursion),
 		cmocka_unit_test(what_is_past_a_limit_is_refused),
 		cmocka_unit_test(a_very_large_function_compiles_and_runs),

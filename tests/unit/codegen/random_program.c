@@ -305,6 +305,7 @@ void random_program(uint64_t seed)
 {
 	state = seed;
 	reset_program();
+	program.shard_value_bytes = RIG_SHARD_BYTES;
 	for (size_t i = 0; i < sizeof(random_readable); i++) {
 		random_readable[i] = below(256);
 		vector_push(&program.constants, below(256));

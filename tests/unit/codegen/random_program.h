@@ -16,4 +16,4 @@ extern uint8_t random_readable[128];
 // Makes `program`, with one handler.
 void random_program(uint64_t seed);
 // Often small, or next to a power of two.
-int64_t random_number(uint64_t *state);
+int64_t random_number(uint64_t *seed);
