@@ -83,6 +83,8 @@ static void rebuild(struct array_header *header, const struct array *array, uint
 	}
 	header->newest = newest;
 	header->count = walk.steps;
+	if (!walk.steps)
+		header->freed = header->used = 0;
 	end_change(header);
 }
 
@@ -219,12 +221,14 @@ int64_t runtime_array_insert(struct script_context *context, const struct array 
 	return (int64_t)row_value(array, row);
 }
 
-// A row that a bucket leads to has its own keys and value even in the middle of a change, so only a miss
-// needs open_array(). The rare long chain is left to the general search too.
+// Leaves a repair, and the rare long chain, to the general search: then it finds nothing and nothing is
+// `missing`.
 static inline __attribute__((always_inline)) int64_t *
 find_integer(struct array_header *header, const struct array *array, int64_t key, bool *missing)
 {
 	enum { QUICK_STEPS = 4 };
+	if (__builtin_expect(header->changing, 0))
+		return NULL;
 	uint32_t number = READ_ONCE(*bucket_for(header, array, (uint32_t)(mix(0, (uint64_t)key) >> 32)));
 	for (int steps = 0; steps < QUICK_STEPS && is_row(array, number); steps++) {
 		struct row *row = row_at(header, array, number);
@@ -233,7 +237,7 @@ find_integer(struct array_header *header, const struct array *array, int64_t key
 			return &words[1];
 		number = READ_ONCE(row->chain);
 	}
-	*missing = !number && !header->changing;
+	*missing = !number;
 	return NULL;
 }
 
@@ -300,8 +304,6 @@ int64_t runtime_array_clear(struct script_context *context, const struct array *
 	struct array_header *header = header_of(context, array);
 	begin_change(header);
 	PUBLISH(header->oldest, 0);
-	PUBLISH(header->freed, 0);
-	PUBLISH(header->used, 0);
 	rebuild(header, array, 0);
 	return 0;
 }

@@ -2,7 +2,8 @@
 //
 // The list from `oldest` through each row's `newer` says which rows exist, and every change to it is one
 // store. All else can be rebuilt from it, and is when a writer was killed while `changing` was set: a process
-// that exits stops its other threads wherever they are.
+// that exits stops its other threads wherever they are. At worst the row in its hands is lost until the array
+// is empty.
 #pragma once
 
 #include "agent/runtime/calls.h"

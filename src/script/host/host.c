@@ -93,22 +93,22 @@ static void describe_failure(struct script_host *host, const char *message, uint
 	fail(err, "%s %s", shown, where);
 }
 
-enum handler_outcome script_host_run(struct script_host *host, uint32_t index, struct error *err)
+enum handler_outcome script_host_run(struct script_host *host, uint32_t handler, struct error *err)
 {
-	const struct ir_handler *handler = &host->script->program.handlers.items[index];
+	const struct ir_handler *code = &host->script->program.handlers.items[handler];
 	struct script_context *context = &host->context;
 	struct script_lock *lock = NULL;
-	if (handler->lock != IR_NO_LOCK && !host->frozen)
-		lock = (struct script_lock *)context->globals + handler->lock;
+	if (code->lock != IR_NO_LOCK && !host->frozen)
+		lock = (struct script_lock *)context->globals + code->lock;
 
 	// The first call does the bulk of the printing while nobody is kept waiting.
 	print_queued(host);
-	if (!take_globals(host, lock, !host->frozen && host->function_uses_shards[handler->function])) {
+	if (!take_globals(host, lock, !host->frozen && host->function_uses_shards[code->function])) {
 		count_loss(context->shared, LOSS_LOCK);
 		return HANDLER_SKIPPED;
 	}
 	print_queued(host);
-	evaluate(&host->evaluator, handler->function, NULL);
+	evaluate(&host->evaluator, code->function, NULL);
 	if (lock)
 		PUBLISH(lock->owner, 0);
 	print_flush(host);

@@ -73,8 +73,16 @@ void gates_set(struct script_host *host, enum gate gate)
 	// A thread that takes a shard too late to be counted here finds the new gate in the header.
 	PUBLISH(host->context.shared->gate, gate);
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	for (uint32_t i = 0, used = shards_used(host); i < used; i++)
-		PUBLISH(shard_at(host, i)->gate, (uint8_t)gate);
+	for (uint32_t i = 0, used = shards_used(host); i < used; i++) {
+		// A gate that its own thread has closed stays closed.
+		uint8_t *own = &shard_at(host, i)->gate,
+			expected = gate == GATE_OPEN ? GATE_PAUSED : GATE_OPEN;
+		if (gate == GATE_CLOSED)
+			PUBLISH(*own, GATE_CLOSED);
+		else
+			__atomic_compare_exchange_n(own, &expected, (uint8_t)gate, false, __ATOMIC_SEQ_CST,
+						    __ATOMIC_RELAXED);
+	}
 }
 
 void shards_await_idle(struct script_host *host)
