@@ -29,7 +29,7 @@ static void survey_labels(struct body *body, const struct part *part)
 {
 	size_t count;
 	const struct label *labels = module_labels(body->map->module, &count);
-	for (size_t i = first_at_or_after(labels, count, sizeof(*labels), part->start);
+	for (size_t i = count_below_key(labels, count, sizeof(*labels), part->start);
 	     i < count && labels[i].address < part->end; i++) {
 		*part_mark(part, labels[i].address) |= BYTE_PINNED;
 		if (labels[i].is_object)
@@ -77,12 +77,17 @@ static size_t read_table(struct body *body, struct table table, uint64_t end)
 		return 0;
 	size = end - table.address < size ? end - table.address : size;
 	size_t inside = 0;
+	bool has_listed_entry = false;
 	size_t escapes = body->table_escapes.count;
 	for (uint64_t at = 0; at + table.entry_size <= size; at += table.entry_size) {
 		uint64_t target = table.base + (uint64_t)signed_field(bytes + at, table.entry_size);
 		if (starts_instruction(body, target)) {
 			body_mark(body, target, BYTE_PINNED | BYTE_LISTED);
-			body->facts.table_leads_to_entry |= target == body->entry && at == 0;
+			// What looks like the end of an absolute table may be a pointer to the function.
+			has_listed_entry |= target == body->entry;
+			body->facts.table_leads_to_entry |=
+				has_listed_entry && (table.base || target != body->entry);
+			body->facts.has_listed |= target != body->entry;
 			inside++;
 		} else if (body_part(body, target)) {
 			body_mark(body, target, BYTE_PINNED);
@@ -103,7 +108,7 @@ static size_t read_table(struct body *body, struct table table, uint64_t end)
 
 static void sort_without_repeats(address_list *list)
 {
-	vector_sort(list, compare_leading_address);
+	sort_by_address(list);
 	size_t kept = 0;
 	vector_each(address, list)
 		if (!kept || *address != list->items[kept - 1])
@@ -180,7 +185,7 @@ static bool is_used_as_part(struct body *body, const struct function *other)
 	if (addresses_within(module_data_pointers(body->map->module), other->address, other->address + 1,
 			     &pointer))
 		return false;
-	if (body->facts.uses_red_zone || jumps_back(body, other))
+	if (jumps_back(body, other) || body_uses_red_zone(body))
 		return true;
 	vector_each(branch, &body->leaving)
 		if (holds(other, branch->target) && branch->target != other->address)
@@ -261,13 +266,17 @@ void arrivals_finish(struct body *body)
 	vector_each(address, &body->accessed)
 		mark_range(body, *address, WIDEST_ACCESS, BYTE_FROZEN);
 	sort_out_suspects(body);
-	for (size_t i = 0; body->indirect_jumps.count && i < body->part_count; i++) {
-		const struct part *part = &body->parts[i];
-		for (size_t offset = i == 0; offset < part->end - part->start; offset++) {
-			unsigned marks = part->marks[offset] & (BYTE_LISTED | BYTE_ORPHAN | BYTE_TARGET);
-			body->facts.has_listed |= (marks & BYTE_LISTED) && part->sizes[offset];
-			body->facts.is_blind |= marks == BYTE_ORPHAN;
-		}
+	vector_each(orphan, &body->orphans)
+		body->facts.is_blind |=
+			!(*part_mark(body_part(body, *orphan), *orphan) & (BYTE_LISTED | BYTE_TARGET));
+	for (size_t p = 0; body->indirect_jumps.count && !(body->scope & BODY_LOCAL) && p < body->part_count;
+	     p++) {
+		const uint64_t *pointers;
+		size_t count = addresses_within(module_data_pointers(body->map->module), body->parts[p].start,
+						body->parts[p].end, &pointers);
+		for (size_t i = 0; i < count; i++)
+			body->facts.has_listed |=
+				pointers[i] != body->entry && starts_instruction(body, pointers[i]);
 	}
 }
 

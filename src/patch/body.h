@@ -14,31 +14,33 @@ enum byte_mark {
 	BYTE_SUSPECTED = 1 << 3, // perhaps pinned or frozen: body_marks() finds out
 	BYTE_PADDING = 1 << 4,
 	BYTE_LISTED = 1 << 5, // pinned by a table or a pointer
-	BYTE_ORPHAN = 1 << 6, // starts code that no direct branch was seen to reach
+	BYTE_ORPHAN = 1 << 6, // starts code that no direct branch had been seen to reach
+	BYTE_TAKEN = 1 << 7,  // the body computes its address
 	// For whoever walks or plans the body.
-	BYTE_VISITED = 1 << 7,
-	BYTE_MOVED = 1 << 8,
-	BYTE_WINDOW = 1 << 9,  // a window starts here
-	BYTE_CLOSED = 1 << 10, // the branches that lead here have been redirected
-	BYTE_RETARGETED = 1 << 11,
-	BYTE_RETURN_POINT = 1 << 12,
-	BYTE_TAIL_POINT = 1 << 13,
-	BYTE_SYSCALL_POINT = 1 << 14,
+	BYTE_VISITED = 1 << 8,
+	BYTE_MOVED = 1 << 9,
+	BYTE_WINDOW = 1 << 10, // a window starts here
+	BYTE_CLOSED = 1 << 11, // the branches that lead here have been redirected
+	BYTE_RETARGETED = 1 << 12,
+	BYTE_RETURN_POINT = 1 << 13,
+	BYTE_TAIL_POINT = 1 << 14,
+	BYTE_SYSCALL_POINT = 1 << 15,
 };
 
 struct part {
 	const struct function *function;
 	uint64_t start, end;
 	const uint8_t *bytes;
-	uint16_t *marks; // enum byte_mark, for each byte
-	uint8_t *sizes;  // of the instruction that starts at each byte, or 0
-	int32_t *depths; // see frames.c
-	size_t instruction_count;
-	bool is_surveyed; // the module's tables have been consulted about it
+	uint16_t *marks;     // enum byte_mark, for each byte
+	uint8_t *sizes;      // of the instruction that starts at each byte, or 0
+	int32_t *depths;     // see frames.c
+	size_t decoded_size; // the sum of `sizes`
+	bool is_surveyed;    // the module's tables have been consulted about it
 };
 
 struct branch {
 	uint64_t target, source;
+	uint32_t next; // in the same bucket, counted from 1
 };
 
 typedef VECTOR(struct branch) branch_list;
@@ -61,18 +63,21 @@ struct body {
 	struct part parts[MOST_PARTS];
 	size_t part_count;
 
-	branch_list branches; // that stay inside
+	branch_list branches;     // that stay inside
+	VECTOR(uint32_t) buckets; // of those, by target
 	branch_list leaving;
 	address_list returns, indirect_jumps;
 	address_list taken;         // addresses that it computes
 	address_list accessed;      // code that it reads or writes
 	address_list table_escapes; // other code that its jump tables may lead to
+	address_list dead_ends;     // where runs of instructions stop
+	address_list orphans;
 	address_list pending;
 	sightings suspects;       // references from outside
 	sightings jumps_to_entry; // likewise unconfirmed
 
 	struct body_facts {
-		bool are_branches_sorted;
+		bool has_buckets;
 		bool is_irregular; // control reaches bytes that do not look like code
 		bool falls_off_end;
 		bool calls_inside;
@@ -82,7 +87,8 @@ struct body {
 		bool has_listed; // some instruction is BYTE_LISTED
 		bool takes_labels;
 		bool table_leads_to_entry;
-		bool is_blind; // indirect jumps go to places that nothing lists
+		bool is_blind;      // indirect jumps go to places that nothing lists
+		bool has_stack_use; // the next two have been worked out
 		bool uses_red_zone;
 		bool sets_frame_pointer;
 		bool is_shared; // confirmed so far
@@ -121,8 +127,11 @@ static inline void body_mark(struct body *body, uint64_t address, enum byte_mark
 bool body_instruction(struct body *body, uint64_t address, struct instruction *instruction);
 // The instruction of the same part that ends at the address.
 bool body_previous(struct body *body, uint64_t address, struct instruction *instruction);
-// The direct branches to an address. Returns how many there are.
-size_t body_branches_to(struct body *body, uint64_t address, const struct branch **first_ret);
+// The first direct branch to an address, or with `after` the next; NULL if there is none.
+const struct branch *body_branch_to(struct body *body, uint64_t address, const struct branch *after);
+
+bool body_uses_red_zone(struct body *body);
+bool body_sets_frame_pointer(struct body *body);
 
 // The union of the marks of some bytes of a part, with all suspicion about them settled.
 unsigned body_marks(struct body *body, const struct part *part, uint64_t address, size_t size);

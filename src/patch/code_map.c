@@ -7,27 +7,23 @@ enum {
 	GUESS_LEAD = 48,     // bytes in which runs of instructions may come to agree
 	LONGEST_SWEEP = 256, // beyond this, try guessing first
 	LONGEST_SURE_SWEEP = 4096,
+	SHORT_LIST = 40,
 	FLAGS_LOOKAHEAD = 24, // instructions
 };
 
-size_t first_at_or_after(const void *items, size_t count, size_t item_size, uint64_t address)
-{
-	size_t low = 0;
-	while (count) {
-		size_t half = count / 2;
-		bool is_before =
-			*(const uint64_t *)((const char *)items + (low + half) * item_size) < address;
-		low += is_before ? count - half : 0;
-		count = half;
-	}
-	return low;
-}
-
-int compare_leading_address(const void *a, const void *b)
+static int compare_addresses(const void *a, const void *b)
 {
 	uint64_t left = *(const uint64_t *)a;
 	uint64_t right = *(const uint64_t *)b;
 	return (left > right) - (left < right);
+}
+
+void sort_records(void *items, size_t count, size_t size)
+{
+	if (count > SHORT_LIST)
+		sort_by_key(items, count, size);
+	else if (count > 1)
+		qsort(items, count, size, compare_addresses);
 }
 
 void code_map_init(struct code_map *map, struct module *module)
@@ -93,7 +89,7 @@ const struct function *code_functions_from(struct code_map *map, uint64_t addres
 	const struct function *functions = module_functions(map->module, &count);
 	if (!count)
 		return *end_ret = &none;
-	size_t i = first_at_or_after(functions, count, sizeof(*functions), address);
+	size_t i = count_below_key(functions, count, sizeof(*functions), address);
 	*end_ret = functions + count;
 	return functions + i - (i > 0 && function_end(&functions[i - 1]) > address);
 }
@@ -134,7 +130,7 @@ static uint64_t anchor_before(struct code_map *map, const struct scanned_code *s
 {
 	size_t count;
 	const struct function *functions = module_functions(map->module, &count);
-	size_t after = first_at_or_after(functions, count, sizeof(*functions), address + 1);
+	size_t after = count_below_key(functions, count, sizeof(*functions), address + 1);
 	if (after == 0 || functions[after - 1].address < section->address)
 		return section->address;
 	const struct function *last = &functions[after - 1];

@@ -4,6 +4,7 @@
 #include "arch/x86_64/decode.h"
 #include "arch/x86_64/scan.h"
 #include "symbols/module.h"
+#include "symbols/sorted.h"
 
 struct code_map {
 	struct module *module;
@@ -57,7 +58,6 @@ static inline uint64_t function_end(const struct function *function)
 	return function->address + function->size;
 }
 
-// The index of the first item at or after an address, among sorted items that each begin with one.
-size_t first_at_or_after(const void *items, size_t count, size_t item_size, uint64_t address);
-// Orders such items.
-int compare_leading_address(const void *a, const void *b);
+// For records that begin with an address. Most lists here are too short to repay sort_by_key().
+void sort_records(void *items, size_t count, size_t size);
+#define sort_by_address(vector) sort_records((vector)->items, (vector)->count, sizeof(*(vector)->items))

@@ -73,7 +73,7 @@ static enum jump_role role_of_direct(struct body *body, const struct instruction
 	if (frame == FRAME_IS_LIVE)
 		return is_like_call ? JUMP_NO_EXIT : JUMP_UNKNOWN;
 	bool is_plain = jump->form.flow == FLOW_JUMP || jump->form.operation == DOES_JCC;
-	bool keeps_red_zone = !is_like_call && body->facts.uses_red_zone;
+	bool keeps_red_zone = !is_like_call && body_uses_red_zone(body);
 	return frame == FRAME_IS_EMPTY && is_plain && !keeps_red_zone ? JUMP_TAIL : JUMP_UNKNOWN;
 }
 

@@ -169,8 +169,8 @@ static struct stack_depths depths_at(struct body *body, uint64_t address)
 	if (kind == FRAME_UNKNOWN)
 		depths = tracked_depths(body, address);
 	// A frame pointer usually points just below the return address, or below a copy of it.
-	if (depths.fp == DEPTH_UNKNOWN && body->facts.sets_frame_pointer &&
-	    (kind == FRAME_OTHER || depths.sp == DEPTH_UNKNOWN))
+	if (depths.fp == DEPTH_UNKNOWN && (kind == FRAME_OTHER || depths.sp == DEPTH_UNKNOWN) &&
+	    body_sets_frame_pointer(body))
 		depths.fp = RETURN_ADDRESS_SIZE;
 	return depths;
 }

@@ -5,5 +5,6 @@
 
 // Whether some bytes that follow an instruction of the part are padding, and unclaimed.
 bool padding_is_free(struct body *body, const struct part *part, uint64_t address, size_t size);
-// Finds room for a jump within reach of a hop at an address.
-bool padding_find_island(struct body *body, uint64_t hop, uint64_t *island_ret);
+// Finds room for a jump within reach of a hop at an address. A thorough search also looks within neighbours,
+// which takes analysing them.
+bool padding_find_island(struct body *body, uint64_t hop, bool is_thorough, uint64_t *island_ret);

@@ -4,10 +4,12 @@
 
 #include "patch/exits.h"
 #include "patch/frames.h"
+#include "patch/prologue.h"
 #include "patch/syscalls.h"
 #include "patch/windows.h"
 
 struct owned_plan {
+	uint64_t address; // the function's
 	struct function_plan plan;
 	struct plan_detail detail;
 	char *return_refusal;
@@ -30,8 +32,6 @@ static void clear_plan(struct owned_plan *owned)
 	vector_free(&owned->detail.retargeted);
 	vector_free(&owned->detail.claims);
 	free(owned->return_refusal);
-	*owned =
-		(struct owned_plan){ .plan = { .function = owned->plan.function, .detail = &owned->detail } };
 }
 
 static void destroy_plan(void *owned)
@@ -40,15 +40,14 @@ static void destroy_plan(void *owned)
 	free(owned);
 }
 
-static hashval_t hash_plan(const void *plan)
+static hashval_t hash_plan(const void *address)
 {
-	return (hashval_t)((const struct function_plan *)plan)->function->address;
+	return (hashval_t)(*(const uint64_t *)address * 0x9e3779b97f4a7c15 >> 32);
 }
 
 static int is_same_function(const void *a, const void *b)
 {
-	return ((const struct function_plan *)a)->function->address ==
-	       ((const struct function_plan *)b)->function->address;
+	return *(const uint64_t *)a == *(const uint64_t *)b;
 }
 
 struct planner *planner_create(struct module *module)
@@ -82,15 +81,15 @@ void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t numbe
 // An empty plan in place of any that the function had.
 static struct owned_plan *fresh_plan(struct planner *planner, const struct function *function)
 {
-	struct function_plan key = { .function = function };
-	void **slot = htab_find_slot(planner->plans, &key, INSERT);
+	void **slot = htab_find_slot(planner->plans, &function->address, INSERT);
 	if (!*slot)
 		*slot = allocate(1, sizeof(struct owned_plan));
 	struct owned_plan *owned = *slot;
 	vector_each(range, &owned->detail.claims)
 		code_set_claimed(&planner->map, *range, false);
-	owned->plan.function = function;
 	clear_plan(owned);
+	*owned = (struct owned_plan){ .address = function->address,
+				      .plan = { .function = function, .detail = &owned->detail } };
 	return owned;
 }
 
@@ -135,7 +134,7 @@ static bool place_exits(struct planner *planner, bool may_trap, struct function_
 {
 	struct layout *layout = &planner->layout;
 	struct layout_state state = layout_save(layout);
-	vector_sort(&planner->body.returns, compare_leading_address);
+	sort_by_address(&planner->body.returns);
 	if (!place_points(layout, &planner->body.returns, BYTE_RETURN_POINT, may_trap) ||
 	    !place_points(layout, &planner->tail_jumps, BYTE_TAIL_POINT, may_trap)) {
 		layout_restore(layout, state);
@@ -213,6 +212,37 @@ static void place_probes(struct planner *planner, const struct plan_wishes *wish
 		place_returns(planner, wishes, owned);
 }
 
+static bool place_entry_quickly(struct planner *planner, const struct function *function,
+				struct function *prologue)
+{
+	if (!prologue_analyze(&planner->body, &planner->map, function, prologue) ||
+	    module_probe_hazard(planner->map.module, function))
+		return false;
+	struct layout *layout = &planner->layout;
+	layout_begin(layout, &planner->body);
+	struct layout_state state = layout_save(layout);
+	if (layout_add_entry(layout, false) && layout->windows.count == 1 &&
+	    layout->windows.items[0].kind == EDIT_JUMP)
+		return true;
+	layout_restore(layout, state);
+	return false;
+}
+
+static void place_all(struct planner *planner, const struct plan_wishes *wishes, struct owned_plan *owned)
+{
+	layout_begin(&planner->layout, &planner->body);
+	if (!body_analyze(&planner->body, &planner->map, owned->plan.function,
+			  wishes->syscall_count ? BODY_ALL_CODE : 0)) {
+		const char *refusal = "it does not lie within one section of code";
+		refuse_probes(wishes, refusal, &owned->plan);
+		owned->plan.syscall_refusal = wishes->syscall_count ? refusal : NULL;
+		return;
+	}
+	place_syscalls(planner, wishes, &owned->plan);
+	if (wishes->entry || wishes->returns)
+		place_probes(planner, wishes, owned);
+}
+
 const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
 					 const struct plan_wishes *wishes)
 {
@@ -220,17 +250,9 @@ const struct function_plan *planner_plan(struct planner *planner, const struct f
 	struct function_plan *plan = &owned->plan;
 	if (!wishes->entry && !wishes->returns && !wishes->syscall_count)
 		return plan;
-	if (!body_analyze(&planner->body, &planner->map, function,
-			  wishes->syscall_count ? BODY_ALL_CODE : 0)) {
-		const char *refusal = "it does not lie within one section of code";
-		refuse_probes(wishes, refusal, plan);
-		plan->syscall_refusal = wishes->syscall_count ? refusal : NULL;
-		return plan;
-	}
-	layout_begin(&planner->layout, &planner->body);
-	place_syscalls(planner, wishes, plan);
-	if (wishes->entry || wishes->returns)
-		place_probes(planner, wishes, owned);
+	struct function prologue;
+	if (wishes->returns || wishes->syscall_count || !place_entry_quickly(planner, function, &prologue))
+		place_all(planner, wishes, owned);
 	plan->has_entry = planner->layout.has_entry;
 	layout_finish(&planner->layout, plan->detail);
 	vector_each(window, &plan->detail->windows)

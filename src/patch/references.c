@@ -29,13 +29,49 @@ void references_destroy(struct references *references)
 	free(references);
 }
 
+// Most sightings stay within their function or call an entry. Which ones is unpredictable, so these two sift
+// without branching, and return how many are left.
+static size_t sift_internal(struct sighting *items, size_t count, const struct function **function,
+			    const struct function *end)
+{
+	size_t kept = 0;
+	uint64_t start = 0;
+	uint64_t limit = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct sighting sighting = items[i];
+		if (sighting.source >= limit) {
+			while (*function < end && function_end(*function) <= sighting.source)
+				++*function;
+			start = *function < end ? (*function)->address : UINT64_MAX;
+			limit = *function < end ? function_end(*function) : UINT64_MAX;
+		}
+		items[kept] = sighting;
+		kept += (sighting.source < start) | (sighting.target - start >= limit - start) |
+			(sighting.target - start < PROLOGUE_SIZE);
+	}
+	return kept;
+}
+
+static size_t sift_uses(const struct code_map *map, struct sighting *items, size_t count)
+{
+	const uint8_t *entries = map->references->entries;
+	uint8_t *used = map->references->used;
+	uint64_t low = map->low;
+	size_t kept = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct sighting sighting = items[i];
+		uint64_t bit = sighting.target - low;
+		unsigned use = entries[bit / 8] & (unsigned)(sighting.kind != SIGHTED_JUMP) << bit % 8;
+		used[bit / 8] |= (uint8_t)use;
+		items[kept] = sighting;
+		kept += !use;
+	}
+	return kept;
+}
+
 static void keep(struct code_map *map, const struct sighting *sighting)
 {
 	struct references *references = map->references;
-	if (sighting->kind != SIGHTED_JUMP && code_bit(map, references->entries, sighting->target)) {
-		code_set_bit(map, references->used, sighting->target);
-		return;
-	}
 	uint32_t target = (uint32_t)(sighting->target - map->low);
 	uint32_t *bucket = &references->buckets[target >> BUCKET_SHIFT];
 	vector_push(&references->suspects, (struct suspect){ (uint32_t)(sighting->source - map->low), target,
@@ -52,14 +88,10 @@ static void scan_section(struct code_map *map, const struct scanned_code *sectio
 		size_t to = section->size - from > SCAN_STEP ? from + SCAN_STEP : section->size;
 		found.count = 0;
 		scan_long_references(section, from, to, map->low, map->high, &found);
-		vector_each(sighting, &found) {
-			while (function < end && function_end(function) <= sighting->source)
-				function++;
-			bool is_internal = function < end && sighting->source >= function->address &&
-					   sighting->target - function->address < function->size;
-			if (!is_internal)
-				keep(map, sighting);
-		}
+		found.count =
+			sift_uses(map, found.items, sift_internal(found.items, found.count, &function, end));
+		vector_each(sighting, &found)
+			keep(map, sighting);
 	}
 	vector_free(&found);
 }
@@ -81,7 +113,7 @@ static struct references *references_of(struct code_map *map)
 	return references;
 }
 
-static void short_branches_to(struct code_map *map, uint64_t start, uint64_t end, sightings *found)
+void short_branches_to(struct code_map *map, uint64_t start, uint64_t end, sightings *found)
 {
 	const struct scanned_code *section = code_section_at(map, start);
 	if (!section)
@@ -130,7 +162,7 @@ bool reference_confirm(struct code_map *map, const struct sighting *suspect, str
 
 size_t addresses_within(const address_list *list, uint64_t start, uint64_t end, const uint64_t **first_ret)
 {
-	size_t first = first_at_or_after(list->items, list->count, sizeof(uint64_t), start);
+	size_t first = count_below_key(list->items, list->count, sizeof(uint64_t), start);
 	size_t count = 0;
 	while (first + count < list->count && list->items[first + count] < end)
 		count++;
@@ -145,7 +177,7 @@ bool references_show_function(struct code_map *map, const struct function *entry
 		return true;
 	size_t count;
 	const struct label *labels = module_labels(map->module, &count);
-	size_t label = first_at_or_after(labels, count, sizeof(*labels), address);
+	size_t label = count_below_key(labels, count, sizeof(*labels), address);
 	return label < count && labels[label].address == address;
 }
 
@@ -162,6 +194,6 @@ bool labels_touch(struct code_map *map, uint64_t start, uint64_t end)
 			reach = references->label_reach[i] = label_end > reach ? label_end : reach;
 		}
 	}
-	size_t after = first_at_or_after(labels, count, sizeof(*labels), end);
+	size_t after = count_below_key(labels, count, sizeof(*labels), end);
 	return after > 0 && references->label_reach[after - 1] > start;
 }

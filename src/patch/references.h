@@ -6,11 +6,15 @@
 
 struct references;
 
+enum { PROLOGUE_SIZE = 20 };
+
 void references_destroy(struct references *references);
 
 // Appends the suspected references to the range from outside it. Left out are those from within the target's
-// own function, and all but jumps to the start of an entry.
+// own function, unless to its first PROLOGUE_SIZE bytes, and all but jumps to the start of an entry.
 void references_to(struct code_map *map, uint64_t start, uint64_t end, sightings *found);
+// The same for short branches alone, which takes no scan of the module.
+void short_branches_to(struct code_map *map, uint64_t start, uint64_t end, sightings *found);
 // Whether there is an instruction behind a suspect. In doubt, there is.
 bool reference_confirm(struct code_map *map, const struct sighting *suspect, struct instruction *source_ret);
 

@@ -4,9 +4,10 @@
 #include "patch/references.h"
 
 enum {
-	SURROUNDINGS = 48, // bytes on each side of an undescribed site that have to look like code
-	MOST_STEPS = 2000, // instructions looked at in search of a number
-	MOST_JOINS = 128,  // and places where paths meet
+	SURROUNDINGS = 48,   // bytes on each side of an undescribed site that have to look like code
+	LONGEST_GLANCE = 32, // bytes
+	MOST_STEPS = 2000,   // instructions looked at in search of a number
+	MOST_JOINS = 128,    // and places where paths meet
 };
 
 struct search {
@@ -14,6 +15,7 @@ struct search {
 	made_up_functions *made_up;
 	struct body body;
 	const struct function *analyzed;
+	sightings suspects;
 };
 
 // A register's value before the instruction at an address.
@@ -50,17 +52,18 @@ static bool answer(struct inquiry *inquiry, struct question question)
 		unsigned marks = body_marks(body, part, i.address, 1);
 		if ((marks & BYTE_PINNED) || i.address == body->entry)
 			return false;
-		const struct branch *branches;
-		size_t count = marks & BYTE_TARGET ? body_branches_to(body, i.address, &branches) : 0;
-		for (size_t n = 0; n < count; n++) {
+		const struct branch *first =
+			marks & BYTE_TARGET ? body_branch_to(body, i.address, NULL) : NULL;
+		for (const struct branch *joining = first; joining;
+		     joining = body_branch_to(body, i.address, joining)) {
 			struct instruction branch;
-			if (!body_instruction(body, branches[n].source, &branch) ||
+			if (!body_instruction(body, joining->source, &branch) ||
 			    writes_register(&branch, question.gpr) ||
 			    !ask(inquiry, (struct question){ branch.address, question.gpr }))
 				return false;
 		}
 		if (!body_previous(body, i.address, &i) || !falls_through(&i))
-			return count > 0;
+			return first != NULL;
 		if (is_call(&i) && is_clobbered_by_calls(question.gpr))
 			return false;
 		if (!writes_register(&i, question.gpr))
@@ -97,7 +100,7 @@ static struct address_range gap_around(struct search *search, const struct scann
 	uint64_t end = section->address + section->size;
 	size_t count;
 	const struct function *functions = module_functions(search->map->module, &count);
-	size_t next = first_at_or_after(functions, count, sizeof(*functions), address);
+	size_t next = count_below_key(functions, count, sizeof(*functions), address);
 	if (next > 0 && function_end(&functions[next - 1]) > start)
 		start = function_end(&functions[next - 1]);
 	if (next < count && functions[next].address < end)
@@ -158,7 +161,7 @@ static bool is_labelled_as_data(struct code_map *map, uint64_t address)
 {
 	size_t count;
 	const struct label *labels = module_labels(map->module, &count);
-	size_t after = first_at_or_after(labels, count, sizeof(*labels), address + 1);
+	size_t after = count_below_key(labels, count, sizeof(*labels), address + 1);
 	return after > 0 && labels[after - 1].is_object &&
 	       address - labels[after - 1].address < labels[after - 1].size;
 }
@@ -190,6 +193,20 @@ static const struct function *make_up_function(struct search *search, const stru
 	return function;
 }
 
+// Whether the site is one of its function's instructions.
+static bool analyze_around(struct search *search, const struct syscall_site *site, enum body_scope scope)
+{
+	struct body *body = &search->body;
+	bool is_done =
+		search->analyzed == site->function && (!(body->scope & BODY_LOCAL) || (scope & BODY_LOCAL));
+	if (!is_done)
+		search->analyzed = body_analyze(body, search->map, site->function, scope | BODY_ALL_CODE)
+					   ? site->function
+					   : NULL;
+	struct instruction i;
+	return search->analyzed && body_instruction(body, site->address, &i);
+}
+
 static bool confirm_site(struct search *search, const struct scanned_code *section, bool has_number,
 			 struct syscall_site *site)
 {
@@ -197,18 +214,44 @@ static bool confirm_site(struct search *search, const struct scanned_code *secti
 	site->function = described ? described : make_up_function(search, section, site->address, has_number);
 	if (!site->function)
 		return false;
-	if (site->function != search->analyzed) {
-		// A made-up function is a fragment, and branches from outside it are to be expected.
-		enum body_scope scope = BODY_ALL_CODE | (described ? BODY_LOCAL : 0);
-		search->analyzed = body_analyze(&search->body, search->map, site->function, scope)
-					   ? site->function
-					   : NULL;
-	}
-	struct instruction i;
-	if (!search->analyzed || !body_instruction(&search->body, site->address, &i))
+	if (!analyze_around(search, site, BODY_LOCAL))
 		return false;
 	site->number = number_at(&search->body, site->address);
+	// Branches from elsewhere are to be expected in a cold part or a fragment.
+	if (site->number != SYSCALL_UNKNOWN && !site->function->is_entry)
+		site->number = analyze_around(search, site, 0) ? number_at(&search->body, site->address)
+							       : SYSCALL_UNKNOWN;
 	return true;
+}
+
+// The constant that a short, straight run loads before a site, or SYSCALL_UNKNOWN. It looks for no far branch
+// into the run, and takes for granted that the site is an instruction.
+static int64_t number_at_a_glance(struct search *search, const struct scanned_code *section, size_t site)
+{
+	struct code_map *map = search->map;
+	size_t load = site;
+	do {
+		if (load == 0 || site - load == LONGEST_GLANCE)
+			return SYSCALL_UNKNOWN;
+	} while (!scan_number_load(section, --load));
+	struct instruction i;
+	int64_t number;
+	if (!code_decode(map, section->address + load, &i) || !loads_constant(&i, &number))
+		return SYSCALL_UNKNOWN;
+	uint64_t start = instruction_end(&i);
+	uint64_t end = section->address + site;
+	while (instruction_end(&i) < end)
+		if (!code_decode(map, instruction_end(&i), &i) || i.form.flow != FLOW_NEXT || i.form.is_odd ||
+		    writes_register(&i, SYSCALL_NUMBER_GPR))
+			return SYSCALL_UNKNOWN;
+	if (instruction_end(&i) != end)
+		return SYSCALL_UNKNOWN;
+	search->suspects.count = 0;
+	short_branches_to(map, start, end + 1, &search->suspects);
+	vector_each(suspect, &search->suspects)
+		if (reference_confirm(map, suspect, &i))
+			return SYSCALL_UNKNOWN;
+	return number;
 }
 
 void syscalls_find(struct code_map *map, made_up_functions *made_up, bool (*wanted)(int64_t number),
@@ -219,10 +262,9 @@ void syscalls_find(struct code_map *map, made_up_functions *made_up, bool (*want
 		for (size_t at = 0; (at = scan_for_syscall(section, at)) < section->size;
 		     at += SYSCALL_SIZE) {
 			struct syscall_site site = { .address = section->address + at };
-			int64_t number;
-			bool has_number = scan_syscall_number(section, at, &number);
-			if (has_number ? !wanted(number) && !scan_short_branch_to(section, at)
-				       : !(code_guess_starts(map, site.address) & 1))
+			int64_t number = number_at_a_glance(&search, section, at);
+			bool has_number = number != SYSCALL_UNKNOWN;
+			if (has_number ? !wanted(number) : !(code_guess_starts(map, site.address) & 1))
 				continue;
 			if (confirm_site(&search, section, has_number, &site) &&
 			    (site.number == SYSCALL_UNKNOWN || wanted(site.number)))
@@ -230,4 +272,5 @@ void syscalls_find(struct code_map *map, made_up_functions *made_up, bool (*want
 		}
 	}
 	body_free(&search.body);
+	vector_free(&search.suspects);
 }

@@ -46,8 +46,8 @@ void trampolines_mark(struct trampolines *out, uint64_t address, int sp_adjust, 
 
 static bool find_moved(const struct plan_detail *detail, uint64_t address, size_t *index_ret)
 {
-	size_t i = first_at_or_after(detail->moved.items, detail->moved.count,
-				     sizeof(struct moved_instruction), address);
+	size_t i = count_below_key(detail->moved.items, detail->moved.count, sizeof(struct moved_instruction),
+				   address);
 	*index_ret = i;
 	return i < detail->moved.count && detail->moved.items[i].instruction.address == address;
 }

@@ -114,11 +114,10 @@ static int close_off(struct layout *layout, const struct part *part, uint64_t ad
 	if ((*mark & (BYTE_TARGET | BYTE_CLOSED)) != BYTE_TARGET)
 		return 0;
 	change_mark(layout, mark, BYTE_CLOSED, 0);
-	const struct branch *branches;
-	size_t count = body_branches_to(layout->body, address, &branches);
 	int cost = 0;
-	for (size_t i = 0; i < count && cost < IMPOSSIBLE; i++)
-		cost += redirect(layout, branches[i].source, depth);
+	for (const struct branch *branch = NULL;
+	     cost < IMPOSSIBLE && (branch = body_branch_to(layout->body, address, branch));)
+		cost += redirect(layout, branch->source, depth);
 	return cost;
 }
 
@@ -203,7 +202,8 @@ static int apply(struct layout *layout, const struct part *part, struct choice c
 	if (!choice.extends) {
 		struct window window = { .start = choice.start, .kind = choice.kind };
 		if (choice.kind == EDIT_HOP) {
-			if (!padding_find_island(layout->body, choice.start, &window.island))
+			if (!padding_find_island(layout->body, choice.start, layout->may_trap,
+						 &window.island))
 				return IMPOSSIBLE;
 			claim(layout, window.island, JUMP_SIZE);
 		}
@@ -376,7 +376,7 @@ void layout_finish(struct layout *layout, struct plan_detail *detail)
 	if (layout->has_entry)
 		detail->entry = (struct patch_point){ AT_ENTRY, body->entry,
 						      code_flags_are_dead(body->map, body->entry) };
-	vector_sort(&layout->windows, compare_leading_address);
+	sort_by_address(&layout->windows);
 	vector_each(window, &layout->windows)
 		if (*part_mark(body_part(body, window->start), window->start) & BYTE_WINDOW)
 			finish_window(body, *window, detail);

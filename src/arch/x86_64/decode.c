@@ -4,29 +4,37 @@
 
 #include "base/vector.h"
 
-// A trie entry is 0 where nothing is known, a node's index below FIRST_FORM, and a form's from there on.
-enum { FIRST_FORM = 0x4000, MOST_FORMS = 0x10000 - FIRST_FORM };
+// The trie is one array of entries. Its root is indexed by two bytes, and each other node by one. An entry is
+// the place of a node, or a leaf: a form's index, with its size and whether it is plain. Where nothing is
+// known it is 0, and so leads to an empty node.
+enum {
+	NODE_SIZE = 256,
+	ROOT_AT = NODE_SIZE,
+	NODES_AT = ROOT_AT + 256 * NODE_SIZE,
+	MOST_ENTRIES = 1 << 22,
+	MOST_FORMS = 1 << 17,
+};
+
+enum { LEAF_SIZE = 15, LEAF_PLAIN = 1 << 4, LEAF_FORM_SHIFT = 8 };
 
 enum {
 	STATUS_FLAGS = ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_ZF |
 		       ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF,
 };
 
-struct trie_node {
-	uint16_t next[256];
-};
-
 struct decoder {
 	ZydisDecoder full, minimal;
-	VECTOR(struct trie_node) nodes;
+	uint32_t *entries; // pages cost nothing until they are used
+	uint32_t entry_count;
 	VECTOR(struct instruction_form) forms;
 };
 
-static uint16_t add_node(struct decoder *decoder)
+static void forget(struct decoder *decoder)
 {
-	vector_reserve(&decoder->nodes, 1);
-	memset(&decoder->nodes.items[decoder->nodes.count], 0, sizeof(struct trie_node));
-	return (uint16_t)decoder->nodes.count++;
+	free(decoder->entries);
+	decoder->entries = allocate(MOST_ENTRIES, sizeof(*decoder->entries));
+	decoder->entry_count = NODES_AT;
+	decoder->forms.count = 0;
 }
 
 struct decoder *decoder_create(void)
@@ -35,9 +43,7 @@ struct decoder *decoder_create(void)
 	ZydisDecoderInit(&decoder->full, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	decoder->minimal = decoder->full;
 	ZydisDecoderEnableMode(&decoder->minimal, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-	// Pages cost nothing until they are used, and growing would copy them.
-	vector_reserve(&decoder->nodes, 2048);
-	add_node(decoder);
+	forget(decoder);
 	return decoder;
 }
 
@@ -45,45 +51,69 @@ void decoder_destroy(struct decoder *decoder)
 {
 	if (!decoder)
 		return;
-	vector_free(&decoder->nodes);
+	free(decoder->entries);
 	vector_free(&decoder->forms);
 	free(decoder);
 }
 
-static inline const struct instruction_form *recall(const struct decoder *decoder, const uint8_t *bytes,
-						    size_t available)
+static inline bool is_leaf(uint32_t entry)
 {
-	unsigned entry = 0;
-	for (size_t i = 0; i < available; i++) {
-		entry = decoder->nodes.items[entry].next[bytes[i]];
-		if (entry >= FIRST_FORM)
-			return &decoder->forms.items[entry - FIRST_FORM];
-		if (entry == 0)
-			break;
-	}
-	return NULL;
+	return entry & LEAF_SIZE;
+}
+
+// A leaf, or 0. There must be LONGEST_INSTRUCTION bytes.
+static inline uint32_t walk(const uint32_t *entries, const uint8_t *bytes)
+{
+	uint32_t at = ROOT_AT + bytes[0] * NODE_SIZE + bytes[1];
+	uint32_t entry = entries[at];
+	// Whether this step is needed is unpredictable, so a leaf is read again in its place.
+	uint32_t keep = -(uint32_t)is_leaf(entry);
+	entry = entries[(at & keep) | ((entry + bytes[2]) & ~keep)];
+	for (size_t i = 3; entry && !is_leaf(entry); i++)
+		entry = entries[entry + bytes[i]];
+	return entry;
+}
+
+static inline uint32_t recall(const struct decoder *decoder, const uint8_t *bytes, size_t available)
+{
+	if (available >= LONGEST_INSTRUCTION)
+		return walk(decoder->entries, bytes);
+	uint8_t padded[LONGEST_INSTRUCTION] = { 0 };
+	memcpy(padded, bytes, available);
+	return walk(decoder->entries, padded);
+}
+
+static bool is_plain(const struct instruction_form *form)
+{
+	return form->flow == FLOW_NEXT && !form->is_odd && form->immediate_size < 4 &&
+	       !(form->has_memory && form->base == NO_GPR);
 }
 
 static void remember(struct decoder *decoder, const uint8_t *bytes, const struct instruction_form *form)
 {
-	if (decoder->forms.count == MOST_FORMS || decoder->nodes.count + LONGEST_INSTRUCTION > FIRST_FORM) {
-		decoder->forms.count = decoder->nodes.count = 0;
-		add_node(decoder);
-	}
+	if (decoder->forms.count == MOST_FORMS ||
+	    decoder->entry_count + LONGEST_INSTRUCTION * NODE_SIZE > MOST_ENTRIES)
+		forget(decoder);
+	uint32_t leaf = (uint32_t)decoder->forms.count << LEAF_FORM_SHIFT |
+			(is_plain(form) ? LEAF_PLAIN : 0) | form->size;
+	vector_push(&decoder->forms, *form);
 	size_t head = form->displacement_size ? form->displacement_at
 		      : form->immediate_size  ? form->immediate_at
 					      : form->size;
-	uint16_t node = 0;
-	for (size_t i = 0; i + 1 < head; i++) {
-		uint16_t next = decoder->nodes.items[node].next[bytes[i]];
-		if (next == 0) {
-			next = add_node(decoder);
-			decoder->nodes.items[node].next[bytes[i]] = next;
-		}
-		node = next;
+	uint32_t *node = decoder->entries + ROOT_AT + bytes[0] * NODE_SIZE;
+	if (head == 1) {
+		for (size_t i = 0; i < NODE_SIZE; i++)
+			node[i] = leaf;
+		return;
 	}
-	decoder->nodes.items[node].next[bytes[head - 1]] = (uint16_t)(FIRST_FORM + decoder->forms.count);
-	vector_push(&decoder->forms, *form);
+	for (size_t i = 1; i + 1 < head; i++) {
+		if (!node[bytes[i]]) {
+			node[bytes[i]] = decoder->entry_count;
+			decoder->entry_count += NODE_SIZE;
+		}
+		node = decoder->entries + node[bytes[i]];
+	}
+	node[bytes[head - 1]] = leaf;
 }
 
 static uint8_t wide_gpr(ZydisRegister r)
@@ -275,18 +305,32 @@ bool decode(struct decoder *decoder, const uint8_t *bytes, size_t available, uin
 {
 	instruction->address = address;
 	instruction->bytes = bytes;
-	const struct instruction_form *form = recall(decoder, bytes, available);
-	if (!form)
+	uint32_t leaf = recall(decoder, bytes, available);
+	if (!leaf)
 		return learn(decoder, bytes, available, &instruction->form);
-	instruction->form = *form;
-	return form->size <= available;
+	instruction->form = decoder->forms.items[leaf >> LEAF_FORM_SHIFT];
+	return (leaf & LEAF_SIZE) <= available;
+}
+
+size_t decode_plain_run(const struct decoder *decoder, const uint8_t *bytes, size_t available, uint8_t *sizes)
+{
+	const uint32_t *entries = decoder->entries;
+	size_t offset = 0;
+	while (offset + LONGEST_INSTRUCTION < available && !sizes[offset]) {
+		uint32_t leaf = walk(entries, bytes + offset);
+		if (!(leaf & LEAF_PLAIN))
+			break;
+		sizes[offset] = leaf & LEAF_SIZE;
+		offset += leaf & LEAF_SIZE;
+	}
+	return offset;
 }
 
 size_t decode_size(const struct decoder *decoder, const uint8_t *bytes, size_t available)
 {
-	const struct instruction_form *form = recall(decoder, bytes, available);
-	if (form)
-		return form->size <= available ? form->size : 0;
+	size_t size = recall(decoder, bytes, available) & LEAF_SIZE;
+	if (size)
+		return size <= available ? size : 0;
 	ZydisDecodedInstruction z;
 	ZyanStatus status = ZydisDecoderDecodeInstruction(&decoder->minimal, NULL, bytes, available, &z);
 	return ZYAN_SUCCESS(status) ? z.length : 0;

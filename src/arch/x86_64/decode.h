@@ -1,7 +1,7 @@
 // Instructions, reduced to what analysing and moving them takes.
 //
 // Zydis decodes. Programs repeat few forms (all of an instruction up to its displacement and immediate), so a
-// decoder asks about each form once and keeps the answers in a trie, which is over ten times as quick.
+// decoder asks about each form once and keeps the answers in a trie, which is many times as quick.
 #pragma once
 
 #include <stdbool.h>
@@ -72,6 +72,11 @@ void decoder_destroy(struct decoder *decoder);
 // False if the bytes are no instruction. The result points into them.
 bool decode(struct decoder *decoder, const uint8_t *bytes, size_t available, uint64_t address,
 	    struct instruction *instruction);
+// Passes over plain instructions: those that fall through and can hold no address. Notes the size of each at
+// its offset in `sizes`, and stops where one is noted already. Returns how far it came, always short of the
+// end.
+size_t decode_plain_run(const struct decoder *decoder, const uint8_t *bytes, size_t available,
+			uint8_t *sizes);
 // The size alone, or 0. For bytes that are unlikely to start an instruction: the decoder learns nothing.
 size_t decode_size(const struct decoder *decoder, const uint8_t *bytes, size_t available);
 

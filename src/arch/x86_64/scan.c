@@ -65,37 +65,83 @@ static inline unsigned lanes_below(size_t count)
 	return count >= LANES ? 0xffff : (1U << count) - 1;
 }
 
+enum { BATCH = 1024, STRIDE = 4 * LANES };
+
+// Lists the places in a batch that may hold a long reference. Returns how many there are.
+static size_t list_places(const struct scanned_code *code, size_t from, size_t size, uint8_t reach,
+			  uint16_t places[BATCH + 8])
+{
+	size_t count = 0;
+	for (size_t at = 0; at < size; at += STRIDE) {
+		uint64_t lanes = 0;
+		const uint8_t *bytes = code->bytes + from + at;
+		if (from + at > 0 && at + STRIDE <= size && from + at + STRIDE + 4 <= code->size) {
+#pragma GCC unroll 4
+			for (size_t i = 0; i < STRIDE; i += LANES)
+				lanes |= (uint64_t)long_reference_lanes(bytes + i, reach) << i;
+		} else {
+			uint8_t spare[BLOCK_SIZE];
+			for (size_t i = 0; i < STRIDE && at + i < size; i += LANES)
+				lanes |= (uint64_t)(long_reference_lanes(block_at(code, from + at + i, spare),
+									 reach) &
+						    lanes_below(size - at - i))
+					 << i;
+		}
+		// In fixed rounds, because the number of places is unpredictable.
+		do {
+#pragma GCC unroll 8
+			for (int i = 0; i < 7; i++) {
+				places[count] =
+					(uint16_t)(at + (unsigned)__builtin_ctzll(lanes | 1ULL << 63));
+				count += lanes != 0;
+				lanes &= lanes - 1;
+			}
+		} while (lanes);
+	}
+	return count;
+}
+
 void scan_long_references(const struct scanned_code *code, size_t from, size_t to, uint64_t low,
 			  uint64_t high, sightings *found)
 {
 	uint64_t first = code->address + from < low ? code->address + from : low;
 	uint64_t last = code->address + to > high ? code->address + to : high;
 	uint64_t reach = ((last - first + LONGEST_INSTRUCTION) >> 24) + 1;
-	for (size_t offset = from; offset < to; offset += LANES) {
-		uint8_t spare[BLOCK_SIZE];
-		const uint8_t *block = block_at(code, offset, spare);
-		unsigned lanes = long_reference_lanes(block, reach < 128 ? (uint8_t)reach : 128);
-		vector_reserve(found, LANES);
-		size_t count = found->count;
-		for (lanes &= lanes_below(to - offset); lanes; lanes &= lanes - 1) {
-			unsigned lane = (unsigned)__builtin_ctz(lanes);
-			uint64_t source = code->address + offset + lane;
-			uint64_t target = source + 5 + (uint64_t)signed_field(block + lane + 1, 4);
-			enum sighting_kind kind = block[lane] < 0x40 ? SIGHTED_OPERAND : block[lane] != 0xe8;
-			found->items[count] = (struct sighting){ source, target, kind };
-			count += target - low < high - low;
+	if (to + 4 > code->size)
+		to = code->size > 4 ? code->size - 4 : 0;
+	for (; from < to; from += BATCH) {
+		uint16_t places[BATCH + 8];
+		size_t place_count = list_places(code, from, to - from < BATCH ? to - from : BATCH,
+						 reach < 128 ? (uint8_t)reach : 128, places);
+		vector_reserve(found, place_count);
+		struct sighting *next = found->items + found->count;
+		const uint8_t *bytes = code->bytes + from;
+		uint64_t address = code->address + from;
+		for (size_t i = 0; i < place_count; i++) {
+			const uint8_t *at = bytes + places[i];
+			uint64_t source = address + places[i];
+			uint64_t target = source + 5 + (uint64_t)signed_field(at + 1, 4);
+			// SIGHTED_CALL, SIGHTED_JUMP or SIGHTED_OPERAND, without a branch.
+			*next = (struct sighting){ source, target, (*at != 0xe8) + (*at < 0x40) };
+			next += target - low < high - low;
 		}
-		found->count = count;
+		found->count = (size_t)(next - found->items);
 	}
 }
 
 void scan_short_branches(const struct scanned_code *code, size_t from, size_t to, uint64_t low, uint64_t high,
 			 sightings *found)
 {
+	const __m128i steps = _mm_setr_epi8(2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17);
+	const __m128i span = _mm_set1_epi8((char)(high - low > 255 ? 255 : high - low - 1));
 	for (size_t offset = from; offset < to; offset += LANES) {
 		uint8_t spare[BLOCK_SIZE];
 		const uint8_t *block = block_at(code, offset, spare);
-		for (unsigned lanes = short_branch_lanes(block) & lanes_below(to - offset); lanes;
+		// The low byte of each target's distance from `low` rules most out.
+		__m128i from_low = _mm_add_epi8(_mm_add_epi8(load(block + 1), steps),
+						_mm_set1_epi8((char)(code->address + offset - low)));
+		unsigned near = lanes_set(_mm_cmpeq_epi8(_mm_min_epu8(from_low, span), from_low));
+		for (unsigned lanes = near & short_branch_lanes(block) & lanes_below(to - offset); lanes;
 		     lanes &= lanes - 1) {
 			unsigned lane = (unsigned)__builtin_ctz(lanes);
 			uint64_t source = code->address + offset + lane;
@@ -106,17 +152,14 @@ void scan_short_branches(const struct scanned_code *code, size_t from, size_t to
 	}
 }
 
-bool scan_short_branch_to(const struct scanned_code *code, size_t offset)
+bool scan_for_switch(const struct scanned_code *code, size_t from, size_t to)
 {
-	const __m128i steps = _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-	size_t from = offset >= 129 ? offset - 129 : 0;
-	size_t to = offset + 127 < code->size ? offset + 127 : code->size;
-	for (size_t at = from; at < to; at += LANES) {
+	for (size_t offset = from; offset < to; offset += LANES) {
 		uint8_t spare[BLOCK_SIZE];
-		const uint8_t *block = block_at(code, at, spare);
-		__m128i distances = _mm_sub_epi8(_mm_set1_epi8((char)(offset - at - 2)), steps);
-		unsigned aimed = lanes_set(_mm_cmpeq_epi8(load(block + 1), distances));
-		if (aimed & short_branch_lanes(block) & lanes_below(to - at))
+		const uint8_t *block = block_at(code, offset, spare);
+		__m128i modrm = load(block + 1);
+		__m128i is_jump = _mm_or_si128(matches(modrm, 0xf8, 0xe0), matches(modrm, 0x3f, 0x24));
+		if (lanes_set(_mm_and_si128(equal(load(block), 0xff), is_jump)) & lanes_below(to - offset))
 			return true;
 	}
 	return false;
@@ -166,13 +209,12 @@ static bool may_end_longer(const uint8_t *mov)
 	       (is_disp8_after_sib && memchr(with_imm32, mov[-3], sizeof(with_imm32)));
 }
 
-bool scan_syscall_number(const struct scanned_code *code, size_t syscall_at, int64_t *number_ret)
+bool scan_number_load(const struct scanned_code *code, size_t offset)
 {
-	if (syscall_at < 8)
+	if (offset < 3 || offset + 7 > code->size)
 		return false;
-	const uint8_t *end = code->bytes + syscall_at;
-	int64_t number = signed_field(end - 4, 4);
-	bool is_mov = (end[-5] == 0xb8 && !may_end_longer(end - 5)) || !memcmp(end - 7, "\x48\xc7\xc0", 3);
-	*number_ret = number;
-	return is_mov && number >= 0 && number <= UINT16_MAX;
+	const uint8_t *at = code->bytes + offset;
+	if (at[0] == 0xb8) // mov $imm32, %eax
+		return !at[3] && !at[4] && !may_end_longer(at);
+	return at[0] == 0x48 && at[1] == 0xc7 && at[2] == 0xc0 && !at[5] && !at[6]; // mov $imm32, %rax
 }

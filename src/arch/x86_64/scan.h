@@ -37,7 +37,7 @@ void scan_short_branches(const struct scanned_code *code, size_t from, size_t to
 
 // The offset of the next bytes that look like a `syscall`, or the code's size.
 size_t scan_for_syscall(const struct scanned_code *code, size_t from);
-// Whether the bytes directly before it can only be read as loading its number.
-bool scan_syscall_number(const struct scanned_code *code, size_t syscall_at, int64_t *number_ret);
-// Whether a short branch may lead to the offset.
-bool scan_short_branch_to(const struct scanned_code *code, size_t offset);
+// Whether the bytes at an offset can only be read as loading a system call's number.
+bool scan_number_load(const struct scanned_code *code, size_t offset);
+// Whether there may be a jump through a register or an indexed table.
+bool scan_for_switch(const struct scanned_code *code, size_t from, size_t to);

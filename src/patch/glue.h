@@ -1,0 +1,22 @@
+// What trampolines run at their points: calls of handlers and of the agent's hooks, as agent/protocol.h has
+// them.
+#pragma once
+
+#include "agent/protocol.h"
+#include "patch/plan.h"
+
+// Something to call, with a slot in the arena that holds its address in case it is far away.
+struct callee {
+	uint64_t address, slot;
+};
+
+// Emits the slot.
+struct callee glue_callee(struct trampolines *out, uint64_t address);
+
+void glue_call(struct trampolines *out, const struct callee *callee, uint32_t operand);
+void glue_replace_return(struct trampolines *out, uint64_t address, const struct callee *hook,
+			 uint32_t operand);
+// Jumps to the function's stand-in, if the hook names one.
+void glue_stand_in(struct trampolines *out, const struct callee *hook);
+// `hooks` is indexed by enum agent_hook.
+void glue_syscall(struct trampolines *out, const struct syscall_site *site, const struct callee *hooks);
