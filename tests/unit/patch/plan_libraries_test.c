@@ -100,7 +100,7 @@ static uint64_t exercise_libraries(void)
 		strftime(words[i] + size, sizeof(words[i]) - (size_t)size, "%a %F",
 			 gmtime_r(&(time_t){ i * 1000003L }, &date));
 		regmatch_t match = { 0 };
-		regexec(&pattern, words[i], 1, &match, 0);
+		digest += (uint64_t)regexec(&pattern, words[i], 1, &match, 0);
 		digest = digest * 31 + (uint64_t)match.rm_eo +
 			 (uint64_t)(int64_t)(strtod(words[i], NULL) > 0.5);
 	}

@@ -17,7 +17,8 @@ static void parse(struct decoder *decoder, const char *hex, struct sample *sampl
 	size_t size = 0;
 	for (char *end; *hex; hex = end)
 		sample->bytes[size++] = (uint8_t)strtoul(hex, &end, 16);
-	assert_true(decode(decoder, sample->bytes, size, ORIGINAL, &sample->instruction));
+	check(decode(decoder, sample->bytes, size, ORIGINAL, &sample->instruction),
+	      "cannot decode a sample\n");
 	assert_int_equal(sample->instruction.form.size, size);
 }
 
@@ -53,8 +54,8 @@ static void moved_instructions_have_these_bytes(void **state)
 		parse(*state, cases[i].original, &sample);
 		struct emitter e = { .origin = ARENA };
 		struct relocation result;
-		assert_true(can_relocate(&sample.instruction) &&
-			    relocate(&e, &sample.instruction, 0, &result));
+		check(can_relocate(&sample.instruction) && relocate(&e, &sample.instruction, 0, &result),
+		      "%s is not moved\n", cases[i].name);
 		char got[128] = "";
 		for (size_t n = 0; n < e.bytes.count; n++)
 			snprintf(got + 3 * n, sizeof(got) - 3 * n, " %02x", e.bytes.items[n]);
