@@ -14,6 +14,7 @@ struct sample {
 
 static void parse(struct decoder *decoder, const char *hex, struct sample *sample)
 {
+	*sample = (struct sample){ 0 };
 	size_t size = 0;
 	for (char *end; *hex; hex = end)
 		sample->bytes[size++] = (uint8_t)strtoul(hex, &end, 16);
