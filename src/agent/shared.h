@@ -13,8 +13,8 @@ enum {
 	PAGE_BYTES = 4096,
 	SHARD_LIMIT = 16384,          // live threads in all processes of a run
 	SHARD_MOST_BYTES = 64 * 1024, // room for a shard beside each thread's block
-	SITE_LIMIT = 1 << 20,
-	SITE_TEXT_BYTES = 64 << 20,
+	SITE_LIMIT = 1 << 18,
+	SITE_TEXT_BYTES = 16 << 20,
 };
 
 // Offsets from the start of the mapping, each a multiple of the page size.
@@ -74,6 +74,8 @@ struct shared_header {
 	uint32_t frozen;                    // futex: set once the controller has taken the final counts
 	uint32_t gate;                      // enum gate: what a shard starts with
 	uint32_t shards_used;               // no shard at or past this index was ever taken
+	int32_t forks_unheard;              // children that have yet to report to the controller
+	uint32_t finished;                  // the controller takes no more requests
 	uint64_t losses[LOSS_KINDS];
 	struct shared_failure failure;
 	uint32_t shard_owners[SHARD_LIMIT]; // 0, or the number that the controller gave the owning process
@@ -85,6 +87,7 @@ struct shared_site {
 	uint32_t name;         // ppfunc()
 	uint32_t point_suffix;
 	uint32_t module; // the module's path
+	uint32_t hook;   // for a return probe, its index among the script image's hooks
 };
 
 enum gate { GATE_OPEN, GATE_PAUSED, GATE_CLOSED };
@@ -95,8 +98,9 @@ enum gate { GATE_OPEN, GATE_PAUSED, GATE_CLOSED };
 struct shard {
 	uint8_t busy;
 	uint8_t gate;
-	// 0, or 1 + the index of a word of `values` that is one short. A store whose address waits for the clock
-	// stalls the program for 10 ns, so generated code may leave a sample's bucket for the next to count.
+	// 0, or 1 + the index of a word of `values` that is one short. A store whose address waits for the
+	// clock stalls the program for 10 ns, so generated code may leave a sample's bucket for the next to
+	// count.
 	uint32_t owed;
 	_Alignas(8) uint8_t values[];
 };

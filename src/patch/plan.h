@@ -2,8 +2,6 @@
 // Pure: it reads a module's file and touches no process. Addresses are the file's unless said otherwise.
 #pragma once
 
-#include <elf.h>
-
 #include "agent/arena.h"
 #include "arch/x86_64/emit.h"
 #include "symbols/module.h"
@@ -59,14 +57,12 @@ struct function_plan {
 const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
 					 const struct plan_wishes *wishes);
 
-// The auxiliary vector has an AT_ENTRY too. With one value for both, no order of includes can confuse them.
-#undef AT_ENTRY
-
 enum point_place {
-	AT_ENTRY = 9, // before the first instruction, on a call only; the red zone is free
-	AT_RETURN,    // before a `ret`; the red zone is free
-	AT_TAIL_JUMP, // before a jump out of the function, once it is sure to be taken; the red zone is free
-	AT_SYSCALL,   // in place of the instruction: the callback emits it
+	PLACE_ENTRY,     // before the first instruction, on a call only; the red zone is free
+	PLACE_RETURN,    // before a `ret`; the red zone is free
+	PLACE_TAIL_JUMP, // before a jump out of the function, once it is sure to be taken; the red zone is
+			 // free
+	PLACE_SYSCALL,   // in place of the instruction: the callback emits it
 };
 
 struct patch_point {

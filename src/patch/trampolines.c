@@ -103,7 +103,7 @@ static void add_instruction(struct builder *builder, size_t index)
 	trampolines_mark(out, i->address, 0, MARK_LANDING);
 	if (!moved->has_point) {
 		add_relocated(builder, i);
-	} else if (moved->point.place == AT_SYSCALL) {
+	} else if (moved->point.place == PLACE_SYSCALL) {
 		add_point(builder, &moved->point);
 	} else if (i->form.flow == FLOW_BRANCH) {
 		add_conditional_tail_jump(builder, moved);

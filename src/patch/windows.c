@@ -335,9 +335,9 @@ static struct moved_instruction describe(struct body *body, const struct instruc
 		.has_point = mark & (BYTE_RETURN_POINT | BYTE_TAIL_POINT | BYTE_SYSCALL_POINT),
 		.point = { .address = i->address },
 	};
-	moved.point.place = mark & BYTE_RETURN_POINT ? AT_RETURN
-			    : mark & BYTE_TAIL_POINT ? AT_TAIL_JUMP
-						     : AT_SYSCALL;
+	moved.point.place = mark & BYTE_RETURN_POINT ? PLACE_RETURN
+			    : mark & BYTE_TAIL_POINT ? PLACE_TAIL_JUMP
+						     : PLACE_SYSCALL;
 	if (mark & BYTE_TAIL_POINT)
 		moved.point.flags_are_dead = code_flags_are_dead(body->map, i->address);
 	if (mark & BYTE_SYSCALL_POINT)
@@ -374,7 +374,7 @@ void layout_finish(struct layout *layout, struct plan_detail *detail)
 {
 	struct body *body = layout->body;
 	if (layout->has_entry)
-		detail->entry = (struct patch_point){ AT_ENTRY, body->entry,
+		detail->entry = (struct patch_point){ PLACE_ENTRY, body->entry,
 						      code_flags_are_dead(body->map, body->entry) };
 	sort_by_address(&layout->windows);
 	vector_each(window, &layout->windows)

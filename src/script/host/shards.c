@@ -13,6 +13,8 @@
 #define BUSY_PATIENCE_NS (2 * SECOND_NS)
 #define OVERDUE_PATIENCE_NS (SECOND_NS / 100)
 
+enum { STORE_DELAY_NS = 10000 };
+
 static uint32_t shards_used(const struct script_host *host)
 {
 	uint32_t used = READ_ONCE(host->context.shared->shards_used);
@@ -90,6 +92,10 @@ void shards_await_idle(struct script_host *host)
 	uint32_t used = shards_used(host);
 	if (used)
 		syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+	// The barrier passes over a process that was attached with several threads. There a store of `busy`
+	// has reached memory long before this is over.
+	for (int64_t until = monotonic_ns() + STORE_DELAY_NS; used && monotonic_ns() < until;)
+		continue;
 	struct patience patience = { 0 };
 	unsigned round = 0;
 	for (uint32_t i = 0; i < used; i++) {
@@ -100,6 +106,14 @@ void shards_await_idle(struct script_host *host)
 			host_pause(&host->context, round++);
 		host->overdue[i] = busy;
 	}
+}
+
+static void move_aggregate(struct script_host *host, struct shard *shard,
+			   const struct sharded_global *sharded)
+{
+	shard_settle(shard, host->script->program.shard_value_bytes);
+	aggregate_move((void *)(host->context.globals + sharded->global_offset),
+		       (void *)(shard->values + sharded->shard_offset), sharded->bytes);
 }
 
 void shards_fold(struct script_host *host)
@@ -114,7 +128,7 @@ void shards_fold(struct script_host *host)
 			if (!sharded->is_aggregate)
 				total += READ_ONCE(*(uint64_t *)part);
 			else if (!host->overdue[i] || host->frozen)
-				aggregate_move(global, part, sharded->bytes);
+				move_aggregate(host, shard_at(host, i), sharded);
 		}
 		// A lone `add` passes no gate, so a counter is only ever read.
 		if (!sharded->is_aggregate) {

@@ -165,7 +165,7 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 	const struct live_module *live = user;
 	struct live_counts *counts = &live->counts[live->plans.count - 1];
 	struct emitter *e = &out->code;
-	if (point->place == AT_SYSCALL) {
+	if (point->place == PLACE_SYSCALL) {
 		emit_move_sp(e, -128);
 		emit_u8(e, 0x9c); // pushf
 		emit_count(e, &counts->syscalls);
@@ -175,10 +175,10 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 		return;
 	}
 	emit_u8(e, 0x9c); // pushf
-	if (point->place != AT_TAIL_JUMP)
-		emit_count(e, point->place == AT_ENTRY ? &counts->entries : &counts->returns);
-	if (point->place == AT_TAIL_JUMP ||
-	    (point->place == AT_ENTRY &&
+	if (point->place != PLACE_TAIL_JUMP)
+		emit_count(e, point->place == PLACE_ENTRY ? &counts->entries : &counts->returns);
+	if (point->place == PLACE_TAIL_JUMP ||
+	    (point->place == PLACE_ENTRY &&
 	     live->plans.items[live->plans.count - 1]->returns == RETURN_BY_ADDRESS))
 		emit_divert(e, &counts->returns);
 	if (point->flags_are_dead)

@@ -1,0 +1,179 @@
+// The agent's state. The agent lives in the probed process and leans on nothing there: no libc, no thread, no
+// descriptor, no vector register. Its code runs on each thread's own stack, where the program's signals wait.
+#pragma once
+
+#include <linux/signal.h>
+
+#include <asm/sigcontext.h>
+#include <asm/ucontext.h>
+
+#include "agent/arena.h"
+#include "agent/core/offsets.h"
+#include "agent/protocol.h"
+#include "agent/thread.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 };
+
+// The program's state at a hook. Changes to it take effect, except to %rsp.
+struct hook {
+	struct registers registers;
+	uint64_t flags;
+	uint64_t *return_slot;
+};
+
+enum { SIGNAL_COUNT = 65, QUEUE_SLOTS = 64 };
+
+// What the program believes about its signal handlers.
+struct actions {
+	struct sigaction of[SIGNAL_COUNT];
+};
+
+struct queued_signal {
+	siginfo_t info;
+	uint64_t mask; // the real one, before the signal came
+};
+
+enum pending_call { PENDING_NOTHING, PENDING_THREAD, PENDING_FORK };
+
+struct thread {
+	struct thread_view view;
+	uint32_t index;         // among the process's blocks
+	uint32_t shard_process; // the process number under which the shard was taken
+	bool has_shard;
+	bool is_blind;  // its gate stays closed
+	bool is_sharer; // a process of its own in this memory
+	bool is_lent;   // to a vfork child
+
+	struct actions *actions;
+	stack_t alternate_stack; // the program's; the real one is ours
+	uint64_t blocked;        // kept signals that the program has blocked
+	uint64_t really_blocked; // those of them that are pending, and so had to be
+	uint64_t slots_taken, slots_ready;
+	uint64_t frame_flags; // of the kernel's last signal frame, to make more like it
+	struct _fpx_sw_bytes frame_vector_format;
+
+	// From a clone's hook until the hook after it.
+	enum pending_call pending;
+	struct thread *child;
+	uint64_t clone_flags, saved_r9, saved_mask;
+	bool holds_signals;
+
+	struct actions own_actions; // for a child that shares memory but not handlers
+};
+
+enum { CALL_STACK_BYTES = 32 * 1024, SIGNAL_STACK_BYTES = 192 * 1024 };
+
+// A thread that is not probed has just this much, shared with all like it, and no stack.
+struct block_head {
+	union {
+		struct thread thread;
+		uint8_t room[THREAD_SIGNAL_TOP];
+	};
+	uint64_t signal_top;
+	union {
+		struct shard shard;
+		uint8_t window[SHARD_MOST_BYTES];
+	};
+};
+
+struct block {
+	struct block_head head;
+	struct call_record floor; // matches no call
+	uint8_t calls[CALL_STACK_BYTES];
+	struct queued_signal queue[QUEUE_SLOTS];
+	_Alignas(64) uint8_t signal_stack[SIGNAL_STACK_BYTES];
+	uint8_t stack[];
+};
+
+struct agent {
+	const struct script_image *script;
+	struct shared_header *shared;
+	uint32_t process_number;
+	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart
+	uint32_t lock;
+	bool can_write_gs;
+	bool is_out_of_reach;      // the controller cannot open this process's memory
+	bool counter_is_forbidden; // rdtsc would fault
+	bool is_strict;            // seccomp's strict mode
+	struct actions actions;
+	uint32_t block_count;
+	uint32_t block_taken[SHARD_LIMIT];
+	struct block *blocks[SHARD_LIMIT];
+};
+
+extern struct agent agent;
+extern struct agent_status agent_status;
+extern struct block_head idle_block;
+
+// From the assembly and the linker.
+extern const char image_start[], text_end[], unwind_index[], hooks_start[], hooks_end[], stubs[];
+extern const char divert_target[], divert_switched[], leave_start[], leave_end[], leave_retry[];
+extern const char agent_restorer[], signal_entry[];
+
+static inline struct thread *this_thread(void)
+{
+	struct thread *thread;
+	__asm__ volatile("mov %%gs:%c1, %0" : "=r"(thread) : "i"(GS_THREAD));
+	return thread;
+}
+
+static inline struct block *block_of(struct thread *thread)
+{
+	return (struct block *)thread;
+}
+
+static inline bool is_idle(const struct thread *thread)
+{
+	return thread == &idle_block.thread;
+}
+
+static inline bool lies_in(uint64_t address, const void *start, const void *end)
+{
+	return address >= (uint64_t)start && address < (uint64_t)end;
+}
+
+static inline const char *script_part(uint32_t offset)
+{
+	return (const char *)agent.script + offset;
+}
+
+static inline void *shared_part(uint64_t offset)
+{
+	return (char *)agent.shared + offset;
+}
+
+static inline void count_loss(enum loss loss)
+{
+	__atomic_fetch_add(&agent.shared->losses[loss], 1, __ATOMIC_RELAXED);
+}
+
+// Where the hook will return, whether or not a signal has diverted it.
+static inline uint64_t hook_return_address(const struct thread *thread, const struct hook *hook)
+{
+	uint64_t address = __atomic_load_n(hook->return_slot, __ATOMIC_ACQUIRE);
+	return address == (uint64_t)divert_target ? thread->view.diverted_return : address;
+}
+
+// The number in the nopl that follows a trampoline's call.
+static inline uint32_t hook_operand(const struct thread *thread, const struct hook *hook)
+{
+	uint32_t operand;
+	__builtin_memcpy(&operand, (const char *)hook_return_address(thread, hook) + SITE_NUMBER_OFFSET,
+			 sizeof(operand));
+	return operand;
+}
+
+// Guards the blocks, the arenas, the handlers' table and parked calls. Nothing waits while holding it.
+void agent_lock(void);
+void agent_unlock(void);
+
+// Copies to or from the program's memory; false on a bad address.
+bool safe_copy(void *to, const void *from, size_t size);
+void *memcpy(void *to, const void *from, size_t size);
+void *memmove(void *to, const void *from, size_t size);
+void *memset(void *to, int value, size_t size);
+int memcmp(const void *left, const void *right, size_t size);
+
+#pragma GCC visibility pop

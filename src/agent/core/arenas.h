@@ -1,0 +1,24 @@
+// The arenas of this process, and what they say about addresses.
+#pragma once
+
+#include "agent/core/agent.h"
+
+#pragma GCC visibility push(hidden)
+
+// Maps room within a 32-bit jump of the whole module. Returns its address or a negative errno.
+int64_t arena_map(const struct arena_entry *wanted);
+int64_t arena_adopt(const struct arena_entry *entry);
+// Unmaps the arenas of modules that lie within the range. Returns whether there were any.
+bool arenas_drop(uint64_t start, uint64_t end);
+
+// The arena whose trampolines hold the address, or NULL.
+const struct arena_entry *arena_holding(uint64_t address);
+const struct code_mark *arena_mark(const struct arena_entry *arena, uint64_t address);
+// Whether an edit lies at the address or in the few bytes after it.
+bool arenas_is_edited(uint64_t address);
+// Where the edit at this address leads, or 0 if there is none of that kind.
+uint64_t arenas_target(uint64_t address, enum edit_kind kind);
+// The address itself, unless a jump has overwritten the instruction there: then its copy.
+uint64_t arenas_landing(uint64_t address);
+
+#pragma GCC visibility pop

@@ -1,0 +1,161 @@
+// What the controller can have the agent do.
+#include <linux/membarrier.h>
+
+#include "agent/core/arenas.h"
+#include "agent/core/calls.h"
+#include "agent/core/hooks.h"
+#include "agent/core/host.h"
+#include "agent/core/loading.h"
+#include "agent/core/mailbox.h"
+#include "agent/core/signals.h"
+#include "agent/core/threads.h"
+#include "agent/hooked_calls.h"
+
+struct agent_command controller_command;
+
+static uint64_t shared_bytes(void)
+{
+	return agent.script->layout.shards + agent.script->layout.shard_bytes;
+}
+
+static int64_t map_run(const uint64_t *argument)
+{
+	int64_t script = SYS(mmap, 0, argument[START_SCRIPT_BYTES], PROT_READ | PROT_EXEC, MAP_PRIVATE,
+			     argument[START_CODE_FD], argument[START_SCRIPT_OFFSET]);
+	if (script < 0)
+		return script;
+	agent.script = (const struct script_image *)script;
+	int64_t shared =
+		SYS(mmap, 0, shared_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, argument[START_SHARED_FD]);
+	if (shared < 0) {
+		agent.script = NULL;
+		SYS(munmap, script, argument[START_SCRIPT_BYTES]);
+		return shared;
+	}
+	agent.shared = (struct shared_header *)shared;
+	SYS(madvise, shared, shared_bytes(), MADV_DONTDUMP);
+	agent_status.script = script;
+	agent_status.script_bytes = argument[START_SCRIPT_BYTES];
+	agent_status.shared = shared;
+	return 0;
+}
+
+static int64_t start(const uint64_t *argument)
+{
+	idle_block.thread.view.self = &idle_block.thread;
+	idle_block.thread.actions = &agent.actions;
+	idle_block.shard.gate = GATE_CLOSED;
+	int64_t result = map_run(argument);
+	SYS(close, argument[START_CODE_FD]);
+	SYS(close, argument[START_SHARED_FD]);
+	if (result < 0)
+		return result;
+
+	agent.run++;
+	agent.is_out_of_reach = false;
+	agent.process_number = (uint32_t)argument[START_PROCESS_NUMBER];
+	agent.can_write_gs = argument[START_FLAGS] & START_CAN_WRITE_GS;
+	host_prepare();
+	for (int number = 0; number < 512; number++)
+		syscall_filter[number % 256] |= is_hooked_call(number) || is_loader_call(number);
+	// With several threads this waits for every CPU to pass through the scheduler, too long to hold one
+	// up.
+	if (argument[START_FLAGS] & START_SINGLE_THREAD)
+		SYS(membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+	signals_take_over(&agent.actions, argument[START_CAUGHT_SIGNALS]);
+	return (int64_t)agent.script;
+}
+
+static int64_t join(uint64_t *mask)
+{
+	struct thread *thread = thread_take();
+	if (!thread) {
+		count_loss(LOSS_THREAD);
+		return -ENOMEM;
+	}
+	if (!thread_enter(thread, &thread->alternate_stack)) {
+		thread_give_back(thread);
+		return -EPERM;
+	}
+	thread->blocked = *mask & KEPT_SIGNALS;
+	*mask &= ~KEPT_SIGNALS;
+	return 0;
+}
+
+static int64_t leave(uint64_t *mask)
+{
+	struct thread *thread = this_thread();
+	if (is_idle(thread))
+		return 0;
+	*mask |= thread->blocked;
+	thread_leave(thread);
+	thread_give_back(thread);
+	return 0;
+}
+
+static int64_t stop(void)
+{
+	signals_give_back(&agent.actions, ~0ULL);
+	agent.run++;
+	// A process that shares this memory without being one of its threads is still probed.
+	if (!threads_release())
+		return -EBUSY;
+	arenas_drop(0, UINT64_MAX);
+	calls_release();
+	loading_forget();
+	SYS(munmap, agent_status.shared, shared_bytes());
+	SYS(munmap, agent_status.script, agent_status.script_bytes);
+	agent.script = NULL;
+	agent.shared = NULL;
+	agent_status.script = agent_status.shared = agent_status.arena_count = 0;
+	return 0;
+}
+
+// Other threads may be running in these pages, so they stay executable.
+static int64_t write_code(uint64_t address, const char *data, uint64_t size)
+{
+	uint64_t page = address & -PAGE_BYTES, length = address + size - page;
+	int64_t result = SYS(mprotect, page, length, PROT_READ | PROT_WRITE | PROT_EXEC);
+	if (result < 0)
+		return result;
+	memcpy((void *)address, data, size);
+	return SYS(mprotect, page, length, PROT_READ | PROT_EXEC);
+}
+
+static int64_t carry_out(const struct agent_command *command, char *data)
+{
+	const uint64_t *argument = command->arguments;
+	bool has_data = data && argument[1] <= MAILBOX_DATA_BYTES;
+	switch (command->kind) {
+	case COMMAND_START:
+		return start(argument);
+	case COMMAND_JOIN:
+		return join((uint64_t *)argument[0]);
+	case COMMAND_LEAVE:
+		return leave((uint64_t *)argument[0]);
+	case COMMAND_STOP:
+		return stop();
+	case COMMAND_MAP_ARENA:
+		return arena_map(&command->arena);
+	case COMMAND_ADOPT:
+		return arena_adopt(&command->arena);
+	case COMMAND_WRITE:
+		return has_data ? write_code(argument[0], data, argument[1]) : -EINVAL;
+	case COMMAND_READ:
+		return has_data && safe_copy(data, (void *)argument[0], argument[1]) ? 0 : -EFAULT;
+	case COMMAND_CALL:
+		return ((int64_t(*)(void))argument[0])();
+	default:
+		return -EINVAL;
+	}
+}
+
+void command_run(struct agent_command *command, char *data)
+{
+	command->result = carry_out(command, data);
+}
+
+void command_from_controller(void)
+{
+	command_run(&controller_command, NULL);
+}

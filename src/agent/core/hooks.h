@@ -1,0 +1,24 @@
+// The C halves of the hooks in entry.S. See `enum agent_hook` for what each is for.
+#pragma once
+
+#include "agent/core/agent.h"
+
+#pragma GCC visibility push(hidden)
+
+void hook_syscall(struct thread *thread, struct hook *hook);
+void hook_after_syscall(struct thread *thread, struct hook *hook);
+void hook_replace_return(struct thread *thread, struct hook *hook);
+void hook_stub_return(struct thread *thread, struct hook *hook);
+void hook_show_return(struct thread *thread, struct hook *hook);
+void hook_hide_return(struct thread *thread, struct hook *hook);
+void hook_resolved(struct thread *thread, struct hook *hook);
+void hook_find_object(struct thread *thread, struct hook *hook);
+void hook_iterate_objects(struct thread *thread, struct hook *hook);
+void hook_signal_return(struct thread *thread, struct hook *hook);
+__attribute__((noreturn)) void hook_thread_exit(struct thread *thread, int status);
+void command_from_controller(void);
+
+// Nonzero for the low byte of each system call that hook_syscall() wants.
+extern uint8_t syscall_filter[256];
+
+#pragma GCC visibility pop

@@ -1,0 +1,117 @@
+#include "agent/core/host.h"
+
+#include <linux/prctl.h>
+#include <linux/time_types.h>
+
+#include "agent/core/calls.h"
+#include "agent/core/mailbox.h"
+#include "agent/core/system.h"
+#include "agent/core/threads.h"
+#include "agent/runtime/calls.h"
+
+// Filled at run time, since the image has no relocations.
+static union {
+	struct services services;
+	char room[sizeof(struct services) + RUNTIME_CALL_COUNT * sizeof(void *)];
+} table;
+
+void host_prepare(void)
+{
+	table.services.await_gate = gate_await;
+	table.services.spill_calls = calls_spill;
+	table.services.find_call = calls_find;
+#define X(name, function) table.services.runtime[RUNTIME_##name] = (void (*)(void))(function);
+	RUNTIME_CALLS(X)
+#undef X
+}
+
+const struct services *host_services(void)
+{
+	return &table.services;
+}
+
+bool host_read(struct script_context *context, void *to, uint64_t from, size_t size)
+{
+	(void)context;
+	return safe_copy(to, (const void *)from, size);
+}
+
+int64_t host_read_string(struct script_context *context, char *to, uint64_t from, size_t size)
+{
+	// A piece never crosses into a page that the string may not reach.
+	enum { PIECE = 64 };
+	for (size_t length = 0; length < size;) {
+		size_t end = length + PIECE - (from + length) % PIECE;
+		end = end < size ? end : size;
+		if (!host_read(context, to + length, from + length, end - length))
+			return -1;
+		for (; length < end; length++)
+			if (!to[length])
+				return (int64_t)length;
+	}
+	return (int64_t)size;
+}
+
+int64_t host_fact(struct script_context *context, enum host_fact fact)
+{
+	static const int16_t numbers[] = {
+		[HOST_PPID] = __NR_getppid, [HOST_UID] = __NR_getuid,   [HOST_EUID] = __NR_geteuid,
+		[HOST_GID] = __NR_getgid,   [HOST_EGID] = __NR_getegid, [HOST_CPU] = __NR_getcpu
+	};
+	(void)context;
+	uint32_t cpu = 0;
+	int64_t result = system_call(&(struct system_call){ numbers[fact], { (uint64_t)&cpu } });
+	if (result < 0)
+		return -1;
+	return fact == HOST_CPU ? cpu : result;
+}
+
+void host_execname(struct script_context *context, char name[16])
+{
+	(void)context;
+	if (SYS(prctl, PR_GET_NAME, (uint64_t)name) < 0)
+		memcpy(name, "?", 2);
+}
+
+int64_t host_clock(struct script_context *context)
+{
+	struct __kernel_timespec now = { 0 };
+	if (!agent.script->clock_is_counter) {
+		SYS(clock_gettime, 0, (uint64_t)&now);
+		return now.tv_sec * 1000000000 + now.tv_nsec;
+	}
+	const struct shared_clock *clock = &context->shared->clock;
+	const struct clock_rate *rate =
+		&clock->rates[__atomic_load_n(&clock->current, __ATOMIC_ACQUIRE) != 0];
+	return (int64_t)((unsigned __int128)__builtin_ia32_rdtsc() * rate->scale >> 32) + rate->offset;
+}
+
+bool host_pause(struct script_context *context, unsigned round)
+{
+	if (!controller_is_alive()) {
+		gate_refresh(this_thread());
+		return false;
+	}
+	back_off(round);
+	return __atomic_load_n(&context->shared->state, __ATOMIC_ACQUIRE) == RUN_ACTIVE;
+}
+
+void host_ring_output(struct script_context *context)
+{
+	ring(&context->shared->output_bell);
+}
+
+// Counters that are a single instruction pass no gate, so the thread stays here until they have been read.
+void host_stop(struct script_context *context)
+{
+	enum { WAIT_NS = 10000000, MOST_WAITS = 300 };
+	struct thread *thread = this_thread();
+	thread->is_blind = true;
+	gate_refresh(thread);
+	gate_leave(thread);
+	ring(&context->shared->output_bell);
+	uint32_t *frozen = &context->shared->frozen;
+	for (int i = 0; i < MOST_WAITS && !__atomic_load_n(frozen, __ATOMIC_ACQUIRE) && controller_is_alive();
+	     i++)
+		futex_wait(frozen, 0, WAIT_NS);
+}

@@ -1,0 +1,16 @@
+// Requests to the controller.
+#pragma once
+
+#include "agent/core/agent.h"
+
+#pragma GCC visibility push(hidden)
+
+bool controller_is_alive(void);
+// Returns the answer, having run the controller's commands, or -1 if none will come. `text` may be NULL.
+int64_t mailbox_ask(struct thread *thread, const struct agent_request *request, const char *text);
+void ring(uint32_t *bell);
+
+// Runs one command. `data` is the mailbox's, or NULL.
+void command_run(struct agent_command *command, char *data);
+
+#pragma GCC visibility pop

@@ -1,0 +1,64 @@
+// The program's signals. Every handler is really ours, and runs on a signal stack of ours; from there the
+// signal is handed on as the kernel would have, once the thread is back in the program's own code. The three
+// signals that probes need are never really blocked or ignored. The program sees its own handlers, masks and
+// stacks throughout.
+#pragma once
+
+#include "agent/core/agent.h"
+
+#pragma GCC visibility push(hidden)
+
+#define SIGNAL_BIT(number) (1ULL << ((number)-1))
+#define KEPT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP))
+
+static inline bool is_function(const struct sigaction *action)
+{
+	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+static inline bool is_on_stack(const stack_t *stack, uint64_t sp)
+{
+	return !(stack->ss_flags & SS_AUTODISARM) && sp - 1 - (uint64_t)stack->ss_sp < stack->ss_size;
+}
+
+// signal_state.c
+
+// Wraps the handlers of these signals, and the kept ones.
+void signals_take_over(struct actions *actions, uint64_t signals);
+void signals_give_back(struct actions *actions, uint64_t signals);
+// Gives the kernel our version of the action in the table.
+int64_t signals_install(const struct actions *actions, int number);
+int64_t signals_set_mask(int how, uint64_t mask, uint64_t *old_ret);
+// Blocks everything, so that the mask can be worked on. False if a signal has come that must be delivered
+// first.
+bool signals_hold(struct thread *thread);
+// Ends the hold, or resumes a new thread, with the program's mask.
+void signals_release(struct thread *thread);
+
+enum verdict emulate_sigaction(struct thread *thread, struct hook *hook);
+enum verdict emulate_sigprocmask(struct thread *thread, struct hook *hook);
+enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook);
+// Turns a frame as the program left it into one for the kernel.
+void signals_before_return(struct thread *thread, struct ucontext *context);
+
+// signal_frame.c
+
+// Builds the program's frame for a signal, and makes the context the start of its handler.
+void signal_deliver(struct thread *thread, struct ucontext *context, const struct queued_signal *signal);
+// For a thread without our signal stack: the kernel's frame is already where the program wants it.
+__attribute__((noreturn)) void signal_forward(struct thread *thread, struct ucontext *context,
+					      siginfo_t *info);
+// Undoes what signal_deliver() did to the addresses in a frame.
+void signal_restore_place(struct ucontext *context);
+bool signal_is_fault(const siginfo_t *info);
+
+// signal_arrival.c
+
+void signal_arrived(int number, siginfo_t *info, struct ucontext *context);
+void signal_enqueue(struct thread *thread, const siginfo_t *info, uint64_t mask);
+__attribute__((noreturn)) void signal_settle(struct ucontext *context);
+__attribute__((noreturn)) void signal_diverted(struct thread *thread, struct hook *hook);
+// Goes on in a context without a system call, unless `*ready` is no longer `seen`: then it settles again.
+__attribute__((noreturn)) void signal_leave(struct ucontext *context, const uint64_t *ready, uint64_t seen);
+
+#pragma GCC visibility pop

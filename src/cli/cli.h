@@ -1,0 +1,26 @@
+// What the commands share. Each takes the arguments after its name, and returns the status to exit with.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "control/run.h"
+
+int command_run(int count, char **arguments);
+int command_list(int count, char **arguments);
+int command_ps(int count, char **arguments);
+int command_detach(int count, char **arguments);
+
+// To standard error, with nothing in it that could steer a terminal.
+void print_line(const char *text);
+void print_lines(const char *text);
+// Both return EXIT_OWN_FAILURE.
+int print_error(const struct error *err);
+int print_misuse(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// For getopt's '?' and ':'.
+int print_bad_option(const char *command, int result, char **arguments);
+// Flushes standard output, and returns 0 if all of it was written.
+int finish_printing(void);
+
+bool parse_pid(const char *text, pid_t *pid_ret, struct error *err);

@@ -1,0 +1,57 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+
+static const struct {
+	const char *name;
+	int (*run)(int count, char **arguments);
+	const char *summary;
+} commands[] = {
+	{ "run", command_run, "run a script against a command or a process" },
+	{ "list", command_list, "show the functions that a probe point matches" },
+	{ "ps", command_ps, "list the processes that are probed" },
+	{ "detach", command_detach, "take the probes out of a process" },
+};
+
+static const char *const not_built[] = { "trace",   "latency", "watch",  "leaks",  "profile",
+					 "record",  "info",    "report", "replay", "export",
+					 "service", "exec",    "nudge" };
+
+static void print_usage(FILE *to)
+{
+	fputs("Stylet looks inside unmodified programs while they run.\n\nusage: stylet COMMAND "
+	      "[ARGUMENT...]\n\n",
+	      to);
+	for (size_t i = 0; i < COUNT(commands); i++)
+		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n`stylet COMMAND --help` says more.\n", to);
+}
+
+int main(int count, char **arguments)
+{
+	if (count < 2) {
+		print_usage(stderr);
+		return EXIT_OWN_FAILURE;
+	}
+	const char *name = arguments[1];
+	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+		print_usage(stdout);
+		return finish_printing();
+	}
+	if (strcmp(name, "--version") == 0) {
+		puts("stylet " STYLET_VERSION);
+		return finish_printing();
+	}
+	struct suggestion near = { .wanted = name };
+	for (size_t i = 0; i < COUNT(commands); i++) {
+		if (strcmp(name, commands[i].name) == 0)
+			return commands[i].run(count - 1, arguments + 1);
+		suggestion_offer(&near, commands[i].name);
+	}
+	for (size_t i = 0; i < COUNT(not_built); i++)
+		if (strcmp(name, not_built[i]) == 0)
+			return print_misuse("", "this version has no `%s` command", name);
+	return near.best ? print_misuse("", "there is no command `%s`; did you mean `%s`?", name, near.best)
+			 : print_misuse("", "there is no command `%s`", name);
+}

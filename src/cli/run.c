@@ -1,0 +1,213 @@
+#include <fcntl.h>
+#include <getopt.h>
+#include <string.h>
+#include <wordexp.h>
+
+#include "base/clock.h"
+#include "base/scoped.h"
+#include "cli/cli.h"
+
+static const char usage[] =
+	"usage: stylet run (-e TEXT | FILE) [ARGUMENT...] [OPTION...] [TARGET]\n"
+	"\n"
+	"Runs a script. FILE may be - for standard input; the arguments are the script's $1, @1 and so on.\n"
+	"\n"
+	"  -- COMMAND ARG...  launch a program, and follow its children\n"
+	"  -c 'COMMAND'       the same, split into words as a shell would\n"
+	"  -p PID, -x PID     attach to a running process\n"
+	"  -o FILE            write the script's output there\n"
+	"  -T SECONDS         end the run after this long\n"
+	"  -G NAME=VALUE      set a global\n"
+	"  -D LIMIT=N         set MAXSTRINGLEN, MAXMAPENTRIES, MAXACTION or MAXNESTING\n"
+	"  --check            compile the script and look up its functions, but start nothing\n"
+	"  --allow-seccomp    attach although the process's seccomp filter may kill it for that\n"
+	"\n"
+	"example: stylet run -e 'global n; probe process(\"libc.so.6\").function(\"malloc\") { n++ }' -- "
+	"ls\n";
+
+enum { OPTION_CHECK = 256, OPTION_ALLOW_SECCOMP, KEEP_GOING = -1, READ_AT_MOST = 64 << 20 };
+
+struct request {
+	struct script_options script;
+	struct run_options run;
+	const char *command_line; // from -c
+	int targets;
+};
+
+static bool parse_seconds(const char *text, int64_t *ns_ret, struct error *err)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+	if (*end || !(seconds >= 1e-9 && seconds < 1e9))
+		return fail(err, "-T needs a positive number of seconds, not \"%s\"", text);
+	*ns_ret = (int64_t)(seconds * (double)NS_PER_SECOND);
+	return true;
+}
+
+static bool take_pid(struct request *request, int option, char **arguments, struct error *err)
+{
+	// stap's passes are written so.
+	bool is_joined = optarg != arguments[optind - 1];
+	if (option == 'p' && is_joined && optarg[0] >= '1' && optarg[0] <= '5' && !optarg[1])
+		return fail(err,
+			    "-p%s is a pass of stap; to compile a script without running it, use --check",
+			    optarg);
+	request->targets++;
+	return parse_pid(optarg, &request->run.pid, err);
+}
+
+static bool take_option(struct request *request, int option, char **arguments, struct error *err)
+{
+	switch (option) {
+	case 1:
+		vector_push(&request->script.arguments, optarg);
+		return true;
+	case 'e':
+		if (request->script.text)
+			return fail(err, "-e is given twice");
+		request->script.text = optarg;
+		return true;
+	case 'c':
+		request->command_line = optarg;
+		request->targets++;
+		return true;
+	case 'p':
+	case 'x':
+		return take_pid(request, option, arguments, err);
+	case 'o':
+		request->run.output_path = optarg;
+		return true;
+	case 'T':
+		return parse_seconds(optarg, &request->run.time_limit_ns, err);
+	case 'G':
+		vector_push(&request->script.assignments, optarg);
+		return true;
+	case 'D':
+		vector_push(&request->script.limits, optarg);
+		return true;
+	case OPTION_CHECK:
+		return request->run.check_only = true;
+	case OPTION_ALLOW_SECCOMP:
+		return request->run.allow_seccomp = true;
+	case 'g':
+		return fail(err, "-g, which lets a script change the program, is not supported");
+	default:
+		return fail(err, "-I, a folder of library scripts, is not supported; put their functions in "
+				 "the script");
+	}
+}
+
+static bool is_negative_number(const char *word)
+{
+	return word[0] == '-' && word[1] >= '0' && word[1] <= '9';
+}
+
+static int parse(struct request *request, int count, char **arguments)
+{
+	static const struct option long_options[] = { { "check", no_argument, NULL, OPTION_CHECK },
+						      { "allow-seccomp", no_argument, NULL,
+							OPTION_ALLOW_SECCOMP },
+						      { "help", no_argument, NULL, 'h' },
+						      { 0 } };
+	for (;;) {
+		while (optind < count && is_negative_number(arguments[optind]))
+			vector_push(&request->script.arguments, arguments[optind++]);
+		int before = optind,
+		    option = getopt_long(count, arguments, "-:e:c:p:x:o:T:G:D:I:gh", long_options, NULL);
+		struct error err;
+		if (option == -1 && before < count && optind == count)
+			return print_misuse("run", "a command must follow --");
+		if (option == -1)
+			break;
+		if (option == 'h') {
+			fputs(usage, stdout);
+			return finish_printing();
+		}
+		if (option == '?' || option == ':')
+			return print_bad_option("run", option, arguments);
+		if (!take_option(request, option, arguments, &err))
+			return print_misuse("run", "%s", err.message);
+	}
+	if (optind < count) {
+		request->run.command = arguments + optind;
+		request->targets++;
+	}
+	if (request->targets > 1)
+		return print_misuse("run", "give only one of -- COMMAND, -c, -p and -x");
+	if (!request->script.text && request->script.arguments.count == 0)
+		return print_misuse("run", "give a script, as a file or with -e");
+	return KEEP_GOING;
+}
+
+// The compiler states the limit on a script's size; this one only keeps an endless file from being read.
+static char *read_script(struct script_options *script, struct error *err)
+{
+	const char *path = script->arguments.items[0];
+	memmove(script->arguments.items, script->arguments.items + 1,
+		--script->arguments.count * sizeof(path));
+	bool is_input = strcmp(path, "-") == 0;
+	scoped_fd fd = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	char *text = allocate(READ_AT_MOST + 1, 1);
+	ssize_t got = fd < 0 ? -1 : 0;
+	while (got >= 0 && (got = read(fd, text + script->length, READ_AT_MOST - script->length)) > 0)
+		script->length += (size_t)got;
+	if (got < 0) {
+		fail_os(err, "cannot read the script %s", path);
+		free(text);
+		return NULL;
+	}
+	script->name = is_input ? script->name : path;
+	script->text = text;
+	return text;
+}
+
+// What is more than words is left to the shell, as stap does.
+static int run_command_line(struct request *request)
+{
+	wordexp_t words;
+	int outcome = wordexp(request->command_line, &words, WRDE_NOCMD);
+	char *const by_shell[] = { "/bin/sh", "-c", (char *)request->command_line, NULL };
+	bool is_words = outcome == 0 && words.we_wordc && !strchr(words.we_wordv[0], '=');
+	request->run.command = is_words ? words.we_wordv : by_shell;
+	int status = outcome == 0 && words.we_wordc == 0 ? print_misuse("run", "-c needs a command")
+							 : run_script(&request->run);
+	request->run.command = NULL;
+	if (outcome == 0)
+		wordfree(&words);
+	return status;
+}
+
+static int compile_and_run(struct request *request)
+{
+	struct error err;
+	struct script script;
+	scoped_memory char *file_text = NULL;
+	if (request->script.text)
+		request->script.length = strlen(request->script.text);
+	else if (!(file_text = read_script(&request->script, &err)))
+		return print_error(&err);
+	if (!script_compile(&script, &request->script, &err))
+		return print_error(&err);
+	vector_each(warning, &script.warnings)
+		print_lines(*warning);
+	request->run.script = &script;
+	int status = request->command_line ? run_command_line(request) : run_script(&request->run);
+	request->run.script = NULL;
+	script_free(&script);
+	return status;
+}
+
+int command_run(int count, char **arguments)
+{
+	struct clock_keeper clock;
+	clock_begin(&clock);
+	struct request request = { .script.name = "<input>",
+				   .run = { .clock = &clock, .warn = print_line, .complain = print_lines } };
+	int status = parse(&request, count, arguments);
+	if (status == KEEP_GOING)
+		status = compile_and_run(&request);
+	vector_free(&request.script.arguments);
+	vector_free(&request.script.assignments);
+	vector_free(&request.script.limits);
+	return status;
+}

@@ -1,0 +1,23 @@
+// Keeps the shared clock, which turns the CPU's cycle counter into the time of day, in step with the
+// kernel's.
+#pragma once
+
+#include "agent/shared.h"
+
+struct clock_reading {
+	uint64_t cycles;
+	int64_t monotonic_ns, day_offset; // the offset gives the time of day
+};
+
+struct clock_keeper {
+	bool is_counter; // the kernel trusts the counter; if not, handlers ask the kernel
+	struct clock_reading first;
+	struct clock_rate rate;
+	uint64_t current;
+	int64_t next_ns;
+};
+
+// As early as possible: the rate is measured from here on.
+void clock_begin(struct clock_keeper *keeper);
+// Before any handler runs, and then often. It does nothing until a correction is due.
+void clock_keep(struct clock_keeper *keeper, struct shared_clock *clock);

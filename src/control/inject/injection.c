@@ -1,0 +1,177 @@
+// The order of the steps is such that the program can go on after any of them, should the controller die:
+// the agent takes over signals while every thread is idle, then the code is patched, and last the threads
+// join.
+#include "control/inject/injection.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "control/inject/loaded.h"
+#include "control/inject/removal.h"
+#include "process/borrowed.h"
+
+static bool map_agent(struct link *link, struct borrowed_thread *thread, int code_fd, struct error *err)
+{
+	int64_t base =
+		borrowed_syscall(thread, "map the agent", SYS_mmap,
+				 (uint64_t[6]){ 0, agent_image.total_bytes, PROT_READ | PROT_WRITE,
+						MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX },
+				 err);
+	if (base < 0 ||
+	    borrowed_syscall(thread, "map the agent", SYS_mmap,
+			     (uint64_t[6]){ (uint64_t)base, agent_image.text_bytes, PROT_READ | PROT_EXEC,
+					    MAP_PRIVATE | MAP_FIXED, (uint64_t)code_fd },
+			     err) < 0)
+		return false;
+	link->agent = (uint64_t)base;
+	return true;
+}
+
+static void make_idle(struct injection *injection)
+{
+	vector_each(thread, &injection->stopped->threads) {
+		state_set_thread_base(&thread->state, injection->link.agent + agent_image.idle_gs);
+		thread->is_changed = true;
+		if (thread != injection->link.tracee)
+			tracee_settle(thread);
+	}
+}
+
+static bool command_start(struct injection *injection, int code_fd, int shared_fd, struct error *err)
+{
+	struct link *link = &injection->link;
+	struct process_status process = { 0 };
+	if (!injection->is_fresh)
+		proc_status(link->tracee->tid, &process);
+	const struct seccomp_filters *filters = injection->filters;
+	if (filters)
+		memory_write(link->memory, link->agent + agent_image.filters, filters,
+			     (1 + filters->used) * sizeof(uint64_t));
+	make_idle(injection);
+	struct agent_command start = {
+		.kind = COMMAND_START,
+		.arguments = { [START_CODE_FD] = (uint64_t)code_fd,
+			       [START_SCRIPT_OFFSET] = injection->memory->script_offset,
+			       [START_SCRIPT_BYTES] = injection->memory->script_bytes,
+			       [START_SHARED_FD] = (uint64_t)shared_fd,
+			       [START_PROCESS_NUMBER] = injection->process_number,
+			       [START_CAUGHT_SIGNALS] = process.caught_signals,
+			       [START_FLAGS] =
+				       (cpu_can_write_gs() ? START_CAN_WRITE_GS : 0) |
+				       (injection->stopped->threads.count == 1 ? START_SINGLE_THREAD : 0) },
+	};
+	int64_t script = link_command(link, &start, "map the script's memory", err);
+	injection->script = (uint64_t)script;
+	return script >= 0;
+}
+
+static bool start_agent(struct injection *injection, const mapping_list *mappings, struct error *err)
+{
+	struct link *link = &injection->link;
+	struct borrowed_thread thread = { link->tracee, link->pid, link->memory,
+					  link->agent ? link->agent + agent_image.resume : 0, false };
+	if (!borrowed_begin(&thread, mappings, err)) {
+		borrowed_end(&thread);
+		return false;
+	}
+	int code_fd = borrowed_give_file(&thread, injection->memory->code_fd, O_RDONLY, err);
+	int shared_fd =
+		code_fd < 0 ? -1 : borrowed_give_file(&thread, injection->memory->shared_fd, O_RDWR, err);
+	bool ok = shared_fd >= 0 && (link->agent || map_agent(link, &thread, code_fd, err));
+	if (ok) {
+		ok = command_start(injection, code_fd, shared_fd, err);
+	} else {
+		borrowed_close(&thread, code_fd);
+		borrowed_close(&thread, shared_fd);
+	}
+	borrowed_end(&thread);
+	return ok;
+}
+
+static bool check_threads(const struct injection *injection, struct error *err)
+{
+	uint64_t idle = injection->link.agent ? injection->link.agent + agent_image.idle_gs : 0;
+	vector_each(thread, &injection->stopped->threads) {
+		if (!state_is_64_bit(&thread->state))
+			return fail(err, "it is a 32-bit program, and Stylet probes only x86-64");
+		if (state_thread_base(&thread->state) && state_thread_base(&thread->state) != idle)
+			return fail(err, "it uses the %%gs register itself, which Stylet needs");
+	}
+	return true;
+}
+
+// In a program that is running, the resolvers were called long ago. A loader calls one for each reference, so
+// once more does no harm.
+static void ask_resolvers(const struct destination *to, struct subject *subject, uint64_t bias,
+			  struct error *err)
+{
+	struct vector_state vectors;
+	for (size_t i = 0; i < subject->functions.count; i++) {
+		const struct patched_function *resolver = resolver_of(subject, i);
+		if (!resolver || !tracee_save_vectors(to->link->tracee, &vectors))
+			continue;
+		struct agent_command call = { .kind = COMMAND_CALL,
+					      .arguments = { bias + resolver->function->address } };
+		int64_t address = link_command(to->link, &call, "resolve an IFUNC", err);
+		tracee_restore_vectors(to->link->tracee, &vectors);
+		struct choice choice = { subject->number, bias, (uint64_t)address, resolver, false, 0 };
+		if (address < 0 || !note_choice(to, &choice, err))
+			notice(to->subjects->sink, "warning: skipped the IFUNC %s: %s",
+			       resolver->resolves.items[0].name, err->message);
+	}
+}
+
+static bool place_modules(struct injection *injection, const struct loaded_modules *loaded, struct error *err)
+{
+	struct destination to = { &injection->link,    injection->subjects,
+				  injection->memory,   loaded->program,
+				  injection->script,   injection->is_fresh ? NULL : injection->stopped,
+				  !injection->is_fresh };
+	vector_each(module, &loaded->all) {
+		struct subject *subject =
+			subject_for(injection->subjects, module->file, module->role, loaded->program);
+		if (!injection->is_fresh)
+			ask_resolvers(&to, subject, module->bias, err);
+		if (!place_subject(&to, subject, module->bias, err))
+			return false;
+	}
+	return true;
+}
+
+static bool join_threads(struct injection *injection, struct error *err)
+{
+	struct link link = injection->link;
+	vector_each(thread, &injection->stopped->threads) {
+		link.tracee = thread;
+		struct agent_command join = { .kind = COMMAND_JOIN,
+					      .arguments = { tracee_mask_address(thread) } };
+		if (link_command(&link, &join, "make room for a thread's probes", err) < 0)
+			return false;
+	}
+	return true;
+}
+
+bool inject(struct injection *injection, struct error *err)
+{
+	struct link *link = &injection->link;
+	scoped_mappings mappings = { 0 };
+	struct loaded_modules loaded = { 0 };
+	link->tracee = &injection->stopped->threads.items[0];
+	if (!proc_mappings(link->tracee->tid, &mappings, err))
+		return false;
+	int64_t agent = find_agent(link->memory, &mappings, err);
+	link->agent = (uint64_t)agent;
+	struct catalog *catalog = &injection->subjects->selection->catalog;
+	bool started = agent >= 0 && check_threads(injection, err) &&
+		       loaded_find(&loaded, catalog, link->tracee->tid, link->memory, &mappings, err) &&
+		       start_agent(injection, &mappings, err);
+	bool ok = started && place_modules(injection, &loaded, err) && join_threads(injection, err);
+	injection->program = loaded.program;
+	vector_free(&loaded.all);
+	struct error ignored;
+	if (started && !ok)
+		remove_from_stopped(link, injection->stopped, &ignored);
+	link->tracee = NULL;
+	return ok;
+}

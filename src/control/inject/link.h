@@ -1,0 +1,36 @@
+// The controller's way to the agent in one process: through a stopped thread, or through a mailbox in which a
+// thread waits for an answer.
+#pragma once
+
+#include "agent/protocol.h"
+#include "patch/apply.h"
+#include "process/tracee.h"
+
+// The names of the two memfds, as a process's memory map shows them.
+#define CODE_FILE_NAME "stylet-agent"
+#define SHARED_FILE_NAME "stylet-run"
+
+extern const struct agent_header agent_image;
+
+struct link {
+	pid_t pid;
+	int memory; // -1 where the controller may not open it
+	uint64_t agent;
+	struct tracee *tracee;
+	struct mailbox *box;
+	uint32_t box_index;
+};
+
+// Where the agent is, 0 if there is none, or -1 if it is of another version.
+int64_t find_agent(int memory, const mapping_list *mappings, struct error *err);
+// All of the status but the arenas' list.
+bool link_status(const struct link *link, struct agent_status *status_ret);
+
+// `what` names the work, as in "cannot WHAT". Returns the result, or -1.
+int64_t link_command(struct link *link, const struct agent_command *command, const char *what,
+		     struct error *err);
+struct code_access link_code(struct link *link);
+
+// Takes the request out of the mailbox, once.
+bool link_open_letter(struct link *link, struct letter *letter_ret);
+void link_answer(struct link *link, int64_t answer);

@@ -1,0 +1,290 @@
+#include "control/inject/placement.h"
+
+#include <string.h>
+
+#include "base/scoped.h"
+#include "patch/glue.h"
+
+// A tag says which subject an arena is for, and which of its versions the process got.
+enum { TAG_VERSION_SHIFT = 18, MOST_TAGGED_VERSION = (1 << 14) - 1 };
+
+typedef VECTOR(const struct patched_function *) function_list;
+
+struct builder {
+	const struct destination *to;
+	const struct subject *subject;
+	const struct patched_function *patched;
+	struct callee hooks[HOOK_COUNT];
+	struct callee *handlers[CONVENTION_COUNT];
+};
+
+static uint32_t tag_of(const struct subject *subject)
+{
+	uint32_t version = subject->version < MOST_TAGGED_VERSION ? subject->version : MOST_TAGGED_VERSION;
+	return subject->number | version << TAG_VERSION_SHIFT;
+}
+
+struct subject *subject_of_tag(const struct subjects *subjects, uint64_t tag)
+{
+	uint64_t number = tag % (1 << TAG_VERSION_SHIFT);
+	return number < subjects->all.count ? subjects->all.items[number] : NULL;
+}
+
+const struct patched_function *resolver_of(const struct subject *subject, uint64_t number)
+{
+	return number < subject->functions.count && subject->functions.items[number]->resolves.count
+		       ? subject->functions.items[number]
+		       : NULL;
+}
+
+static const struct probe_point *point_of(const struct builder *builder, const struct use *use)
+{
+	return &builder->to->subjects->selection->script->points.items[use->point];
+}
+
+static void emit_handler(struct builder *builder, struct trampolines *out, const struct patch_point *at,
+			 uint32_t handler, uint32_t site)
+{
+	// The C in a Go program has unwind entries.
+	bool is_go = module_facts(builder->subject->file->module)->is_go &&
+		     !builder->patched->function->has_unwind;
+	enum convention convention = is_go ? CONVENTION_GO : CONVENTION_C;
+	const struct handler_code *code = &builder->to->memory->code[convention].handlers.items[handler];
+	if (code->inline_size && at->flags_are_dead)
+		emit_bytes(&out->code, code->inline_bytes, code->inline_size);
+	else
+		glue_call(out, &builder->handlers[convention][handler], site);
+}
+
+static void emit_replacement(struct builder *builder, struct trampolines *out, const struct patch_point *at)
+{
+	const use_list *returns = &builder->patched->returns;
+	if (returns->count)
+		glue_replace_return(out, at->address, &builder->hooks[HOOK_REPLACE_RETURN],
+				    returns->items[0].site | (uint32_t)returns->count << REPLACE_COUNT_SHIFT |
+					    (at->place == PLACE_ENTRY ? REPLACE_AT_ENTRY : 0));
+}
+
+static void emit_entry(struct builder *builder, struct trampolines *out, const struct patch_point *at)
+{
+	const struct patched_function *patched = builder->patched;
+	if (patched->guard == GUARD_FIND_OBJECT)
+		glue_stand_in(out, &builder->hooks[HOOK_FIND_OBJECT]);
+	else if (patched->guard == GUARD_ITERATE_OBJECTS)
+		glue_stand_in(out, &builder->hooks[HOOK_ITERATE_OBJECTS]);
+	else if (patched->guard == GUARD_RETURN_ADDRESS)
+		glue_call(out, &builder->hooks[HOOK_SHOW_RETURN], 0);
+	vector_each(use, &patched->entries)
+		emit_handler(builder, out, at, point_of(builder, use)->handler, use->site);
+	if (patched->plan->returns == RETURN_BY_ADDRESS) {
+		emit_replacement(builder, out, at);
+		return;
+	}
+	// Backwards, so that each return probe finds its record on top.
+	for (size_t i = patched->returns.count; i--;) {
+		const struct use *use = &patched->returns.items[i];
+		if (point_of(builder, use)->entry_handler != NO_HANDLER)
+			emit_handler(builder, out, at, point_of(builder, use)->entry_handler, use->site);
+	}
+}
+
+static void emit_point(void *user, struct trampolines *out, const struct patch_point *at)
+{
+	struct builder *builder = user;
+	const struct patched_function *patched = builder->patched;
+	if (at->place == PLACE_ENTRY)
+		emit_entry(builder, out, at);
+	for (size_t i = 0; at->place == PLACE_SYSCALL && i < patched->syscall_count; i++)
+		if (patched->syscalls[i].address == at->address)
+			glue_syscall(out, &patched->syscalls[i], builder->hooks);
+	if (at->place == PLACE_RETURN)
+		vector_each(use, &patched->returns)
+			emit_handler(builder, out, at, point_of(builder, use)->handler, use->site);
+	if (at->place == PLACE_RETURN && patched->resolves.count)
+		glue_call(out, &builder->hooks[HOOK_RESOLVED], patched->index);
+	if ((at->place == PLACE_RETURN || at->place == PLACE_TAIL_JUMP) &&
+	    patched->guard == GUARD_RETURN_ADDRESS)
+		glue_call(out, &builder->hooks[HOOK_HIDE_RETURN], 0);
+	if (at->place == PLACE_TAIL_JUMP)
+		emit_replacement(builder, out, at);
+}
+
+static struct arena build(struct trampolines *out, const struct destination *to,
+			  const struct subject *subject, const function_list *functions, uint64_t start,
+			  uint64_t bias)
+{
+	struct builder builder = { .to = to, .subject = subject };
+	arena_begin(out, start, bias);
+	for (int hook = 0; hook < HOOK_COUNT; hook++)
+		builder.hooks[hook] = glue_callee(out, to->link->agent + agent_image.hooks[hook]);
+	for (int convention = 0; convention < CONVENTION_COUNT; convention++) {
+		const struct machine_code *code = &to->memory->code[convention];
+		uint64_t base = to->script + to->memory->code_offsets[convention];
+		builder.handlers[convention] = allocate(code->handlers.count, sizeof(struct callee));
+		for (size_t i = 0; i < code->handlers.count; i++)
+			builder.handlers[convention][i] =
+				glue_callee(out, base + code->handlers.items[i].thunk);
+	}
+	emit_align(&out->code, 64);
+	vector_each(patched, functions) {
+		builder.patched = *patched;
+		trampolines_add(out, (*patched)->plan, emit_point, &builder);
+	}
+	for (int convention = 0; convention < CONVENTION_COUNT; convention++)
+		free(builder.handlers[convention]);
+	return arena_finish(out);
+}
+
+static bool install(const struct destination *to, const struct arena_entry *entry,
+		    const struct trampolines *out, const struct arena *arena, struct error *err)
+{
+	struct code_access code = link_code(to->link);
+	if (out->out_of_reach)
+		return fail(err, "there is no free memory near enough to its code");
+	if (!code.write(code.user, entry->start, out->code.bytes.items, out->code.bytes.count))
+		return fail(err, "cannot write to process %d", to->link->pid);
+	if (link_command(to->link, &(struct agent_command){ .kind = COMMAND_ADOPT, .arena = *entry },
+			 "keep track of so many patched modules", err) < 0)
+		return false;
+	for (size_t i = 0; to->stopped && i < to->stopped->threads.count; i++) {
+		struct tracee *thread = &to->stopped->threads.items[i];
+		thread->is_changed |= arena_move_in(arena, &thread->state);
+		if (thread->is_changed)
+			tracee_settle(thread);
+	}
+	return edits_apply(arena, &code, to->stopped, err);
+}
+
+static bool place(const struct destination *to, const struct subject *subject, const function_list *functions,
+		  uint64_t bias, struct error *err)
+{
+	const struct module_facts *facts = module_facts(subject->file->module);
+	struct arena_entry entry = { .module_start = bias + facts->start,
+				     .module_end = bias + facts->end,
+				     .bias = bias,
+				     .module = tag_of(subject),
+				     .is_go = facts->is_go };
+	// Once to learn the size, and once more when the address is known.
+	struct trampolines out;
+	struct arena arena = build(&out, to, subject, functions, entry.module_start, bias);
+	entry.size = ROUND_UP(out.code.bytes.count, PAGE_BYTES);
+	bool is_empty = arena.edits.count == 0;
+	arena_free(&arena);
+	trampolines_free(&out);
+	if (is_empty)
+		return true;
+	int64_t start =
+		link_command(to->link, &(struct agent_command){ .kind = COMMAND_MAP_ARENA, .arena = entry },
+			     "map memory near its code", err);
+	if (start < 0)
+		return false;
+	entry.start = (uint64_t)start;
+	arena = build(&out, to, subject, functions, entry.start, bias);
+	bool ok = install(to, &entry, &out, &arena, err);
+	arena_free(&arena);
+	trampolines_free(&out);
+	return ok;
+}
+
+static bool is_as_in_file(const struct destination *to, const struct subject *subject,
+			  const struct function *function, uint64_t bias)
+{
+	uint64_t size;
+	const uint8_t *expected = module_bytes(subject->file->module, function->address, &size);
+	scoped_memory uint8_t *found = allocate(function->size, 1);
+	struct code_access code = link_code(to->link);
+	return expected && size >= function->size &&
+	       code.read(code.user, bias + function->address, found, function->size) &&
+	       memcmp(found, expected, function->size) == 0;
+}
+
+bool place_subject(const struct destination *to, struct subject *subject, uint64_t bias, struct error *err)
+{
+	function_list functions = { 0 };
+	struct module *module = subject->file->module;
+	bool ok = true;
+	vector_each(item, &subject->functions) {
+		const struct patched_function *patched = *item;
+		if (!to->must_compare || is_as_in_file(to, subject, patched->function, bias))
+			vector_push(&functions, patched);
+		else if (patched->syscall_count)
+			ok = fail(err,
+				  "its code at %#lx differs from the file's; is a debugger or another tool "
+				  "at work there?",
+				  bias + patched->function->address);
+		else
+			notice(to->subjects->sink,
+			       "warning: skipped %s in %s: its code in process %d differs from the file's",
+			       module_function_name(module, patched->function), module_path(module),
+			       to->link->pid);
+	}
+	ok = ok && (functions.count == 0 || place(to, subject, &functions, bias, err));
+	vector_free(&functions);
+	return ok || fail_within(err, "cannot patch %s", module_path(module));
+}
+
+// Such as the vDSO, where glibc's resolvers find gettimeofday.
+static struct subject *subject_holding(const struct destination *to, uint64_t address, uint64_t *bias_ret,
+				       struct error *err)
+{
+	scoped_mappings mappings = { 0 };
+	if (!proc_mappings(to->link->pid, &mappings, err))
+		return NULL;
+	const struct mapping *mapping = mapping_at(&mappings, address);
+	fail(err, "it is not in a module");
+	struct module_file *file =
+		mapping && mapping->is_executable && !mapping->is_shared
+			? catalog_open_mapped(&to->subjects->selection->catalog, to->link->pid,
+					      to->link->memory, &mappings, mapping, err)
+			: NULL;
+	if (!file || !mapping_bias(file, mapping, bias_ret))
+		return NULL;
+	return subject_for(to->subjects, file, ROLE_LIBRARY, to->program);
+}
+
+static bool is_at_home(const struct subject *home, const struct choice *choice)
+{
+	const struct module_facts *facts = module_facts(home->file->module);
+	return choice->address - choice->bias - facts->start < facts->end - facts->start;
+}
+
+bool note_choice(const struct destination *to, const struct choice *choice, struct error *err)
+{
+	struct subject *home = subject_of_tag(to->subjects, choice->tag);
+	if (!is_at_home(home, choice))
+		return place_choice(to, choice, err);
+	subject_add_choice(to->subjects, home, choice->address - choice->bias, choice->resolver, true);
+	return true;
+}
+
+bool place_choice(const struct destination *to, const struct choice *choice, struct error *err)
+{
+	struct subject *home = subject_of_tag(to->subjects, choice->tag), *subject = home;
+	uint64_t bias = choice->bias;
+	if (!is_at_home(home, choice) && !(subject = subject_holding(to, choice->address, &bias, err)))
+		return false;
+	struct patched_function *patched = subject_add_choice(to->subjects, subject, choice->address - bias,
+							      choice->resolver, !choice->has_other_threads);
+	if (!patched || (subject == home && patched->version <= choice->tag >> TAG_VERSION_SHIFT))
+		return true;
+
+	if (choice->has_other_threads && patched->stale.count)
+		return fail(err, "it is patched already, and other threads are running");
+	scoped_stop stopped = { .pid = to->link->pid };
+	struct destination now = *to;
+	if (choice->has_other_threads && !to->stopped) {
+		if (!process_stop(&stopped, err))
+			return false;
+		now.stopped = &stopped;
+		// The asking thread has commands to run.
+		process_release_one(&stopped, choice->asker);
+	}
+	struct code_access code = link_code(to->link);
+	for (size_t i = 0; i < patched->stale.count; i++) {
+		const struct stale_edit *stale = &patched->stale.items[i];
+		if (!code.write(code.user, bias + stale->address, stale->original, stale->size))
+			return fail(err, "cannot write to process %d", to->link->pid);
+	}
+	const struct patched_function *only = patched;
+	return place(&now, subject, &(function_list){ &only, 1, 1 }, bias, err);
+}

@@ -1,0 +1,148 @@
+#include "control/inject/run_memory.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "arch/x86_64/emit.h"
+#include "control/inject/link.h"
+#include "script/host/host.h"
+
+static void lay_out(struct shared_layout *layout, const struct script *script)
+{
+	script_host_measure(script, layout);
+	layout->mailboxes = ROUND_UP(sizeof(struct shared_header), PAGE_BYTES);
+	layout->globals = layout->mailboxes + ROUND_UP(MAILBOX_COUNT * sizeof(struct mailbox), PAGE_BYTES);
+	layout->output = layout->globals + layout->globals_bytes;
+	layout->sites = layout->output + layout->output_bytes;
+	layout->site_text = layout->sites + ROUND_UP(SITE_LIMIT * sizeof(struct shared_site), PAGE_BYTES);
+	layout->shards = layout->site_text + SITE_TEXT_BYTES;
+	layout->size = layout->shards + (uint64_t)SHARD_LIMIT * layout->shard_bytes;
+}
+
+// The kernel marks a robust futex when its owner ends, however that happens. The list that leads it there is
+// private.
+static void show_presence(struct run_memory *memory)
+{
+	memory->shared->controller = (uint32_t)gettid();
+	memory->robust_entry.next = &memory->robust_head.list;
+	memory->robust_head = (struct robust_list_head){
+		.list.next = &memory->robust_entry,
+		.futex_offset =
+			(long)((uintptr_t)&memory->shared->controller - (uintptr_t)&memory->robust_entry),
+	};
+	syscall(SYS_set_robust_list, &memory->robust_head, sizeof(memory->robust_head));
+}
+
+static bool create_shared(struct run_memory *memory, struct error *err)
+{
+	struct stat file;
+	memory->shared_fd = memfd_create(SHARED_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	// Unsealed, a process could shrink the file and our next read would raise SIGBUS.
+	if (memory->shared_fd < 0 || ftruncate(memory->shared_fd, (off_t)memory->layout.size) < 0 ||
+	    fcntl(memory->shared_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+	    fstat(memory->shared_fd, &file) < 0)
+		return fail_os(err, "cannot create %lu bytes of shared memory", memory->layout.size);
+	void *shared =
+		mmap(NULL, memory->layout.size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->shared_fd, 0);
+	if (shared == MAP_FAILED)
+		return fail_os(err, "cannot map %lu bytes of shared memory", memory->layout.size);
+	memory->shared = shared;
+	memory->shared_inode = file.st_ino;
+	show_presence(memory);
+	return true;
+}
+
+static uint32_t append(struct emitter *image, const void *bytes, size_t size)
+{
+	emit_align(image, 64);
+	emit_bytes(image, bytes, size);
+	return (uint32_t)(image->bytes.count - size);
+}
+
+// Go's return addresses are never replaced, so only the C convention has hooks. They are indexed by point.
+static void append_hooks(struct emitter *image, const struct run_memory *memory, const struct script *script)
+{
+	const struct handler_code *code = memory->code[CONVENTION_C].handlers.items;
+	uint32_t base = memory->code_offsets[CONVENTION_C];
+	vector_each(point, &script->points) {
+		struct return_hook hook = { 0 };
+		if (point->kind == POINT_RETURN)
+			hook.handle = base + code[point->handler].body;
+		if (point->kind == POINT_RETURN && point->entry_handler != NO_HANDLER) {
+			hook.fill = base + code[point->entry_handler].body;
+			hook.pouch_bytes = script->program.handlers.items[point->handler].pouch_bytes;
+		}
+		emit_bytes(image, &hook, sizeof(hook));
+	}
+}
+
+static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script,
+			       bool clock_is_counter, struct error *err)
+{
+	struct script_image header = { .layout = memory->layout,
+				       .clock_is_counter = clock_is_counter,
+				       .controller_is_root = geteuid() == 0 };
+	append(image, &header, sizeof(header));
+	header.constants = append(image, script->program.constants.items, script->program.constants.count);
+	header.code = append(image, NULL, 0);
+	for (enum convention convention = 0; convention < CONVENTION_COUNT; convention++) {
+		struct machine_code *code = &memory->code[convention];
+		if (!codegen_program(code, &script->program,
+				     &(struct codegen_options){ .convention = convention,
+								.clock_is_counter = clock_is_counter,
+								.may_owe = true },
+				     err))
+			return false;
+		memory->code_offsets[convention] = append(image, code->bytes.items, code->bytes.count);
+		header.stack_bytes =
+			header.stack_bytes > code->stack_bytes ? header.stack_bytes : code->stack_bytes;
+	}
+	header.code_end = header.hooks = append(image, NULL, 0);
+	header.hook_count = (uint32_t)script->points.count;
+	append_hooks(image, memory, script);
+	memcpy(image->bytes.items, &header, sizeof(header));
+	return true;
+}
+
+static bool create_code(struct run_memory *memory, const struct emitter *image, struct error *err)
+{
+	memory->script_offset = agent_image.text_bytes;
+	memory->script_bytes = ROUND_UP(image->bytes.count, PAGE_BYTES);
+	memory->code_fd = memfd_create(CODE_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	return (memory->code_fd >= 0 &&
+		memory_write(memory->code_fd, 0, &agent_image, agent_image.text_bytes) &&
+		memory_write(memory->code_fd, memory->script_offset, image->bytes.items,
+			     image->bytes.count) &&
+		fcntl(memory->code_fd, F_ADD_SEALS,
+		      F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0) ||
+	       fail_os(err, "cannot create the agent's memory");
+}
+
+bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+		       struct error *err)
+{
+	*memory = (struct run_memory){ .code_fd = -1, .shared_fd = -1 };
+	lay_out(&memory->layout, script);
+	struct emitter image = { 0 };
+	bool ok = build_script_image(&image, memory, script, clock_is_counter, err) &&
+		  create_code(memory, &image, err) && create_shared(memory, err);
+	vector_free(&image.bytes);
+	return ok;
+}
+
+void run_memory_destroy(struct run_memory *memory)
+{
+	if (memory->shared) {
+		memory->shared->controller = FUTEX_OWNER_DIED;
+		syscall(SYS_set_robust_list, NULL, sizeof(memory->robust_head));
+		munmap(memory->shared, memory->layout.size);
+	}
+	for (enum convention convention = 0; convention < CONVENTION_COUNT; convention++)
+		machine_code_free(&memory->code[convention]);
+	close(memory->code_fd);
+	close(memory->shared_fd);
+}

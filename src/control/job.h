@@ -1,0 +1,97 @@
+// The state of one run. The main thread follows processes; the script's thread prints and runs timers, so
+// that slow output never holds up a dlopen or a fork.
+#pragma once
+
+#include <pthread.h>
+
+#include "control/inject/injection.h"
+#include "control/run.h"
+#include "process/launch.h"
+#include "script/host/host.h"
+
+// A process that has an agent.
+struct follower {
+	uint32_t number;
+	struct link link;
+	int pidfd; // only where there is no memory to tell that it lives
+	bool is_in_namespace;
+	uint64_t script;
+	const struct module_file *program;
+	int removal_tries;
+};
+
+// A thread that is traced until its exec succeeds or fails.
+struct pending_exec {
+	pid_t tid;
+	struct seccomp_filters *filters; // or NULL
+};
+
+struct job {
+	const struct run_options *options;
+	struct selection selection;
+	struct site_table sites;
+	struct subjects subjects;
+	struct run_memory memory;
+	struct script_host *host;
+	FILE *output;
+
+	VECTOR(struct follower *) followers;
+	VECTOR(struct follower) departed; // parents of children that are not yet heard
+	VECTOR(struct pending_exec) execs;
+	uint32_t last_process_number;
+	size_t unfollowed; // programs that ran unprobed
+
+	struct launch launch; // a pid of 0 if there is none
+	bool launch_has_ended;
+	int launch_status;
+
+	pthread_t script_thread;
+	bool *is_off;   // by point, as known at the start
+	bool is_ending; // private, unlike the state in shared memory
+	bool has_failed;
+};
+
+static inline bool job_is_active(const struct job *job)
+{
+	return !__atomic_load_n(&job->is_ending, __ATOMIC_ACQUIRE) &&
+	       __atomic_load_n(&job->memory.shared->state, __ATOMIC_ACQUIRE) == RUN_ACTIVE;
+}
+
+// script_thread.c
+
+// Safe in a signal handler.
+void job_end(struct job *job);
+void job_fail(struct job *job, const struct error *err);
+void script_begin(struct job *job);
+// Prints and runs timers until the run ends, and then runs the end probes.
+void *script_thread(void *job);
+
+// followers.c
+
+struct follower *follower_numbered(const struct job *job, uint32_t number);
+struct follower *follower_with_pid(const struct job *job, pid_t pid);
+struct follower *follower_add(struct job *job, struct follower follower);
+void follower_drop(struct job *job, struct follower *follower);
+// Drops those that have ended.
+void followers_sweep(struct job *job);
+// Tries to take the probes out of each, and drops it unless it is worth trying again.
+void followers_remove(struct job *job);
+// The real id of a process of this run that knows itself by `inner_pid`, or 0.
+pid_t find_process(const struct job *job, const struct follower *relative, pid_t inner_pid);
+pid_t find_thread(pid_t pid, pid_t inner_tid);
+// Makes a stopped process a follower.
+bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh,
+	    const struct seccomp_filters *filters, struct error *err);
+
+// children.c
+
+void exec_watch(struct job *job, pid_t tid, const char *location, const char *name,
+		struct seccomp_filters *filters);
+void exec_forget(struct job *job, pid_t tid);
+void exec_unfollowed(struct job *job, pid_t pid, const char *name, const char *why);
+// Deals with every child or traced thread that has news. Returns whether there are any left.
+bool children_poll(struct job *job);
+
+// requests.c
+
+void requests_serve(struct job *job);

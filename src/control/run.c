@@ -1,0 +1,288 @@
+// The course of a run.
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/futex.h"
+#include "base/scoped.h"
+#include "control/attach.h"
+#include "control/inject/loaded.h"
+#include "control/job.h"
+
+#define SWEEP_NS (20 * NS_PER_MS)
+#define BIRTH_PATIENCE_NS NS_PER_SECOND
+
+static struct job *signalled_job;
+static volatile sig_atomic_t fatal_signal;
+
+static void on_signal(int number)
+{
+	int saved_errno = errno;
+	if (number == SIGCHLD)
+		futex_ring(&signalled_job->memory.shared->request_bell);
+	else
+		job_end(signalled_job);
+	if (number == SIGTERM || number == SIGHUP)
+		fatal_signal = number;
+	errno = saved_errno;
+}
+
+// They are blocked except while the main thread sleeps, so that they interrupt no work on a process.
+static void take_signals(struct job *job, sigset_t *taken_ret)
+{
+	static const int numbers[] = { SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP };
+	signalled_job = job;
+	sigemptyset(taken_ret);
+	for (size_t i = 0; i < COUNT(numbers); i++)
+		sigaddset(taken_ret, numbers[i]);
+	pthread_sigmask(SIG_BLOCK, taken_ret, NULL);
+	for (size_t i = 0; i < COUNT(numbers); i++) {
+		struct sigaction before;
+		sigaction(numbers[i], NULL, &before);
+		if (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &(struct sigaction){ .sa_handler = on_signal }, NULL);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
+static bool has_function_points(const struct script *script)
+{
+	return script_has_points(script, POINT_ENTRY) || script_has_points(script, POINT_RETURN);
+}
+
+// Analyses what is loaded now, so that the process is stopped only for the writing.
+static bool survey_process(struct job *job, struct loaded_modules *loaded, struct error *err)
+{
+	file_list files = { 0 };
+	pid_t pid = job->options->pid;
+	bool ok = attach_check(pid, job->options->allow_seccomp, err) &&
+		  loaded_survey(loaded, &files, &job->selection.catalog, live_thread(pid), err);
+	job->selection.program = loaded->program;
+	ok = ok && selection_check(&job->selection, &files, false, err);
+	vector_free(&files);
+	return ok;
+}
+
+static bool survey_program(struct job *job, const char *path, struct error *err)
+{
+	const struct run_options *options = job->options;
+	struct error cause = { "give a command after --, or -p PID", 0 };
+	if (path && has_function_points(options->script)) {
+		scoped_memory char *program = find_interpreter(path);
+		job->selection.program = catalog_open(&job->selection.catalog, program, NULL, &cause);
+	}
+	vector_each(point, &options->script->points) {
+		bool needs_program = path ? !point->module && !point->library : !options->check_only;
+		if (is_function_point(point) && needs_program && !point->optional && !job->selection.program)
+			return script_fail_at(options->script, point->place, err,
+					      "there is no program to probe: %s", cause.message);
+	}
+	return selection_check(&job->selection, NULL, !path, err);
+}
+
+static bool set_up(struct job *job, struct error *err)
+{
+	const struct run_options *options = job->options;
+	job->output = options->output_path ? fopen(options->output_path, "we") : stdout;
+	if (!job->output)
+		return fail_os(err, "cannot write to %s", options->output_path);
+	sites_init(&job->sites, job->memory.shared, &job->memory.layout);
+	job->subjects = (struct subjects){ &job->selection, &job->sites, options->warn, { 0 } };
+	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
+				       options->clock->is_counter, job->output);
+	job->is_off = allocate(options->script->points.count, sizeof(bool));
+	for (size_t i = 0; i < options->script->points.count; i++)
+		job->is_off[i] = job->selection.progress[i].is_off;
+	return true;
+}
+
+static void attach(struct job *job, const struct loaded_modules *loaded)
+{
+	struct error err;
+	vector_each(module, &loaded->all)
+		subject_for(&job->subjects, module->file, module->role, loaded->program);
+	scoped_stop stopped = { .pid = job->options->pid };
+	if (!process_stop(&stopped, &err) || !follow(job, &stopped, false, NULL, &err)) {
+		fail_within(&err, "cannot attach to process %d", stopped.pid);
+		job_fail(job, &err);
+	}
+}
+
+static bool target_lives(const struct job *job)
+{
+	const struct run_options *options = job->options;
+	if (job->followers.count || job->execs.count)
+		return true;
+	if (options->command)
+		return !job->launch_has_ended;
+	return !options->pid || (!has_function_points(options->script) && live_thread(options->pid));
+}
+
+static void sleep_until_news(struct job *job, uint32_t bell, int64_t ns, const sigset_t *signals)
+{
+	pthread_sigmask(SIG_UNBLOCK, signals, NULL);
+	futex_wait(&job->memory.shared->request_bell, bell, ns);
+	pthread_sigmask(SIG_BLOCK, signals, NULL);
+}
+
+// Until no followed process is left: they have ended, or the run has and their probes are out.
+static void follow_processes(struct job *job, const sigset_t *signals)
+{
+	struct shared_header *shared = job->memory.shared;
+	int64_t next_sweep = 0, last_busy = monotonic_ns();
+	for (;;) {
+		uint32_t bell = __atomic_load_n(&shared->request_bell, __ATOMIC_ACQUIRE);
+		bool has_children = children_poll(job), is_active = job_is_active(job);
+		requests_serve(job);
+		if (!is_active) {
+			job_end(job);
+			followers_remove(job);
+			// An exec that is under way is not followed any more.
+			while (job->execs.count) {
+				tracee_interrupt(job->execs.items[0].tid);
+				exec_forget(job, job->execs.items[0].tid);
+			}
+		} else if (monotonic_ns() >= next_sweep) {
+			followers_sweep(job);
+			next_sweep = monotonic_ns() + SWEEP_NS;
+		}
+		if (is_active ? target_lives(job) : job->followers.count > 0)
+			last_busy = monotonic_ns();
+		else if (shared->forks_unheard <= 0 || (job->options->command && !has_children) ||
+			 monotonic_ns() - last_busy > BIRTH_PATIENCE_NS)
+			break;
+		sleep_until_news(job, bell, is_active ? SWEEP_NS : NS_PER_MS, signals);
+	}
+	__atomic_store_n(&shared->finished, 1, __ATOMIC_RELEASE);
+	job_end(job);
+}
+
+static void report_losses(const struct job *job)
+{
+	static const char *const meanings[LOSS_KINDS] = {
+		[LOSS_LOCK] = "hits were skipped, as another thread held the script's globals for too long",
+		[LOSS_OUTPUT] =
+			"pieces of output were lost, as they were not taken in time; write to a file with -o",
+		[LOSS_NO_ENTRY] = "returns were skipped, as their entry had not been seen",
+		[LOSS_CALL_RECORDS] = "calls lost their return probes, as too many were in flight",
+		[LOSS_RETURN_STUBS] =
+			"calls lost their return probes, as they came from too many different places",
+		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
+				"filter or signals",
+		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
+				 "of a seccomp filter",
+	};
+	for (int loss = 0; loss < LOSS_KINDS; loss++) {
+		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
+		if (count)
+			notice(job->options->warn, "warning: %lu %s", count, meanings[loss]);
+	}
+}
+
+// A signal that ends Stylet leaves the program running, unprobed.
+static int await_program(struct job *job, const sigset_t *signals)
+{
+	while (job->launch.pid && !fatal_signal) {
+		uint32_t bell = __atomic_load_n(&job->memory.shared->request_bell, __ATOMIC_ACQUIRE);
+		children_poll(job);
+		if (job->launch_has_ended)
+			break;
+		sleep_until_news(job, bell, NS_PER_SECOND, signals);
+	}
+	if (!job->launch_has_ended)
+		return fatal_signal ? 128 + fatal_signal : 0;
+	int status = job->launch_status;
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void finish_output(struct job *job)
+{
+	struct error err;
+	if (job->output != stdout && fclose(job->output) != 0 &&
+	    !fail_os(&err, "cannot write to %s", job->options->output_path))
+		job_fail(job, &err);
+}
+
+static int conduct(struct job *job, const char *path, const struct loaded_modules *loaded)
+{
+	const struct run_options *options = job->options;
+	struct error err;
+	sigset_t signals;
+	struct rlimit files;
+	take_signals(job, &signals);
+	// Each followed process takes a descriptor.
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	job->memory.shared->target_pid = options->command ? job->launch.pid : options->pid;
+	script_begin(job);
+
+	bool probes = has_function_points(options->script) && job_is_active(job);
+	if (options->command && probes) {
+		// Orphans stay descendants, which Yama lets us trace.
+		prctl(PR_SET_CHILD_SUBREAPER, 1);
+		exec_watch(job, job->launch.pid, path, options->command[0], NULL);
+	}
+	if (options->command)
+		launch_go(&job->launch);
+	else if (options->pid && probes)
+		attach(job, loaded);
+	bool has_thread = (errno = pthread_create(&job->script_thread, NULL, script_thread, job)) == 0;
+	if (!has_thread) {
+		fail_os(&err, "cannot start a thread");
+		job_fail(job, &err);
+	}
+	follow_processes(job, &signals);
+	if (has_thread)
+		pthread_join(job->script_thread, NULL);
+	finish_output(job);
+
+	int exec_error = job->launch_has_ended ? launch_failure(&job->launch) : 0;
+	if (exec_error)
+		notice(options->complain, "cannot run %s: %s", options->command[0], strerror(exec_error));
+	else if (probes && !job->has_failed)
+		selection_report(&job->selection, options->warn);
+	report_losses(job);
+	int status = await_program(job, &signals);
+	return job->has_failed ? EXIT_OWN_FAILURE : status;
+}
+
+static int prepare_and_conduct(struct job *job, struct loaded_modules *loaded, struct error *err)
+{
+	const struct run_options *options = job->options;
+	scoped_memory char *path = options->command ? find_program(options->command[0], err) : NULL;
+	if (options->command && !path)
+		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+	if (!(options->pid ? survey_process(job, loaded, err) : survey_program(job, path, err)) ||
+	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, err))
+		return -EXIT_OWN_FAILURE;
+	if (options->check_only)
+		return 0;
+	if (!set_up(job, err) || (path && !launch_prepare(&job->launch, path, options->command, err)))
+		return -EXIT_OWN_FAILURE;
+	return conduct(job, path, loaded);
+}
+
+int run_script(const struct run_options *options)
+{
+	struct job job = { .options = options, .memory = { .code_fd = -1, .shared_fd = -1 } };
+	struct loaded_modules loaded = { 0 };
+	struct error err;
+	selection_init(&job.selection, options->script);
+	int status = prepare_and_conduct(&job, &loaded, &err);
+	if (status < 0)
+		options->complain(err.message);
+	if (job.host)
+		script_host_destroy(job.host);
+	run_memory_destroy(&job.memory);
+	subjects_free(&job.subjects);
+	selection_free(&job.selection);
+	vector_free(&loaded.all);
+	vector_free(&job.followers);
+	vector_free(&job.departed);
+	vector_free(&job.execs);
+	free(job.is_off);
+	return abs(status);
+}

@@ -1,0 +1,137 @@
+// The handlers that run in the controller, and the script's output.
+#include <sys/param.h>
+
+#include "base/futex.h"
+#include "control/job.h"
+
+#define POLL_NS (10 * NS_PER_MS)
+
+void job_end(struct job *job)
+{
+	struct shared_header *shared = job->memory.shared;
+	uint32_t active = RUN_ACTIVE;
+	__atomic_store_n(&job->is_ending, true, __ATOMIC_RELEASE);
+	__atomic_compare_exchange_n(&shared->state, &active, RUN_EXITED, false, __ATOMIC_SEQ_CST,
+				    __ATOMIC_RELAXED);
+	futex_ring(&shared->output_bell);
+	futex_ring(&shared->request_bell);
+}
+
+// Only the first failure is reported.
+void job_fail(struct job *job, const struct error *err)
+{
+	if (!__atomic_exchange_n(&job->has_failed, true, __ATOMIC_ACQ_REL))
+		job->options->complain(err->message);
+	job_end(job);
+}
+
+static void drain(struct job *job)
+{
+	struct error err;
+	if (!script_host_drain(job->host, &err))
+		job_fail(job, &err);
+}
+
+static enum handler_outcome run_handler(struct job *job, uint32_t handler)
+{
+	struct error err;
+	enum handler_outcome outcome =
+		handler == NO_HANDLER ? HANDLER_DONE : script_host_run(job->host, handler, &err);
+	if (outcome == HANDLER_FAILED) {
+		drain(job);
+		job_fail(job, &err);
+	}
+	return outcome;
+}
+
+static int compare_order(const void *left, const void *right)
+{
+	const struct probe_point *a = *(const struct probe_point *const *)left,
+				 *b = *(const struct probe_point *const *)right;
+	return a->order != b->order ? (a->order > b->order) - (a->order < b->order) : (a > b) - (a < b);
+}
+
+// Returns false if one of them failed.
+static bool run_in_order(struct job *job, enum point_kind kind)
+{
+	const struct script *script = job->options->script;
+	VECTOR(const struct probe_point *) points = { 0 };
+	for (size_t i = 0; i < script->points.count; i++)
+		if (script->points.items[i].kind == kind && !job->is_off[i])
+			vector_push(&points, &script->points.items[i]);
+	vector_sort(&points, compare_order);
+	enum handler_outcome outcome = HANDLER_DONE;
+	for (size_t i = 0;
+	     i < points.count && outcome != HANDLER_FAILED && (kind != POINT_BEGIN || job_is_active(job));
+	     i++)
+		outcome = run_handler(job, points.items[i]->handler);
+	vector_free(&points);
+	return outcome != HANDLER_FAILED;
+}
+
+void script_begin(struct job *job)
+{
+	clock_keep(job->options->clock, &job->memory.shared->clock);
+	if (run_handler(job, job->options->script->initialise) == HANDLER_DONE)
+		run_in_order(job, POINT_BEGIN);
+	drain(job);
+}
+
+// Returns when the next is due. A timer that has fallen behind does not catch up.
+static int64_t run_timers(struct job *job, int64_t *due, int64_t latest)
+{
+	const struct script *script = job->options->script;
+	for (size_t i = 0; i < script->points.count && job_is_active(job); i++) {
+		const struct probe_point *point = &script->points.items[i];
+		if (point->kind != POINT_TIMER || job->is_off[i])
+			continue;
+		if (monotonic_ns() >= due[i]) {
+			run_handler(job, point->handler);
+			due[i] += ((monotonic_ns() - due[i]) / point->interval_ns + 1) * point->interval_ns;
+		}
+		latest = MIN(latest, due[i]);
+	}
+	return latest;
+}
+
+static void serve_until_the_end(struct job *job)
+{
+	const struct run_options *options = job->options;
+	struct shared_header *shared = job->memory.shared;
+	int64_t start = monotonic_ns(),
+		deadline = options->time_limit_ns ? start + options->time_limit_ns : INT64_MAX;
+	int64_t *due = allocate(options->script->points.count, sizeof(*due));
+	for (size_t i = 0; i < options->script->points.count; i++)
+		due[i] = start + MIN(options->script->points.items[i].interval_ns, INT64_MAX - start);
+	for (;;) {
+		uint32_t bell = __atomic_load_n(&shared->output_bell, __ATOMIC_ACQUIRE);
+		clock_keep(options->clock, &shared->clock);
+		int64_t wake = run_timers(job, due, MIN(monotonic_ns() + POLL_NS, deadline));
+		drain(job);
+		if (!job_is_active(job) || monotonic_ns() >= deadline)
+			break;
+		futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
+	}
+	free(due);
+}
+
+void *script_thread(void *user)
+{
+	struct job *job = user;
+	serve_until_the_end(job);
+	job_end(job);
+	script_host_freeze(job->host);
+	drain(job);
+	if (job->memory.shared->state == RUN_FAILED) {
+		struct error err;
+		script_host_failure(job->host, &err);
+		job_fail(job, &err);
+	}
+	bool has_failed = __atomic_load_n(&job->has_failed, __ATOMIC_ACQUIRE);
+	if (has_failed || !run_in_order(job, POINT_END))
+		run_in_order(job, POINT_ERROR);
+	else
+		run_handler(job, job->options->script->print_globals);
+	drain(job);
+	return NULL;
+}

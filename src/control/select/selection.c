@@ -1,0 +1,172 @@
+#include "control/select/selection.h"
+
+#include "base/scoped.h"
+
+struct cached_matches {
+	const struct module_file *file;
+	function_matches *by_point;
+	bool *is_known;
+};
+
+bool script_has_points(const struct script *script, enum point_kind kind)
+{
+	vector_each(point, &script->points)
+		if (point->kind == kind)
+			return true;
+	return false;
+}
+
+void selection_init(struct selection *selection, const struct script *script)
+{
+	*selection = (struct selection){
+		.script = script, .progress = allocate(script->points.count, sizeof(*selection->progress))
+	};
+}
+
+void selection_free(struct selection *selection)
+{
+	vector_each(cached, &selection->matches) {
+		for (size_t i = 0; i < selection->script->points.count; i++)
+			vector_free(&cached->by_point[i]);
+		free(cached->by_point);
+		free(cached->is_known);
+	}
+	vector_free(&selection->matches);
+	free(selection->progress);
+	catalog_free(&selection->catalog);
+}
+
+static const char *named_module(const struct probe_point *point)
+{
+	return point->library ? point->library : point->module;
+}
+
+static void note_match(struct selection *selection, size_t index)
+{
+	const struct probe_point *points = selection->script->points.items;
+	selection->progress[index].has_matched = true;
+	for (size_t i = index + 1; points[index].final && i < selection->script->points.count &&
+				   points[i].probe == points[index].probe;
+	     i++)
+		selection->progress[i].is_off = true;
+}
+
+static struct cached_matches *cache_for(struct selection *selection, const struct module_file *file)
+{
+	size_t count = selection->script->points.count;
+	vector_each(cached, &selection->matches)
+		if (cached->file == file)
+			return cached;
+	return vector_push(&selection->matches,
+			   (struct cached_matches){ file, allocate(count, sizeof(function_matches)),
+						    allocate(count, sizeof(bool)) });
+}
+
+const function_matches *selection_match(struct selection *selection, size_t point, struct module_file *file)
+{
+	struct cached_matches *cached = cache_for(selection, file);
+	if (!cached->is_known[point])
+		module_match(file->module, selection->script->points.items[point].function,
+			     &cached->by_point[point]);
+	cached->is_known[point] = true;
+	selection->progress[point].last_tried = file;
+	if (cached->by_point[point].count)
+		note_match(selection, point);
+	return &cached->by_point[point];
+}
+
+bool selection_applies(const struct selection *selection, size_t index, const struct module_file *file,
+		       const struct module_file *program)
+{
+	const struct probe_point *point = &selection->script->points.items[index];
+	if (!is_function_point(point) || selection->progress[index].is_off)
+		return false;
+	if (point->library && point->module && !(program && name_fits(point->module, program)))
+		return false;
+	return named_module(point) ? name_fits(named_module(point), file) : file == selection->program;
+}
+
+bool selection_files(struct selection *selection, const struct probe_point *point, const file_list *loaded,
+		     bool anywhere, file_list *files, struct error *err)
+{
+	const char *name = named_module(point);
+	if (!name) {
+		if (selection->program)
+			vector_push(files, selection->program);
+		return true;
+	}
+	if (loaded)
+		vector_each(file, loaded)
+			if (name_fits(name, *file))
+				vector_push(files, *file);
+	if (files->count)
+		return true;
+	file_list programs = { 0 };
+	bool ok = !point->library || !point->module ||
+		  files_named(&selection->catalog, point->module, selection->program, false, &programs, err);
+	struct module_file *program = programs.count ? programs.items[0] : loaded ? NULL : selection->program;
+	vector_free(&programs);
+	return ok && files_named(&selection->catalog, name, program, anywhere, files, err);
+}
+
+char *describe_no_match(const struct probe_point *point, const struct module_file *file)
+{
+	const char *near = is_glob(point->function) ? NULL : module_suggest(file->module, point->function);
+	scoped_memory char *hint =
+		near ? text_format("did you mean \"%s\"?", near)
+		     : text_format("`stylet list 'process(\"%s\").function(\"*\")'` shows what there is",
+				   module_path(file->module));
+	return text_format("no function matches \"%s\" in %s; %s", point->function, module_path(file->module),
+			   hint);
+}
+
+static bool check_point(struct selection *selection, size_t index, const file_list *loaded, bool anywhere,
+			struct error *err)
+{
+	const struct probe_point *point = &selection->script->points.items[index];
+	const char *name = named_module(point);
+	// A glob may yet take in other modules.
+	if (name && is_glob(name))
+		return true;
+	file_list files = { 0 };
+	struct error cause;
+	bool found = selection_files(selection, point, loaded, anywhere, &files, &cause);
+	vector_each(file, &files)
+		selection_match(selection, index, *file);
+	vector_free(&files);
+	const struct point_progress *progress = &selection->progress[index];
+	if (point->optional || progress->has_matched || (found && !progress->last_tried))
+		return true;
+	scoped_memory char *why =
+		found ? describe_no_match(point, progress->last_tried) : text_copy(cause.message);
+	return script_fail_at(selection->script, point->place, err, "%s", why);
+}
+
+bool selection_check(struct selection *selection, const file_list *loaded, bool anywhere, struct error *err)
+{
+	for (size_t i = 0; i < selection->script->points.count; i++) {
+		if (selection->progress[i].is_off)
+			continue;
+		if (!is_function_point(&selection->script->points.items[i]))
+			note_match(selection, i);
+		else if (!check_point(selection, i, loaded, anywhere, err))
+			return false;
+	}
+	return true;
+}
+
+void selection_report(struct selection *selection, notice_sink *sink)
+{
+	for (size_t i = 0; i < selection->script->points.count; i++) {
+		const struct probe_point *point = &selection->script->points.items[i];
+		const struct point_progress *progress = &selection->progress[i];
+		if (!is_function_point(point) || point->optional || progress->is_off || progress->was_placed)
+			continue;
+		const char *name = named_module(point);
+		scoped_memory char *why = progress->last_tried && !progress->has_matched
+						  ? describe_no_match(point, progress->last_tried)
+						  : text_format("%s was never loaded by a probed process",
+								name ? name : "the program");
+		notice(sink, "warning: %s never fired: %s", point->text, why);
+	}
+}

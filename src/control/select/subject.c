@@ -1,0 +1,347 @@
+#include "control/select/subject.h"
+
+#include <libiberty/hashtab.h>
+#include <string.h>
+
+#include "agent/hooked_calls.h"
+#include "agent/protocol.h"
+#include "base/scoped.h"
+
+enum { MOST_SKIPS_NAMED = 5 };
+
+static const struct {
+	const char *symbol;
+	enum guard guard;
+} guarded[] = {
+	{ "_dl_find_object", GUARD_FIND_OBJECT }, { "dl_iterate_phdr", GUARD_ITERATE_OBJECTS },
+	{ "dlopen", GUARD_RETURN_ADDRESS },       { "dlmopen", GUARD_RETURN_ADDRESS },
+	{ "dlsym", GUARD_RETURN_ADDRESS },        { "dlvsym", GUARD_RETURN_ADDRESS },
+};
+
+static const struct probe_point *point_of(const struct subjects *subjects, const struct use *use)
+{
+	return &subjects->selection->script->points.items[use->point];
+}
+
+static hashval_t hash_patched(const void *patched)
+{
+	return htab_hash_pointer(((const struct patched_function *)patched)->function);
+}
+
+static int is_same_patched(const void *left, const void *right)
+{
+	return ((const struct patched_function *)left)->function ==
+	       ((const struct patched_function *)right)->function;
+}
+
+static struct patched_function *patched_for(struct subject *subject, const struct function *function)
+{
+	struct patched_function key = { .function = function, .index = (uint32_t)subject->functions.count };
+	void **slot = htab_find_slot(subject->by_function, &key, INSERT);
+	if (!*slot) {
+		struct patched_function *patched = allocate(1, sizeof(key));
+		*patched = key;
+		*slot = *vector_push(&subject->functions, patched);
+	}
+	return *slot;
+}
+
+enum module_role role_of_program(const struct module_file *program)
+{
+	return module_facts(program->module)->interpreter ? ROLE_LIBRARY : ROLE_STATIC_PROGRAM;
+}
+
+// A program with a loader, and any library, has a C library whose functions for unwinders can be found by
+// name.
+bool may_replace_return(const struct module_file *file, enum module_role role)
+{
+	return role != ROLE_STATIC_PROGRAM || module_facts(file->module)->soname ||
+	       !module_has_personality(file->module) || module_find(file->module, "_dl_find_object") ||
+	       module_find(file->module, "dl_iterate_phdr");
+}
+
+const char *plan_refusal(const struct function_plan *plan, enum point_kind kind, bool needs_entry)
+{
+	if (kind == POINT_RETURN && plan->returns == RETURN_UNPROBED)
+		return plan->return_refusal ? plan->return_refusal : "its returns were not planned";
+	if ((kind == POINT_ENTRY || needs_entry) && !plan->has_entry)
+		return plan->entry_refusal ? plan->entry_refusal : "its entry was not planned";
+	return NULL;
+}
+
+static void note_skip(const struct subjects *subjects, struct subject *subject, const struct use *use,
+		      const char *reason)
+{
+	if (subject->skipped++ < MOST_SKIPS_NAMED)
+		notice(subjects->sink, "warning: skipped process(\"%s\").function(\"%s\")%s: %s",
+		       module_path(subject->file->module), use->name, point_of(subjects, use)->suffix,
+		       reason);
+}
+
+// Points of one list that meet in a function fire there once. Returns whether the use is new.
+static bool add_use(const struct subjects *subjects, use_list *uses, struct use use)
+{
+	const struct probe_point *point = point_of(subjects, &use);
+	size_t at = 0;
+	vector_each(other, uses) {
+		if (point_of(subjects, other)->probe == point->probe &&
+		    point_of(subjects, other)->kind == point->kind) {
+			// An IFUNC's name says more than an offset does.
+			if (strstr(other->name, "+0x") && other->site < subjects->sites->count) {
+				other->name = use.name;
+				subjects->sites->sites[other->site].name =
+					sites_add_text(subjects->sites, use.name);
+			}
+			return false;
+		}
+		at += other->point < use.point;
+	}
+	use.site = UINT32_MAX;
+	vector_push(uses, use);
+	memmove(&uses->items[at + 1], &uses->items[at], (uses->count - 1 - at) * sizeof(use));
+	uses->items[at] = use;
+	return true;
+}
+
+static bool add_probe(const struct subjects *subjects, struct patched_function *patched, struct use use)
+{
+	return add_use(subjects,
+		       point_of(subjects, &use)->kind == POINT_ENTRY ? &patched->entries : &patched->returns,
+		       use);
+}
+
+static bool keeps_pouch(const struct subjects *subjects, const struct use *use)
+{
+	return point_of(subjects, use)->entry_handler != NO_HANDLER;
+}
+
+static void plan(const struct subjects *subjects, struct subject *subject, struct patched_function *patched)
+{
+	struct plan_wishes wishes = {
+		.entry = patched->entries.count || patched->guard != GUARD_NONE,
+		.returns = patched->returns.count || patched->resolves.count ||
+			   patched->guard == GUARD_RETURN_ADDRESS,
+		.may_replace_return = subject->may_replace_return && !patched->resolves.count,
+		.syscalls = patched->syscalls,
+		.syscall_count = patched->syscall_count,
+	};
+	vector_each(use, &patched->returns)
+		wishes.entry |= keeps_pouch(subjects, use);
+	patched->plan = planner_plan(subject->planner, patched->function, &wishes);
+	if (patched->guard == GUARD_RETURN_ADDRESS &&
+	    (patched->plan->returns != RETURN_AT_EXITS || !patched->plan->has_entry))
+		patched->guard = GUARD_NONE;
+	if (patched->plan->syscall_refusal)
+		notice(subjects->sink, "warning: a system call at %s+%#lx cannot be followed: %s",
+		       module_path(subject->file->module), patched->syscalls->address,
+		       patched->plan->syscall_refusal);
+	if (patched->resolves.count && patched->plan->returns != RETURN_AT_EXITS)
+		vector_each(use, &patched->resolves)
+			note_skip(subjects, subject, use, "it is an IFUNC whose resolver cannot be watched");
+}
+
+static void number_sites(const struct subjects *subjects, struct subject *subject,
+			 struct patched_function *patched, use_list *uses)
+{
+	size_t kept = 0;
+	vector_each(use, uses) {
+		const struct probe_point *point = point_of(subjects, use);
+		const char *refusal = plan_refusal(patched->plan, point->kind, keeps_pouch(subjects, use));
+		if (!refusal && (!sites_have_room(subjects->sites, 1) || kept == REPLACE_MOST_SITES))
+			refusal = "there are too many probes";
+		if (refusal && !patched->plan->is_cold_part)
+			note_skip(subjects, subject, use, refusal);
+		if (refusal)
+			continue;
+		if (!subject->suffix_texts[use->point]) {
+			scoped_memory char *suffix = text_format("\")%s", point->suffix);
+			subject->suffix_texts[use->point] = sites_add_text(subjects->sites, suffix);
+		}
+		use->site =
+			sites_add(subjects->sites,
+				  (struct shared_site){ .point_prefix = subject->prefix_text,
+							.name = sites_add_text(subjects->sites, use->name),
+							.point_suffix = subject->suffix_texts[use->point],
+							.module = subject->module_text,
+							.hook = use->point });
+		uses->items[kept++] = *use;
+	}
+	uses->count = kept;
+}
+
+static void add_probes(const struct subjects *subjects, struct subject *subject)
+{
+	struct selection *selection = subjects->selection;
+	for (uint32_t i = 0; i < selection->script->points.count; i++) {
+		if (!subject->applies[i] || selection->progress[i].is_off)
+			continue;
+		vector_each(match, selection_match(selection, i, subject->file)) {
+			struct use use = { .point = i, .name = match->name };
+			const char *hazard = module_probe_hazard(subject->file->module, match->function);
+			selection->progress[i].was_placed = true;
+			if (hazard)
+				note_skip(subjects, subject, &use, hazard);
+			else if (match->is_resolver)
+				add_use(subjects, &patched_for(subject, match->function)->resolves, use);
+			else
+				add_probe(subjects, patched_for(subject, match->function), use);
+		}
+	}
+}
+
+static bool is_hooked_in_loader(int64_t number)
+{
+	return is_hooked_call(number) || is_loader_call(number);
+}
+
+static void add_syscalls(struct subject *subject)
+{
+	planner_find_syscalls(subject->planner,
+			      subject->role == ROLE_LIBRARY ? is_hooked_call : is_hooked_in_loader,
+			      &subject->syscalls);
+	// Without an unwind entry, a signal return is recognised by its bytes, which must then stay.
+	size_t kept = 0;
+	vector_each(site, &subject->syscalls)
+		if (site->number != __NR_rt_sigreturn || site->function->is_signal_frame)
+			subject->syscalls.items[kept++] = *site;
+	subject->syscalls.count = kept;
+	vector_each(site, &subject->syscalls) {
+		struct patched_function *patched = patched_for(subject, site->function);
+		if (patched->syscall_count++ == 0)
+			patched->syscalls = site;
+	}
+}
+
+static void add_guards(const struct subjects *subjects, struct subject *subject)
+{
+	struct module *module = subject->file->module;
+	const char *soname = module_facts(module)->soname;
+	bool is_c_library =
+		soname && (strncmp(soname, "libc.so", 7) == 0 || strncmp(soname, "libdl.so", 8) == 0);
+	if (!is_c_library && subject->role == ROLE_LIBRARY)
+		return;
+	bool probes_returns = script_has_points(subjects->selection->script, POINT_RETURN);
+	for (size_t i = 0; i < COUNT(guarded); i++) {
+		const struct function *function = module_find(module, guarded[i].symbol);
+		if (function && (probes_returns || guarded[i].guard != GUARD_RETURN_ADDRESS))
+			patched_for(subject, function)->guard = guarded[i].guard;
+	}
+}
+
+static void fill(const struct subjects *subjects, struct subject *subject)
+{
+	struct module *module = subject->file->module;
+	scoped_memory char *prefix = text_format("process(\"%s\").function(\"", module_path(module));
+	subject->planner = planner_create(module);
+	subject->by_function = htab_create(64, hash_patched, is_same_patched, NULL);
+	subject->may_replace_return = may_replace_return(subject->file, subject->role);
+	subject->prefix_text = sites_add_text(subjects->sites, prefix);
+	subject->module_text = sites_add_text(subjects->sites, module_path(module));
+	subject->suffix_texts = allocate(subjects->selection->script->points.count, sizeof(uint32_t));
+	// The system calls come first, so that they have the first choice of padding.
+	add_syscalls(subject);
+	add_guards(subjects, subject);
+	add_probes(subjects, subject);
+	vector_each(patched, &subject->functions) {
+		plan(subjects, subject, *patched);
+		number_sites(subjects, subject, *patched, &(*patched)->entries);
+		number_sites(subjects, subject, *patched, &(*patched)->returns);
+	}
+	if (subject->skipped > MOST_SKIPS_NAMED)
+		notice(subjects->sink, "warning: skipped %zu more in %s; `stylet list` names them all",
+		       subject->skipped - MOST_SKIPS_NAMED, module_path(module));
+}
+
+struct subject *subject_for(struct subjects *subjects, struct module_file *file, enum module_role role,
+			    const struct module_file *program)
+{
+	size_t count = subjects->selection->script->points.count;
+	bool *applies = allocate(count, sizeof(bool));
+	for (size_t i = 0; i < count; i++)
+		applies[i] = selection_applies(subjects->selection, i, file, program);
+	vector_each(known, &subjects->all) {
+		if ((*known)->file == file && (*known)->role == role &&
+		    memcmp((*known)->applies, applies, count) == 0) {
+			free(applies);
+			return *known;
+		}
+	}
+	struct subject *subject = allocate(1, sizeof(*subject));
+	*subject = (struct subject){
+		.file = file, .role = role, .applies = applies, .number = (uint32_t)subjects->all.count
+	};
+	vector_push(&subjects->all, subject);
+	fill(subjects, subject);
+	return subject;
+}
+
+static void emit_nothing(void *user, struct trampolines *out, const struct patch_point *point)
+{
+	(void)user, (void)out, (void)point;
+}
+
+static void remember_edits(struct patched_function *patched)
+{
+	struct trampolines out = { .code.origin = patched->function->address };
+	trampolines_add(&out, patched->plan, emit_nothing, NULL);
+	vector_each(edit, &out.edits) {
+		struct stale_edit stale = { .address = out.code.origin + (uint64_t)edit->at,
+					    .size = edit->size };
+		memcpy(stale.original, edit->original, sizeof(stale.original));
+		vector_push(&patched->stale, stale);
+	}
+	trampolines_free(&out);
+}
+
+struct patched_function *subject_add_choice(struct subjects *subjects, struct subject *subject,
+					    uint64_t address, const struct patched_function *resolver,
+					    bool may_replan)
+{
+	const struct function *function = module_function_at(subject->file->module, address);
+	if (!function || function->address != address || !function->is_entry) {
+		vector_each(use, &resolver->resolves)
+			note_skip(subjects, subject, use,
+				  "its resolver chose code that is no known function");
+		return NULL;
+	}
+	struct patched_function *patched = patched_for(subject, function);
+	bool is_changed = false, is_covered = patched->plan != NULL;
+	vector_each(use, &resolver->resolves) {
+		is_changed |= add_probe(subjects, patched, *use);
+		is_covered = is_covered && !plan_refusal(patched->plan, point_of(subjects, use)->kind,
+							 keeps_pouch(subjects, use));
+	}
+	if (!is_changed)
+		return patched;
+	bool replans = patched->plan && !is_covered && may_replan;
+	if (replans)
+		remember_edits(patched);
+	if (replans || !patched->plan)
+		plan(subjects, subject, patched);
+	number_sites(subjects, subject, patched, &patched->entries);
+	number_sites(subjects, subject, patched, &patched->returns);
+	patched->version = ++subject->version;
+	return patched;
+}
+
+void subjects_free(struct subjects *subjects)
+{
+	vector_each(item, &subjects->all) {
+		struct subject *subject = *item;
+		vector_each(patched, &subject->functions) {
+			vector_free(&(*patched)->entries);
+			vector_free(&(*patched)->returns);
+			vector_free(&(*patched)->resolves);
+			vector_free(&(*patched)->stale);
+			free(*patched);
+		}
+		vector_free(&subject->functions);
+		vector_free(&subject->syscalls);
+		htab_delete(subject->by_function);
+		planner_destroy(subject->planner);
+		free(subject->suffix_texts);
+		free(subject->applies);
+		free(subject);
+	}
+	vector_free(&subjects->all);
+}

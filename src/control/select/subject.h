@@ -1,0 +1,74 @@
+// A subject is a module with all that is to be patched in it: the script's probes, and the agent's own hooks.
+// It is worked out once, and serves every process that loads the file.
+#pragma once
+
+#include "control/select/selection.h"
+#include "control/select/sites.h"
+#include "patch/plan.h"
+
+// One probe point on one function.
+struct use {
+	uint32_t point, site;
+	const char *name;
+};
+
+typedef VECTOR(struct use) use_list;
+
+// An edit of a plan that has been replaced, which a process may still have.
+struct stale_edit {
+	uint64_t address;
+	uint8_t size, original[EDIT_MOST_BYTES];
+};
+
+enum guard { GUARD_NONE, GUARD_FIND_OBJECT, GUARD_ITERATE_OBJECTS, GUARD_RETURN_ADDRESS };
+
+struct patched_function {
+	const struct function *function;
+	const struct function_plan *plan;
+	use_list entries, returns; // in the script's order; the returns' sites are consecutive
+	use_list resolves;         // as an IFUNC's resolver: the probes for the function that it chooses
+	enum guard guard;
+	const struct syscall_site *syscalls;
+	size_t syscall_count;
+	VECTOR(struct stale_edit) stale;
+	uint32_t version; // the subject's, when this last changed
+	uint32_t index;
+};
+
+enum module_role { ROLE_LIBRARY, ROLE_LOADER, ROLE_STATIC_PROGRAM };
+
+struct subject {
+	struct module_file *file;
+	enum module_role role;
+	bool *applies; // by point
+	uint32_t number, version;
+	struct planner *planner;
+	syscall_sites syscalls;
+	VECTOR(struct patched_function *) functions;
+	struct htab *by_function;
+	bool may_replace_return;
+	uint32_t prefix_text, module_text, *suffix_texts;
+	size_t skipped;
+};
+
+struct subjects {
+	struct selection *selection;
+	struct site_table *sites;
+	notice_sink *sink;
+	VECTOR(struct subject *) all;
+};
+
+enum module_role role_of_program(const struct module_file *program);
+// Whether unwinders can be led past a replaced return address.
+bool may_replace_return(const struct module_file *file, enum module_role role);
+// Why a probe cannot be placed, or NULL.
+const char *plan_refusal(const struct function_plan *plan, enum point_kind kind, bool needs_entry);
+
+struct subject *subject_for(struct subjects *subjects, struct module_file *file, enum module_role role,
+			    const struct module_file *program);
+// An IFUNC's resolver has chosen a function: gives that the resolver's probes. Returns it, or NULL if it
+// cannot be probed. With `may_replan` false, a function that is patched already keeps its windows.
+struct patched_function *subject_add_choice(struct subjects *subjects, struct subject *subject,
+					    uint64_t address, const struct patched_function *resolver,
+					    bool may_replan);
+void subjects_free(struct subjects *subjects);

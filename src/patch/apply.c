@@ -1,0 +1,59 @@
+#include "patch/apply.h"
+
+#include <string.h>
+
+#include "agent/shared.h"
+
+enum { RUN_BYTES = 16 * PAGE_BYTES };
+
+// Jumps to islands and into windows depend on the edits that serve them.
+#define SERVING_EDITS (1U << EDIT_ISLAND | 1U << EDIT_RETARGET)
+#define ALL_EDITS UINT32_MAX
+
+static void change(uint8_t *bytes, const struct code_edit *edit, bool undo)
+{
+	if (!undo)
+		memcpy(bytes, edit->patched, edit->size);
+	else if (memcmp(bytes, edit->patched, edit->size) == 0)
+		memcpy(bytes, edit->original, edit->size);
+}
+
+// Edits on neighbouring pages share one read and one write. A page without edits is never copied.
+static bool rewrite(const struct arena *arena, const struct code_access *code, uint32_t kinds, bool undo,
+		    struct error *err)
+{
+	uint8_t bytes[RUN_BYTES + EDIT_MOST_BYTES];
+	const struct code_edit *edits = arena->edits.items;
+	for (size_t first = 0, next; first < arena->edits.count; first = next) {
+		next = first + 1;
+		if (!(kinds >> (edits[first].kind & 31) & 1))
+			continue;
+		int64_t start = edits[first].at, end = start + edits[first].size;
+		for (; next < arena->edits.count && edits[next].at - start < RUN_BYTES &&
+		       edits[next].at - end < PAGE_BYTES;
+		     next++)
+			if (edits[next].at + (int64_t)edits[next].size > end)
+				end = edits[next].at + (int64_t)edits[next].size;
+		uint64_t address = arena->start + (uint64_t)start;
+		if (!code->read(code->user, address, bytes, (size_t)(end - start)))
+			return fail(err, "cannot read the code at %#lx", address);
+		for (size_t i = first; i < next; i++)
+			if (kinds >> (edits[i].kind & 31) & 1)
+				change(bytes + (edits[i].at - start), &edits[i], undo);
+		if (!code->write(code->user, address, bytes, (size_t)(end - start)))
+			return fail(err, "cannot write the code at %#lx", address);
+	}
+	return true;
+}
+
+bool edits_apply(const struct arena *arena, const struct code_access *code, bool is_live, struct error *err)
+{
+	return (!is_live || rewrite(arena, code, SERVING_EDITS, false, err)) &&
+	       rewrite(arena, code, ALL_EDITS, false, err);
+}
+
+bool edits_undo(const struct arena *arena, const struct code_access *code, struct error *err)
+{
+	return rewrite(arena, code, ~SERVING_EDITS, true, err) &&
+	       rewrite(arena, code, SERVING_EDITS, true, err);
+}

@@ -1,0 +1,26 @@
+// Starts a program, in two steps, so that its pid is known before it runs.
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+// The file that a shell would run, to be freed; or NULL, with the shell's errno in `err`.
+char *find_program(const char *name, struct error *err);
+// The ELF file that the kernel would load for a program, following #! lines. To be freed.
+char *find_interpreter(const char *path);
+// Running the file would gain rights, which the kernel withholds from a traced process.
+bool gains_rights(const char *path);
+
+struct launch {
+	pid_t pid;
+	int channel;
+};
+
+// The child inherits the caller's signals and limits as they are now, and waits. If the caller dies before
+// launch_go(), the program never starts.
+bool launch_prepare(struct launch *launch, const char *path, char *const arguments[], struct error *err);
+void launch_go(struct launch *launch);
+// Once the child has ended: the errno of an exec that failed, or 0.
+int launch_failure(struct launch *launch);

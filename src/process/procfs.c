@@ -1,0 +1,203 @@
+#include "process/procfs.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/scoped.h"
+
+int proc_open(pid_t pid, const char *name, int flags)
+{
+	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static FILE *proc_stream(pid_t pid, const char *name)
+{
+	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
+	return fopen(path, "re");
+}
+
+bool strip_deleted(char *path)
+{
+	static const char note[] = " (deleted)";
+	size_t length = strlen(path);
+	if (length < sizeof(note) || strcmp(path + length - strlen(note), note) != 0)
+		return false;
+	path[length - strlen(note)] = 0;
+	return true;
+}
+
+char *proc_link(pid_t pid, const char *name)
+{
+	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
+	char target[PATH_MAX];
+	ssize_t length = readlink(path, target, sizeof(target) - 1);
+	if (length < 0)
+		return NULL;
+	target[length] = 0;
+	strip_deleted(target);
+	return text_copy(target);
+}
+
+bool memory_read(int memory, uint64_t address, void *to, size_t size)
+{
+	return pread(memory, to, size, (off_t)address) == (ssize_t)size;
+}
+
+bool memory_write(int memory, uint64_t address, const void *from, size_t size)
+{
+	return pwrite(memory, from, size, (off_t)address) == (ssize_t)size;
+}
+
+static void read_status_field(struct process_status *status, const char *key, char *value)
+{
+	if (strcmp(key, "Name") == 0) {
+		snprintf(status->name, sizeof(status->name), "%s", value);
+	} else if (strcmp(key, "State") == 0) {
+		status->state = *value;
+	} else if (strcmp(key, "Tgid") == 0) {
+		status->group = (pid_t)strtol(value, NULL, 10);
+	} else if (strcmp(key, "TracerPid") == 0) {
+		status->tracer = (pid_t)strtol(value, NULL, 10);
+	} else if (strcmp(key, "Uid") == 0) {
+		status->real_uid = (uid_t)strtoul(value, &value, 10);
+		status->effective_uid = (uid_t)strtoul(value, NULL, 10);
+	} else if (strcmp(key, "NSpid") == 0) {
+		const char *last = strrchr(value, '\t');
+		status->is_in_namespace = last != NULL;
+		status->inner_pid = (pid_t)strtol(last ? last : value, NULL, 10);
+	} else if (strcmp(key, "SigCgt") == 0) {
+		status->caught_signals = strtoull(value, NULL, 16);
+	} else if (strcmp(key, "Seccomp") == 0) {
+		status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
+	} else if (strcmp(key, "Seccomp_filters") == 0) {
+		status->seccomp_filters = (unsigned)strtoul(value, NULL, 10);
+	}
+}
+
+bool proc_status(pid_t pid, struct process_status *status_ret)
+{
+	scoped_file file = proc_stream(pid, "status");
+	scoped_memory char *line = NULL;
+	size_t capacity = 0;
+	*status_ret = (struct process_status){ .inner_pid = pid };
+	while (file && getline(&line, &capacity, file) > 0) {
+		line[strcspn(line, "\n")] = 0;
+		char *colon = strstr(line, ":\t");
+		if (colon) {
+			*colon = 0;
+			read_status_field(status_ret, line, colon + 2);
+		}
+	}
+	return status_ret->state != 0;
+}
+
+static bool list_numbers(const char *folder, pid_list *numbers)
+{
+	DIR *directory = opendir(folder);
+	if (!directory)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(directory));) {
+		pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
+		if (number > 0)
+			vector_push(numbers, number);
+	}
+	closedir(directory);
+	return true;
+}
+
+bool proc_threads(pid_t pid, pid_list *threads)
+{
+	scoped_memory char *folder = text_format("/proc/%d/task", pid);
+	return list_numbers(folder, threads);
+}
+
+bool has_ended(pid_t tid)
+{
+	struct process_status status;
+	return !proc_status(tid, &status) || status.state == 'Z' || status.state == 'X';
+}
+
+pid_t live_thread(pid_t pid)
+{
+	pid_list threads = { 0 };
+	pid_t found = 0;
+	proc_threads(pid, &threads);
+	for (size_t i = 0; i < threads.count && !found; i++)
+		found = has_ended(threads.items[i]) ? 0 : threads.items[i];
+	vector_free(&threads);
+	return found;
+}
+
+bool proc_processes(pid_list *processes)
+{
+	return list_numbers("/proc", processes);
+}
+
+uint64_t proc_auxiliary(pid_t pid, uint64_t type)
+{
+	Elf64_auxv_t entries[64];
+	scoped_fd fd = proc_open(pid, "auxv", O_RDONLY);
+	ssize_t size = read(fd, entries, sizeof(entries));
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*entries); i++)
+		if (entries[i].a_type == type)
+			return entries[i].a_un.a_val;
+	return 0;
+}
+
+static struct mapping parse_mapping(char *at)
+{
+	struct mapping mapping = { .start = strtoull(at, &at, 16) };
+	mapping.end = strtoull(at + 1, &at, 16);
+	mapping.is_readable = at[1] == 'r';
+	mapping.is_writable = at[2] == 'w';
+	mapping.is_executable = at[3] == 'x';
+	mapping.is_shared = at[4] == 's';
+	mapping.offset = strtoull(at + 5, &at, 16);
+	unsigned major = (unsigned)strtoul(at, &at, 16), minor = (unsigned)strtoul(at + 1, &at, 16);
+	mapping.device = makedev(major, minor);
+	mapping.inode = strtoull(at, &at, 10);
+	at[strcspn(at, "\n")] = 0;
+	mapping.path = text_copy(at + strspn(at, " "));
+	mapping.is_deleted = strip_deleted(mapping.path);
+	return mapping;
+}
+
+bool proc_mappings(pid_t pid, mapping_list *mappings, struct error *err)
+{
+	scoped_file file = proc_stream(pid, "maps");
+	if (!file)
+		return fail_os(err, "cannot read the memory map of process %d", pid);
+	scoped_memory char *line = NULL;
+	size_t capacity = 0;
+	while (getline(&line, &capacity, file) > 0)
+		vector_push(mappings, parse_mapping(line));
+	return true;
+}
+
+const struct mapping *mapping_at(const mapping_list *mappings, uint64_t address)
+{
+	vector_each(mapping, mappings)
+		if (address >= mapping->start && address < mapping->end)
+			return mapping;
+	return NULL;
+}
+
+const struct mapping *mapping_named(const mapping_list *mappings, const char *path)
+{
+	vector_each(mapping, mappings)
+		if (mapping->offset == 0 && strcmp(mapping->path, path) == 0)
+			return mapping;
+	return NULL;
+}
+
+void mappings_free(mapping_list *mappings)
+{
+	vector_each(mapping, mappings)
+		free(mapping->path);
+	vector_free(mappings);
+}

@@ -1,0 +1,59 @@
+// What /proc says about a process.
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+typedef VECTOR(pid_t) pid_list;
+
+int proc_open(pid_t pid, const char *name, int flags);
+// The target of a link such as "exe", to be freed; or NULL.
+char *proc_link(pid_t pid, const char *name);
+
+// For the memory behind a descriptor of /proc/PID/mem. All of it is moved, or the call fails.
+bool memory_read(int memory, uint64_t address, void *to, size_t size);
+bool memory_write(int memory, uint64_t address, const void *from, size_t size);
+
+struct process_status {
+	char name[64];
+	char state;
+	pid_t group, tracer;
+	pid_t inner_pid; // as it sees itself
+	bool is_in_namespace;
+	uid_t real_uid, effective_uid;
+	uint64_t caught_signals;
+	unsigned seccomp_mode, seccomp_filters;
+};
+
+// Works for a thread as well.
+bool proc_status(pid_t pid, struct process_status *status_ret);
+bool proc_threads(pid_t pid, pid_list *threads);
+bool has_ended(pid_t tid);
+// The main thread may have ended before the others, and then shows no memory. 0 if none is left.
+pid_t live_thread(pid_t pid);
+bool proc_processes(pid_list *processes);
+// An entry of the auxiliary vector, or 0.
+uint64_t proc_auxiliary(pid_t pid, uint64_t type);
+
+struct mapping {
+	uint64_t start, end, offset;
+	dev_t device;
+	ino_t inode;
+	bool is_readable, is_writable, is_executable, is_shared;
+	bool is_deleted;
+	char *path; // "" for anonymous memory
+};
+
+typedef VECTOR(struct mapping) mapping_list;
+
+bool proc_mappings(pid_t pid, mapping_list *mappings, struct error *err);
+const struct mapping *mapping_at(const mapping_list *mappings, uint64_t address);
+const struct mapping *mapping_named(const mapping_list *mappings, const char *path);
+void mappings_free(mapping_list *mappings);
+// Removes the kernel's note from the path of a deleted file, and says whether there was one.
+bool strip_deleted(char *path);
+
+#define scoped_mappings __attribute__((cleanup(mappings_free))) mapping_list

@@ -1,0 +1,348 @@
+#include "process/tracee.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define PATIENCE_NS (2 * NS_PER_SECOND)
+
+enum { SYSCALL_STOP = SIGTRAP | 0x80, STOP_GONE = -1, STOP_LATE = -2 };
+
+// Returns the signal, with any event above it, or a STOP_ value.
+static int await_stop(pid_t tid, int64_t deadline)
+{
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	for (;;) {
+		siginfo_t info = { 0 };
+		if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL) < 0)
+			return STOP_GONE;
+		if (info.si_pid)
+			return info.si_status;
+		if (monotonic_ns() > deadline)
+			return STOP_LATE;
+		// A main thread that ends before the others tells nobody.
+		if (sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = 2 * NS_PER_MS }) < 0 &&
+		    has_ended(tid))
+			return STOP_GONE;
+	}
+}
+
+static bool is_event(int stop)
+{
+	return stop >> 8;
+}
+
+static bool read_state(struct tracee *tracee)
+{
+	tracee->is_gone = ptrace(PTRACE_GETREGS, tracee->tid, 0, &tracee->state.raw) < 0;
+	return !tracee->is_gone;
+}
+
+static void write_state(struct tracee *tracee)
+{
+	ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->state.raw);
+	tracee->is_changed = false;
+}
+
+static void read_interrupted_state(struct tracee *tracee)
+{
+	if (read_state(tracee) && state_hide_interruption(&tracee->state))
+		write_state(tracee);
+}
+
+bool tracee_watch_exec(pid_t tid)
+{
+	return ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0;
+}
+
+bool is_exec_report(int wait_status)
+{
+	return wait_status >> 16 == PTRACE_EVENT_EXEC;
+}
+
+pid_t tracee_former_tid(pid_t pid)
+{
+	unsigned long tid = (unsigned long)pid;
+	ptrace(PTRACE_GETEVENTMSG, pid, 0, &tid);
+	return (pid_t)tid;
+}
+
+bool tracee_after_exec(struct tracee *tracee, pid_t pid)
+{
+	// The report comes from inside execve, which has yet to set its result.
+	*tracee = (struct tracee){ .tid = pid };
+	return ptrace(PTRACE_SYSCALL, pid, 0, 0) == 0 &&
+	       await_stop(pid, monotonic_ns() + PATIENCE_NS) == SYSCALL_STOP && read_state(tracee);
+}
+
+void tracee_interrupt(pid_t tid)
+{
+	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+}
+
+void tracee_pass_on(pid_t tid, int wait_status, bool is_wanted)
+{
+	int stop = wait_status >> 8;
+	long signal = is_event(stop) || stop == SYSCALL_STOP ? 0 : stop;
+	bool is_group_stop = is_event(stop) && (stop & 0xff) != SIGTRAP;
+	if (is_event(stop) && !is_group_stop)
+		read_interrupted_state(&(struct tracee){ .tid = tid });
+	ptrace(!is_wanted ? PTRACE_DETACH : is_group_stop ? PTRACE_LISTEN : PTRACE_CONT, tid, 0, signal);
+}
+
+uint64_t tracee_mask_address(const struct tracee *tracee)
+{
+	return state_resume_frame_address(&tracee->state) + offsetof(struct resume_frame, signal_mask);
+}
+
+static bool start_at(const struct tracee *tracee, uint64_t pc)
+{
+	struct machine_state state = tracee->state;
+	state_divert(&state, pc, state_resume_frame_address(&tracee->state));
+	return ptrace(PTRACE_SETREGS, tracee->tid, 0, &state.raw) == 0;
+}
+
+static bool is_fault(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+	       signal == SIGTRAP || signal == SIGSYS;
+}
+
+bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, struct error *err)
+{
+	if (tracee->is_borrowed)
+		return true;
+	uint64_t mask, blocked = 0;
+	if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(mask), &mask) < 0)
+		return fail_os(err, "cannot read the signal mask of thread %d", tracee->tid);
+	struct resume_frame frame = state_resume_frame(&tracee->state, mask);
+	if (!memory_write(memory, state_resume_frame_address(&tracee->state), &frame, sizeof(frame)) ||
+	    !start_at(tracee, resume_code))
+		return fail_os(err, "cannot use the stack of thread %d", tracee->tid);
+	// A fault while its signal is blocked would reset the program's handler.
+	for (int signal = 1; signal <= 64; signal++)
+		blocked |= (uint64_t)!is_fault(signal) << (signal - 1);
+	blocked |= mask;
+	ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(blocked), &blocked);
+	tracee->is_borrowed = true;
+	tracee->memory = memory;
+	return true;
+}
+
+static bool next_syscall_stop(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
+			      struct error *err)
+{
+	for (long signal = 0;;) {
+		ptrace(PTRACE_SYSCALL, tracee->tid, 0, signal);
+		int stop = await_stop(tracee->tid, deadline);
+		if (stop == STOP_LATE) {
+			tracee_interrupt(tracee->tid);
+			await_stop(tracee->tid, monotonic_ns() + PATIENCE_NS);
+			return fail(err, "thread %d did not finish what it was given", tracee->tid);
+		}
+		tracee->is_gone =
+			stop == STOP_GONE || ptrace(PTRACE_GETREGS, tracee->tid, 0, &state_ret->raw) < 0;
+		if (tracee->is_gone)
+			return fail(err, "thread %d has ended", tracee->tid);
+		if (stop == SYSCALL_STOP)
+			return true;
+		siginfo_t info = { 0 };
+		if (!is_event(stop) && is_fault(stop) &&
+		    ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &info) == 0) {
+			if (info.si_code > 0)
+				return fail(err, "thread %d faulted at %#lx", tracee->tid,
+					    state_pc(state_ret));
+			tracee->put_off_signal = stop;
+		}
+		signal = stop == SIGSTOP ? SIGSTOP : 0;
+	}
+}
+
+// The resume code's own system call is turned into the wanted one, and afterwards the resume code starts
+// again.
+static bool run_then_call(struct tracee *tracee, uint64_t pc, uint64_t resume_code, int64_t number,
+			  const uint64_t arguments[6], int64_t *result_ret, struct error *err)
+{
+	int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	struct machine_state state = { 0 };
+	if (!start_at(tracee, pc))
+		return fail_os(err, "cannot set the registers of thread %d", tracee->tid);
+	while (state_pc(&state) != resume_code + RESUME_AFTER_SYSCALL)
+		if (!next_syscall_stop(tracee, deadline, &state, err))
+			return false;
+	state_set_thread_base(&tracee->state, state_thread_base(&state));
+	state_move(&state, resume_code, 0);
+	state_replace_syscall(&state, number, arguments);
+	ptrace(PTRACE_SETREGS, tracee->tid, 0, &state.raw);
+	if (!next_syscall_stop(tracee, deadline, &state, err))
+		return false;
+	*result_ret = state_result(&state);
+	return true;
+}
+
+bool tracee_syscall(struct tracee *tracee, uint64_t resume_code, int64_t number, const uint64_t arguments[6],
+		    int64_t *result_ret, struct error *err)
+{
+	return run_then_call(tracee, resume_code, resume_code, number, arguments, result_ret, err);
+}
+
+bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct error *err)
+{
+	const uint64_t change_nothing[6] = { SIG_SETMASK, 0, 0, sizeof(uint64_t) };
+	int64_t result;
+	return run_then_call(tracee, pc, resume_code, SYS_rt_sigprocmask, change_nothing, &result, err);
+}
+
+void tracee_settle(struct tracee *tracee)
+{
+	uint64_t mask;
+	if (tracee->is_borrowed &&
+	    memory_read(tracee->memory, tracee_mask_address(tracee), &mask, sizeof(mask)))
+		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(mask), &mask);
+	if (tracee->is_borrowed || tracee->is_changed)
+		write_state(tracee);
+	tracee->is_borrowed = false;
+}
+
+void tracee_release(struct tracee *tracee)
+{
+	tracee_settle(tracee);
+	if (tracee->put_off_signal)
+		syscall(SYS_tkill, tracee->tid, tracee->put_off_signal);
+	ptrace(PTRACE_DETACH, tracee->tid, 0, 0);
+}
+
+bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors)
+{
+	struct iovec room = { vectors->bytes, sizeof(vectors->bytes) };
+	bool saved = ptrace(PTRACE_GETREGSET, tracee->tid, NT_X86_XSTATE, &room) == 0;
+	vectors->size = room.iov_len;
+	return saved;
+}
+
+void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors)
+{
+	ptrace(PTRACE_SETREGSET, tracee->tid, NT_X86_XSTATE,
+	       &(struct iovec){ vectors->bytes, vectors->size });
+}
+
+// A signal that comes first is let through, and the thread stops at its handler.
+static bool await_interruption(struct tracee *tracee, int64_t deadline, struct error *err)
+{
+	int stop;
+	while ((stop = await_stop(tracee->tid, deadline)) > 0 && !is_event(stop)) {
+		tracee_interrupt(tracee->tid);
+		ptrace(PTRACE_CONT, tracee->tid, 0, (long)stop);
+	}
+	tracee->is_gone = stop < 0;
+	if (stop == STOP_LATE)
+		return fail(err, "thread %d does not stop; it may be waiting for a disk or for a vfork child",
+			    tracee->tid);
+	if (stop > 0)
+		read_interrupted_state(tracee);
+	return true;
+}
+
+static int compare_tids(const void *left, const void *right)
+{
+	return ((const struct tracee *)left)->tid - ((const struct tracee *)right)->tid;
+}
+
+static void forget_the_gone(struct stopped_process *process)
+{
+	size_t kept = 0;
+	vector_each(thread, &process->threads)
+		if (!thread->is_gone)
+			process->threads.items[kept++] = *thread;
+	process->threads.count = kept;
+	vector_sort(&process->threads, compare_tids);
+}
+
+static bool stop_new_threads(struct stopped_process *process, bool *found_ret, struct error *err)
+{
+	pid_list tids = { 0 };
+	size_t known = process->threads.count;
+	bool ok = proc_threads(process->pid, &tids) ||
+		  fail_os(err, "cannot list the threads of process %d", process->pid);
+	for (size_t i = 0; ok && i < tids.count; i++) {
+		struct tracee thread = { .tid = tids.items[i] };
+		if (known && bsearch(&thread, process->threads.items, known, sizeof(thread), compare_tids))
+			continue;
+		if (ptrace(PTRACE_SEIZE, thread.tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {
+			tracee_interrupt(thread.tid);
+			vector_push(&process->threads, thread);
+			continue;
+		}
+		fail_os(err, "cannot trace thread %d", thread.tid);
+		ok = has_ended(thread.tid);
+	}
+	vector_free(&tids);
+	*found_ret = process->threads.count > known;
+	int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	for (size_t i = known; i < process->threads.count; i++)
+		ok &= await_interruption(&process->threads.items[i], deadline, err);
+	forget_the_gone(process);
+	return ok;
+}
+
+bool process_stop(struct stopped_process *process, struct error *err)
+{
+	for (bool found = true; found;)
+		if (!stop_new_threads(process, &found, err))
+			return false;
+	errno = ESRCH;
+	return process->threads.count || fail_os(err, "cannot stop process %d", process->pid);
+}
+
+bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *user, struct tracee *tracee),
+		   void *user, size_t *count_ret, struct error *err)
+{
+	enum { MOMENT_NS = 20000 };
+	VECTOR(struct tracee *) running = { 0 };
+	vector_each(thread, &process->threads)
+		if (wants_to_run(user, thread))
+			vector_push(&running, thread);
+	*count_ret = running.count;
+	if (running.count == 0)
+		return true;
+	vector_each(thread, &running) {
+		tracee_settle(*thread);
+		ptrace(PTRACE_CONT, (*thread)->tid, 0, 0);
+	}
+	sleep_ns(MOMENT_NS);
+	vector_each(thread, &running)
+		tracee_interrupt((*thread)->tid);
+	bool ok = true;
+	int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	vector_each(thread, &running)
+		ok &= await_interruption(*thread, deadline, err);
+	vector_free(&running);
+	forget_the_gone(process);
+	return ok && process_stop(process, err);
+}
+
+void process_release_one(struct stopped_process *process, pid_t tid)
+{
+	vector_each(thread, &process->threads) {
+		thread->is_gone = thread->tid == tid;
+		if (thread->is_gone)
+			tracee_release(thread);
+	}
+	forget_the_gone(process);
+}
+
+void process_release(struct stopped_process *process)
+{
+	vector_each(thread, &process->threads)
+		tracee_release(thread);
+	vector_free(&process->threads);
+}

@@ -1,0 +1,67 @@
+// Threads held by ptrace. SIGCHLD must be blocked while these run. No wait is unbounded, and none reaps a
+// thread that has ended: that is left to the caller's own waitpid().
+#pragma once
+
+#include "arch/x86_64/registers.h"
+#include "process/procfs.h"
+
+// At every moment, the thread would go on correctly if the controller died.
+struct tracee {
+	pid_t tid;
+	struct machine_state state; // what it will resume with
+	bool is_changed;            // `state` has yet to be written
+	bool is_gone;
+	// From the first piece of work given to the thread until it is settled.
+	bool is_borrowed;
+	int memory;
+	int put_off_signal;
+};
+
+// Traces a thread without stopping it, so that it stops when it has made an exec.
+bool tracee_watch_exec(pid_t tid);
+// For a thread that has reported an exec: stops it before the new program's first instruction.
+bool tracee_after_exec(struct tracee *tracee, pid_t pid);
+// Has a traced thread stop soon.
+void tracee_interrupt(pid_t tid);
+// For a stop that nobody waits for. A thread that is still wanted goes on traced; any other is let go.
+void tracee_pass_on(pid_t tid, int wait_status, bool is_wanted);
+bool is_exec_report(int wait_status);
+// At an exec report: the id that the thread had before.
+pid_t tracee_former_tid(pid_t pid);
+
+// Where the thread will take its signal mask from, once it has been given work.
+uint64_t tracee_mask_address(const struct tracee *tracee);
+// Prepares the thread for work. `memory` is its process's.
+bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, struct error *err);
+// The result is the kernel's, a negative errno included.
+bool tracee_syscall(struct tracee *tracee, uint64_t resume_code, int64_t number, const uint64_t arguments[6],
+		    int64_t *result_ret, struct error *err);
+// Runs from `pc` until the resume code is reached.
+bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct error *err);
+// Writes back the state and the signal mask, and leaves the thread stopped.
+void tracee_settle(struct tracee *tracee);
+void tracee_release(struct tracee *tracee);
+
+// Registers that tracee_run() leaves alone only if the code that it runs does.
+struct vector_state {
+	size_t size;
+	char bytes[16 * 1024];
+};
+
+bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors);
+void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors);
+
+struct stopped_process {
+	pid_t pid;
+	VECTOR(struct tracee) threads;
+};
+
+// Stops every thread that is not stopped yet, new ones included. On failure the caller still releases.
+bool process_stop(struct stopped_process *process, struct error *err);
+// Lets the threads that `wants_to_run` run for a moment, and stops them again. `count_ret` is how many did.
+bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *user, struct tracee *tracee),
+		   void *user, size_t *count_ret, struct error *err);
+void process_release_one(struct stopped_process *process, pid_t tid);
+void process_release(struct stopped_process *process);
+
+#define scoped_stop __attribute__((cleanup(process_release))) struct stopped_process
