@@ -15,5 +15,5 @@ SECTIONS {
 	image_end = .;
 	.unsupported : { *(.data .data.* .got .got.plt .rela.*) }
 	ASSERT(SIZEOF(.unsupported) == 0, "the agent can have neither initialised variables nor tables of pointers")
-	/DISCARD/ : { *(.comment .note.*) }
+	/DISCARD/ : { *(.comment .note.* .interp .dynamic .dynsym .dynstr .hash .gnu.hash) }
 }
