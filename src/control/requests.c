@@ -35,7 +35,9 @@ static struct module_file *open_mapped_file(struct visit *visit, struct error *e
 	struct catalog *catalog = &visit->job->selection.catalog;
 	const char *path = *visit->letter.data ? visit->letter.data : NULL;
 	strip_deleted(visit->letter.data);
-	if (visit->link.memory < 0)
+	// A process that is not dumpable hides its descriptors from all but root.
+	scoped_fd descriptors = proc_open(visit->link.pid, "fd", O_RDONLY);
+	if (descriptors < 0)
 		return catalog_open(catalog, visit->letter.data, path, err);
 	// Once the main thread has ended, only the others have descriptors.
 	int fd = (int)visit->letter.request.arguments[2];

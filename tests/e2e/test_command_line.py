@@ -35,7 +35,7 @@ class CommandLine(StyletTest):
 
     def test_d_sets_limits(self) -> None:
         script = f"global a probe {TARGET} {{ a[long_arg(1)] = 1 }} probe end {{ foreach (k in a) n++; print(n) }}"
-        self.expect_refusal(self.probe(script, "./calls", "3000"), "overflow")
+        self.expect_refusal(self.probe(script, "./calls", "3000", options=["-D", "MAXMAPENTRIES=2999"]), "overflow")
         self.expect(script, ["./calls", "3000"], "3000", options=["-D", "MAXMAPENTRIES=3000"])
         self.expect_refusal(self.probe(COUNT, "./calls", options=["-D", "MAXNOTHING=1"]), "MAXNOTHING")
 
