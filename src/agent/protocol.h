@@ -37,6 +37,7 @@ enum {
 struct agent_header {
 	uint64_t magic;
 	uint32_t text_bytes, total_bytes; // the rest is zeroed data
+	uint32_t stubs;                   // from here to the end of the text; left out of runs that need none
 	uint32_t status;                  // struct agent_status
 	uint32_t command;                 // struct agent_command, for command_entry
 	uint32_t command_entry;           // runs the command on a stack of its own, then jumps to resume

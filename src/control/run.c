@@ -227,6 +227,8 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	}
 	if (options->command)
 		launch_go(&job->launch);
+	if (options->command && probes)
+		selection_get_ahead(&job->selection);
 	else if (options->pid && probes)
 		attach(job, loaded);
 	bool has_thread = (errno = pthread_create(&job->script_thread, NULL, script_thread, job)) == 0;

@@ -101,8 +101,9 @@ struct ir_function {
 	uint32_t frame_bytes; // a multiple of 8
 };
 
-// What a handler's function returns. Whoever called it releases its lock and then, for IR_HANDLER_STOPPED,
-// makes the runtime call RUNTIME_STOPPED. A function that never stops the run may return nothing.
+// What a handler's function returns. For IR_HANDLER_STOPPED, its caller makes the runtime call
+// RUNTIME_STOPPED, and in a probed process keeps the lock. A function that never stops the run may return
+// nothing.
 enum { IR_HANDLER_DONE, IR_HANDLER_STOPPED };
 
 #define IR_NO_LOCK UINT32_MAX

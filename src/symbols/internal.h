@@ -86,6 +86,7 @@ struct module {
 	VECTOR(struct label) labels;
 	address_list landing_pads, data_pointers, text_relocations;
 	VECTOR(struct spelling_entry) spelling_index;
+	bool indexes_demangled;
 	unsigned plain_lookups;
 	VECTOR(char *) owned_names;
 	const char **best_names; // for each function, once asked for

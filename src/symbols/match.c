@@ -11,7 +11,7 @@
 #include "symbols/spelling.h"
 
 // A few names are quickest found by a scan. A script that lists many pays once for an index.
-enum { SCANS_BEFORE_INDEX = 32 };
+enum { SCANS_BEFORE_INDEX = 4 };
 
 struct pattern {
 	const char *glob;
@@ -82,7 +82,9 @@ static void try_symbol(const struct module *module, const struct pattern *patter
 		vector_push(hits, (struct hit){ symbol, false });
 		return;
 	}
-	if (name_is_mangled(name) && !strstr(name, pattern->mangled_clue))
+	if (name_is_mangled(name) &&
+	    (name_is_mangled(pattern->glob) ? strncmp(pattern->glob, name, pattern->fixed_prefix) != 0
+					    : !strstr(name, pattern->mangled_clue)))
 		return;
 	scoped_memory char *base = base_name(module, name);
 	if (base && (glob_matches(pattern, base) || demangled_matches(pattern, base)))
@@ -98,12 +100,16 @@ static void index_spelling(struct module *module, const char *spelling, size_t s
 			    (struct spelling_entry){ htab_hash_string(spelling), symbol });
 }
 
-static void build_index(struct module *module)
+// Demangling takes most of the time, and a mangled name does not need it.
+static void build_index(struct module *module, bool with_demangled)
 {
+	module->spelling_index.count = 0;
+	module->indexes_demangled = with_demangled;
 	for (size_t i = 0; i < module->symbols.count; i++) {
 		const char *name = module->symbols.items[i].name;
 		scoped_memory char *base = base_name(module, name);
-		scoped_memory char *demangled = name_demangled(base ? base : name, DEMANGLE_SHORT);
+		scoped_memory char *demangled =
+			with_demangled ? name_demangled(base ? base : name, DEMANGLE_SHORT) : NULL;
 		index_spelling(module, name, i);
 		index_spelling(module, base, i);
 		index_spelling(module, demangled, i);
@@ -121,8 +127,9 @@ static void find_hits(struct module *module, const struct pattern *pattern, hit_
 			try_symbol(module, pattern, symbol, hits);
 		return;
 	}
-	if (!module->spelling_index.count)
-		build_index(module);
+	bool needs_demangled = !name_is_mangled(pattern->glob);
+	if (!module->spelling_index.count || (needs_demangled && !module->indexes_demangled))
+		build_index(module, needs_demangled);
 	uint64_t hash = htab_hash_string(pattern->glob);
 	const struct spelling_entry *entries = module->spelling_index.items;
 	for (size_t i = keyed_count_below(&module->spelling_index, hash);

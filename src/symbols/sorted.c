@@ -40,13 +40,9 @@ void sort_by_key(void *items, size_t count, size_t size)
 size_t count_below_key(const void *items, size_t count, size_t size, uint64_t key)
 {
 	const uint64_t *keys = items;
-	size_t low = 0, high = count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (keys[middle * (size / sizeof(uint64_t))] < key)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	size_t low = 0, stride = size / sizeof(uint64_t);
+	// Without a branch, which would go either way at random.
+	for (; count > 1; count -= count / 2)
+		low += count / 2 & -(size_t)(keys[(low + count / 2 - 1) * stride] < key);
+	return low + (count && keys[low * stride] < key);
 }

@@ -9,7 +9,7 @@
 	.globl image_start
 image_start:
 	.quad 0x0154454c59545300
-	.irp symbol, text_end, image_end, agent_status, controller_command, command_entry, resume, idle_block-THREAD_AT_GS, seccomp_filters, letters
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, idle_block-THREAD_AT_GS, seccomp_filters, letters
 	.long \symbol - image_start
 	.endr
 	.irp hook, syscall, after_syscall, thread_exit, replace_return, show_return, hide_return, resolved, find_object, iterate_objects

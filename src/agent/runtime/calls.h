@@ -85,7 +85,7 @@ enum {
 // Waits for the lock at `index` in the globals. Returns 1 with it held; or 0, if the run has ended or,
 // counting the loss, if it gave up.
 int64_t runtime_lock(struct script_context *context, int64_t index);
-// For whoever called a handler that returned IR_HANDLER_STOPPED, once the lock is released.
+// For whoever called a handler that returned IR_HANDLER_STOPPED.
 int64_t runtime_stopped(struct script_context *context);
 // Nanoseconds since the epoch.
 int64_t runtime_clock(struct script_context *context);

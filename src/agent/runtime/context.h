@@ -37,5 +37,5 @@ int64_t host_clock(struct script_context *context);
 bool host_pause(struct script_context *context, unsigned round);
 // Asks the controller to empty the output queue.
 void host_ring_output(struct script_context *context);
-// The run's state has just left RUN_ACTIVE, and this handler holds no lock any more.
+// The run's state has just left RUN_ACTIVE, and this handler is over.
 void host_stop(struct script_context *context);

@@ -28,6 +28,17 @@ static bool map_agent(struct link *link, struct borrowed_thread *thread, int cod
 	return true;
 }
 
+// An agent that an earlier run left may have come without them.
+static bool add_stubs(const struct link *link, struct error *err)
+{
+	const uint8_t *stubs = (const uint8_t *)&agent_image + agent_image.stubs;
+	size_t size = STUB_LIMIT * (size_t)16;
+	uint8_t last = 0;
+	memory_read(link->memory, link->agent + agent_image.stubs + size - 1, &last, 1);
+	return last || memory_write(link->memory, link->agent + agent_image.stubs, stubs, size) ||
+	       fail_os(err, "cannot write to process %d", link->pid);
+}
+
 static void make_idle(struct injection *injection)
 {
 	vector_each(thread, &injection->stopped->threads) {
@@ -78,7 +89,8 @@ static bool start_agent(struct injection *injection, const mapping_list *mapping
 	int code_fd = borrowed_give_file(&thread, injection->memory->code_fd, O_RDONLY, err);
 	int shared_fd =
 		code_fd < 0 ? -1 : borrowed_give_file(&thread, injection->memory->shared_fd, O_RDWR, err);
-	bool ok = shared_fd >= 0 && (link->agent || map_agent(link, &thread, code_fd, err));
+	bool ok = shared_fd >= 0 && (link->agent ? !injection->memory->has_stubs || add_stubs(link, err)
+						 : map_agent(link, &thread, code_fd, err));
 	if (ok) {
 		ok = command_start(injection, code_fd, shared_fd, err);
 	} else {

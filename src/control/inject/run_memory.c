@@ -114,7 +114,8 @@ static bool create_code(struct run_memory *memory, const struct emitter *image, 
 	memory->script_bytes = ROUND_UP(image->bytes.count, PAGE_BYTES);
 	memory->code_fd = memfd_create(CODE_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	return (memory->code_fd >= 0 &&
-		memory_write(memory->code_fd, 0, &agent_image, agent_image.text_bytes) &&
+		memory_write(memory->code_fd, 0, &agent_image,
+			     memory->has_stubs ? agent_image.text_bytes : agent_image.stubs) &&
 		memory_write(memory->code_fd, memory->script_offset, image->bytes.items,
 			     image->bytes.count) &&
 		fcntl(memory->code_fd, F_ADD_SEALS,
@@ -127,6 +128,8 @@ bool run_memory_create(struct run_memory *memory, const struct script *script, b
 {
 	*memory = (struct run_memory){ .code_fd = -1, .shared_fd = -1 };
 	lay_out(&memory->layout, script);
+	vector_each(point, &script->points)
+		memory->has_stubs |= point->kind == POINT_RETURN;
 	struct emitter image = { 0 };
 	bool ok = build_script_image(&image, memory, script, clock_is_counter, err) &&
 		  create_code(memory, &image, err) && create_shared(memory, err);

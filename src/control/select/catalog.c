@@ -30,7 +30,7 @@ static struct module_file *add(struct catalog *catalog, int fd, const struct sta
 	if (!module_open(&module, fd, path, err))
 		return NULL;
 	struct module_file *file = allocate(1, sizeof(*file));
-	*file = (struct module_file){ module, *identity, (uint32_t)catalog->files.count };
+	*file = (struct module_file){ module, *identity, (uint32_t)catalog->files.count, NULL };
 	vector_push(&catalog->files, file);
 	return file;
 }
@@ -168,6 +168,7 @@ struct module_file *catalog_open_mapped(struct catalog *catalog, pid_t pid, int 
 void catalog_free(struct catalog *catalog)
 {
 	vector_each(file, &catalog->files) {
+		head_start_free((*file)->head_start);
 		module_close((*file)->module);
 		free(*file);
 	}

@@ -3,13 +3,14 @@
 
 #include <sys/stat.h>
 
+#include "control/select/head_start.h"
 #include "process/procfs.h"
-#include "symbols/module.h"
 
 struct module_file {
 	struct module *module;
 	struct stat identity;
-	uint32_t number; // in the catalog
+	uint32_t number;               // in the catalog
+	struct head_start *head_start; // or NULL
 };
 
 struct catalog {

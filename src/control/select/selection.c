@@ -65,6 +65,7 @@ static struct cached_matches *cache_for(struct selection *selection, const struc
 const function_matches *selection_match(struct selection *selection, size_t point, struct module_file *file)
 {
 	struct cached_matches *cached = cache_for(selection, file);
+	head_start_await(file->head_start);
 	if (!cached->is_known[point])
 		module_match(file->module, selection->script->points.items[point].function,
 			     &cached->by_point[point]);
@@ -111,6 +112,7 @@ bool selection_files(struct selection *selection, const struct probe_point *poin
 
 char *describe_no_match(const struct probe_point *point, const struct module_file *file)
 {
+	head_start_await(file->head_start);
 	const char *near = is_glob(point->function) ? NULL : module_suggest(file->module, point->function);
 	scoped_memory char *hint =
 		near ? text_format("did you mean \"%s\"?", near)
@@ -153,6 +155,17 @@ bool selection_check(struct selection *selection, const file_list *loaded, bool 
 			return false;
 	}
 	return true;
+}
+
+void selection_get_ahead(struct selection *selection)
+{
+	file_list files = { 0 };
+	struct error ignored;
+	if (selection->program &&
+	    files_named(&selection->catalog, "libc.so.6", selection->program, false, &files, &ignored) &&
+	    files.count)
+		files.items[0]->head_start = head_start_begin(files.items[0]->module);
+	vector_free(&files);
 }
 
 void selection_report(struct selection *selection, notice_sink *sink)

@@ -42,6 +42,8 @@ bool selection_applies(const struct selection *selection, size_t point, const st
 		       const struct module_file *program);
 // What the point matches there. It counts as a match for `!`.
 const function_matches *selection_match(struct selection *selection, size_t point, struct module_file *file);
+// Starts on the C library, which takes longest, while the program is still being launched.
+void selection_get_ahead(struct selection *selection);
 // At the end of a run: warns of each point that never matched.
 void selection_report(struct selection *selection, notice_sink *sink);
 // "no function matches ...", with a suggestion, to be freed.

@@ -196,9 +196,13 @@ static bool is_hooked_in_loader(int64_t number)
 
 static void add_syscalls(struct subject *subject)
 {
-	planner_find_syscalls(subject->planner,
-			      subject->role == ROLE_LIBRARY ? is_hooked_call : is_hooked_in_loader,
-			      &subject->syscalls);
+	if (subject->role != ROLE_LIBRARY ||
+	    !head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls)) {
+		subject->planner = planner_create(subject->file->module);
+		planner_find_syscalls(subject->planner,
+				      subject->role == ROLE_LIBRARY ? is_hooked_call : is_hooked_in_loader,
+				      &subject->syscalls);
+	}
 	// Without an unwind entry, a signal return is recognised by its bytes, which must then stay.
 	size_t kept = 0;
 	vector_each(site, &subject->syscalls)
@@ -232,7 +236,7 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 {
 	struct module *module = subject->file->module;
 	scoped_memory char *prefix = text_format("process(\"%s\").function(\"", module_path(module));
-	subject->planner = planner_create(module);
+	head_start_await(subject->file->head_start);
 	subject->by_function = htab_create(64, hash_patched, is_same_patched, NULL);
 	subject->may_replace_return = may_replace_return(subject->file, subject->role);
 	subject->prefix_text = sites_add_text(subjects->sites, prefix);

@@ -60,8 +60,8 @@ static void run(struct generator *g, const struct ir_handler *handler, uint32_t 
 		return;
 
 	uint32_t resume = assemble_new_label(g->a);
+	// The lock is kept for good, so that no later hit changes the globals that this one left.
 	enum code_section section = x86_aside_begin(g, g->stopped, resume);
-	wind_up(g, handler);
 	// The runtime may wait for the controller, which in turn waits for `busy` to clear.
 	set_busy(g, false);
 	struct detour detour = x86_detour_begin(g);
