@@ -182,7 +182,7 @@ static void the_lock_is_held_throughout_or_the_hit_is_skipped(void **state)
 	}
 }
 
-static void a_stop_is_reported_once_the_lock_is_free(void **state)
+static void a_stop_is_reported_with_the_lock_kept(void **state)
 {
 	(void)state;
 	make_locked();
@@ -190,11 +190,12 @@ static void a_stop_is_reported_once_the_lock_is_free(void **state)
 	rig_before.registers.value[RDI] = IR_HANDLER_STOPPED;
 	*shard_word(7) = -1;
 	rig_hit(0);
-	assert_int_equal(*shard_word(7), 0);
+	assert_int_equal(*shard_word(7), RIG_LOCK_NAME);
 	*shard_word(7) = -1;
+	*lock_owner() = 0;
 	reply = 0;
 	assert_true(rig_hit_body(0, NULL));
-	assert_int_equal(*shard_word(7), 0);
+	assert_int_equal(*shard_word(7), RIG_LOCK_NAME);
 	assert_int_equal(rig.calls[RUNTIME_STOPPED], 2);
 }
 
@@ -497,7 +498,7 @@ int main(void)
 		cmocka_unit_test(a_closed_gate_leaves_the_block_untouched),
 		cmocka_unit_test(a_paused_gate_is_awaited_until_it_opens_or_closes),
 		cmocka_unit_test(the_lock_is_held_throughout_or_the_hit_is_skipped),
-		cmocka_unit_test(a_stop_is_reported_once_the_lock_is_free),
+		cmocka_unit_test(a_stop_is_reported_with_the_lock_kept),
 		cmocka_unit_test(nested_calls_each_get_their_own_pouch),
 		cmocka_unit_test(records_are_spilled_only_when_one_does_not_fit),
 		cmocka_unit_test(a_return_that_differs_in_any_way_asks_for_its_record),
