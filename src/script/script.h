@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "script/ir.h"
 
+struct module;
+
 struct script_options {
 	const char *name; // the file's path, or "<input>"
 	const char *text;
@@ -13,7 +15,30 @@ struct script_options {
 	VECTOR(const char *) limits;      // -D LIMIT=N
 };
 
-enum point_kind { POINT_BEGIN, POINT_END, POINT_ERROR, POINT_TIMER, POINT_ENTRY, POINT_RETURN };
+enum point_kind {
+	POINT_BEGIN,
+	POINT_END,
+	POINT_ERROR,
+	POINT_TIMER,
+	POINT_ENTRY,
+	POINT_RETURN,
+	POINT_INSTRUCTION, // before the instruction at a site: a statement, an inlined copy or a mark
+	POINT_PROCESS_BEGIN,
+	POINT_PROCESS_END,
+	POINT_THREAD_BEGIN,
+	POINT_THREAD_END,
+};
+
+// One place in one file. The compiler resolves a point to these where its handler depends on the place, as it
+// does through variables; each becomes a point of its own.
+struct point_site {
+	struct module *module; // one that the options' finder returned; NULL in a point that is matched by name
+	uint64_t address;      // in the file; for an entry or a return, of the function or the PLT stub
+	uint64_t semaphore;    // a mark's, or 0
+	bool is_plt;
+	char *name; // ppfunc()
+	char *text; // pp()
+};
 
 #define NO_HANDLER UINT32_MAX
 
@@ -32,6 +57,8 @@ struct probe_point {
 	char *library;      // .library("L"), or NULL
 	char *function;     // a glob
 	const char *suffix; // "", ".call", ".entry", ".return" or ".exit"
+
+	struct point_site site;
 
 	uint32_t handler;
 	uint32_t entry_handler; // fills a return's pouch, or NO_HANDLER
