@@ -28,6 +28,13 @@ static const char *const operations[] = {
 	[IR_RESULT] = "result",
 	[IR_REGISTER] = "register",
 	[IR_SITE] = "site",
+	[IR_VECTOR] = "vector",
+	[IR_PC] = "pc",
+	[IR_MODULE_BIAS] = "module_bias",
+	[IR_MODULE_TLS] = "module_tls",
+	[IR_POKE] = "poke",
+	[IR_SET_REGISTER] = "set_register",
+	[IR_SET_VECTOR] = "set_vector",
 	[IR_CLOCK] = "clock",
 	[IR_CYCLES] = "cycles",
 	[IR_SHARD_ADD] = "shard_add",
@@ -59,6 +66,7 @@ static void dump_details(const struct ir_program *program, const struct ir_instr
 		break;
 	case IR_EXTEND:
 	case IR_PEEK:
+	case IR_POKE:
 		fprintf(out, " %c%d", instruction->is_signed ? 's' : 'u', 8 * instruction->width);
 		break;
 	case IR_ADDRESS:
@@ -70,8 +78,15 @@ static void dump_details(const struct ir_program *program, const struct ir_instr
 	case IR_SHARD_SAMPLE:
 		fprintf(out, " +%u%s", instruction->offset, instruction->index ? " log" : "");
 		break;
+	case IR_VECTOR:
+		fprintf(out, " %u+%u", instruction->index, instruction->offset);
+		break;
 	case IR_ARGUMENT:
 	case IR_REGISTER:
+	case IR_MODULE_BIAS:
+	case IR_MODULE_TLS:
+	case IR_SET_REGISTER:
+	case IR_SET_VECTOR:
 		fprintf(out, " %u", instruction->index);
 		break;
 	case IR_CALL:

@@ -44,6 +44,23 @@ enum ir_op {
 	IR_RESULT,   // result = the function's integer result, at its return
 	IR_REGISTER, // result = the register with DWARF number `index`; only general registers
 	IR_SITE,     // result = the number of the site that was hit
+	// result = the eight bytes at `offset`, 0 or 8, of the vector register with DWARF number `index`: 17
+	// to 32.
+	IR_VECTOR,
+	// result = the address in the process of the probed instruction. At a return that is the `ret`, or
+	// the return address if that was replaced. Costs a call.
+	IR_PC,
+	// Of the program's module `index`. These cost a call, and go to `label` if the process has not loaded
+	// it.
+	IR_MODULE_BIAS, // result = what is added to its file's addresses
+	// result = the start of this thread's copy of its PT_TLS segment, from which DWARF's thread-local
+	// offsets count; also to `label` if the thread has none yet.
+	IR_MODULE_TLS,
+
+	// Changes to the probed program, which have no result. Later reads see them, also in other handlers.
+	IR_POKE, // stores the low `width` (1, 2, 4 or 8) bytes of b at address a; to `label` on a fault
+	IR_SET_REGISTER, // the general register with DWARF number `index` = a; never the stack pointer
+	IR_SET_VECTOR,   // the low eight bytes of vector register `index`, as for IR_VECTOR, = a
 
 	IR_CLOCK,  // result = nanoseconds since the epoch
 	IR_CYCLES, // result = the CPU's cycle counter
@@ -80,6 +97,14 @@ struct ir_value {
 };
 
 #define IR_NO_LABEL UINT32_MAX
+
+// Whether an instruction's `label` means anything.
+static inline bool ir_has_label(enum ir_op op)
+{
+	return op == IR_LABEL || op == IR_JUMP || op == IR_BRANCH || op == IR_PEEK || op == IR_ARGUMENT ||
+	       op == IR_MODULE_BIAS || op == IR_MODULE_TLS || op == IR_POKE || op == IR_CALL ||
+	       op == IR_RUNTIME;
+}
 
 struct ir_instruction {
 	enum ir_op op;
@@ -125,11 +150,14 @@ struct ir_handler {
 	bool may_stop;
 };
 
+struct module;
+
 struct ir_program {
 	VECTOR(struct ir_function) functions;
 	VECTOR(struct ir_handler) handlers;
 	VECTOR(uint8_t) constants;
-	uint32_t globals_bytes; // zero at the start
+	VECTOR(struct module *) modules; // borrowed from the options' finder; each once
+	uint32_t globals_bytes;          // zero at the start
 	uint32_t shard_value_bytes;
 	uint32_t most_nesting; // lowered code keeps calls of functions from going deeper
 };

@@ -83,6 +83,7 @@ void script_free(struct script *script)
 	vector_free(&script->program.functions);
 	vector_free(&script->program.handlers);
 	vector_free(&script->program.constants);
+	vector_free(&script->program.modules);
 	vector_each(point, &script->points) {
 		free(point->text);
 		free(point->module);

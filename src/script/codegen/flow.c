@@ -5,17 +5,8 @@
 
 uint32_t jump_label(const struct ir_instruction *instruction)
 {
-	switch (instruction->op) {
-	case IR_JUMP:
-	case IR_BRANCH:
-	case IR_PEEK:
-	case IR_ARGUMENT:
-	case IR_CALL:
-	case IR_RUNTIME:
-		return instruction->label;
-	default:
-		return IR_NO_LABEL;
-	}
+	return instruction->op != IR_LABEL && ir_has_label(instruction->op) ? instruction->label
+									    : IR_NO_LABEL;
 }
 
 static bool is_rare_call(const struct ir_instruction *instruction)

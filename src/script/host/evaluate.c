@@ -193,9 +193,18 @@ static int64_t run(struct evaluator *evaluator, const struct activation *activat
 		case IR_RESULT:
 		case IR_REGISTER:
 		case IR_SITE:
+		case IR_VECTOR:
+		case IR_PC:
+		case IR_MODULE_BIAS:
+		case IR_MODULE_TLS:
 		case IR_CLOCK:
 		case IR_CYCLES:
 			jumps = !evaluator->observe(evaluator, instruction, a, &result);
+			break;
+		case IR_POKE:
+		case IR_SET_REGISTER:
+		case IR_SET_VECTOR:
+			jumps = !evaluator->change(evaluator, instruction, a, b);
 			break;
 		case IR_SHARD_ADD:
 			*(uint64_t *)(evaluator->shard_values + instruction->offset) += (uint64_t)a;

@@ -19,7 +19,10 @@ struct evaluator {
 	// which `a` is the operand's value. False is a fault.
 	bool (*observe)(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
 			int64_t *result);
-	uint8_t *pouch, *shard_values; // only for code that is meant for a probed process
+	// The rest is only for code that is meant for a probed process. This changes the program.
+	bool (*change)(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
+		       int64_t b);
+	uint8_t *pouch, *shard_values;
 
 	uint32_t **label_positions; // by function
 };

@@ -56,12 +56,6 @@ void count_bytes(struct lowering *lowering, size_t bytes)
 	count_step(lowering);
 }
 
-static bool has_label(enum ir_op op)
-{
-	return op == IR_LABEL || op == IR_JUMP || op == IR_BRANCH || op == IR_PEEK || op == IR_ARGUMENT ||
-	       op == IR_CALL || op == IR_RUNTIME;
-}
-
 void emit(struct lowering *lowering, const struct ir_instruction *instruction)
 {
 	if (lowering->is_unreachable)
@@ -71,7 +65,7 @@ void emit(struct lowering *lowering, const struct ir_instruction *instruction)
 	struct ir_instruction *copy = lowering->is_cold
 					      ? pool_push(lowering->compiler, &builder->cold, *instruction)
 					      : pool_push(lowering->compiler, &builder->hot, *instruction);
-	if (!has_label(copy->op))
+	if (!ir_has_label(copy->op))
 		copy->label = IR_NO_LABEL;
 	if (copy->op != IR_LABEL && copy->label != IR_NO_LABEL)
 		lowering->label_is_used.items[copy->label] = true;
