@@ -9,6 +9,7 @@
 
 int command_run(int count, char **arguments);
 int command_list(int count, char **arguments);
+int command_info(int count, char **arguments);
 int command_ps(int count, char **arguments);
 int command_detach(int count, char **arguments);
 

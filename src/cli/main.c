@@ -10,13 +10,13 @@ static const struct {
 } commands[] = {
 	{ "run", command_run, "run a script against a command or a process" },
 	{ "list", command_list, "show the functions that a probe point matches" },
+	{ "info", command_info, "say what a trace holds, and what is missing from it" },
 	{ "ps", command_ps, "list the processes that are probed" },
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "trace",   "latency", "watch",  "leaks",  "profile",
-					 "record",  "info",    "report", "replay", "export",
-					 "service", "exec",    "nudge" };
+static const char *const not_built[] = { "trace",  "latency", "watch",  "leaks",   "profile", "record",
+					 "report", "replay",  "export", "service", "exec",    "nudge" };
 
 static void print_usage(FILE *to)
 {
