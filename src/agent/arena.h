@@ -47,6 +47,7 @@ struct code_edit {
 struct arena_header {
 	uint32_t marks, mark_count; // offsets from the arena's start
 	uint32_t edits, edit_count;
+	int32_t keystone; // 0, or a function whose edits must be in place whenever any other jump is
 };
 
 // The mark in force at an offset, or NULL.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/shared.h"
+#include "agent/trace_queue.h"
 
 // Changes with anything that an agent left behind by an earlier run would misunderstand.
 #define AGENT_MAGIC 0x0154454c59545300ULL
@@ -16,8 +17,13 @@ enum agent_hook {
 	HOOK_RESOLVED,        // at the return of an IFUNC's resolver, whose number is in the nopl
 	HOOK_FIND_OBJECT,     // at the entry of _dl_find_object; leaves a stand-in for it, or 0, in %rcx
 	HOOK_ITERATE_OBJECTS, // the same for dl_iterate_phdr; the stand-in takes the real one in %rdx
+	HOOK_END_PREEMPTION,  // jumped to in place of the `ret` by which Go resumes a preempted goroutine
+	HOOK_EVENT,	   // records an entry or an exit; the nopl has the low bits of the event's `what`
+	HOOK_EVENT_SLOWLY, // the same without the cycle counter, or with EVENT_IN_GO
 	HOOK_COUNT,
 };
+
+enum { EVENT_IN_GO = 1 << 30 };
 
 enum verdict { VERDICT_PASS, VERDICT_DONE, VERDICT_RESTART, VERDICT_WATCH };
 
@@ -42,9 +48,13 @@ struct agent_header {
 	uint32_t command;                 // struct agent_command, for command_entry
 	uint32_t command_entry;           // runs the command on a stack of its own, then jumps to resume
 	uint32_t resume;                  // see arch/x86_64/resume.h
-	uint32_t idle_gs;                 // the %gs base of a thread that is not probed
-	uint32_t filters;                 // struct seccomp_filters
-	uint32_t letters;                 // struct letter[MAILBOX_COUNT]
+	// A thread that starts here, with %rsp on a resume frame, joins or leaves: see JOIN_*. Any number can
+	// do so at once. Each has finished once it has made the system call before `switched`.
+	uint32_t switch_entry, switched;
+	uint32_t restorer; // for a signal frame whose own is not hooked
+	uint32_t idle_gs;  // the %gs base of a thread that is not probed
+	uint32_t filters;  // struct seccomp_filters
+	uint32_t letters;  // struct letter[MAILBOX_COUNT]
 	uint32_t hooks[HOOK_COUNT];
 };
 
@@ -75,7 +85,7 @@ struct seccomp_filters {
 // A return probe, for calls whose return address is replaced. Offsets of handler bodies in the script image.
 struct return_hook {
 	uint32_t fill; // 0 without a pouch
-	uint32_t handle;
+	uint32_t handle; // 0 in a recording, where the site is the function's number
 	uint32_t pouch_bytes;
 };
 
@@ -88,6 +98,7 @@ struct script_image {
 	uint32_t hooks, hook_count;
 	uint32_t clock_is_counter;
 	uint32_t controller_is_root;
+	struct queue_shape trace_shape;
 };
 
 enum command_kind {
@@ -95,10 +106,7 @@ enum command_kind {
 	// signals.
 	// The result is the address of the script image.
 	COMMAND_START,
-	// Starts or stops probing the calling thread. Argument: the address of the signal mask it will resume
-	// with.
-	COMMAND_JOIN,
-	COMMAND_LEAVE,
+	COMMAND_PREPARE,   // makes blocks for that many threads to join
 	COMMAND_STOP,      // gives back the signals and all memory but the agent's own
 	COMMAND_MAP_ARENA, // `arena` without its start, which is the result
 	COMMAND_ADOPT,     // `arena`, now that it is written
@@ -106,6 +114,9 @@ enum command_kind {
 	COMMAND_READ,      // the other way
 	COMMAND_CALL,      // an IFUNC's resolver
 };
+
+// At switch_entry, %rdi is the number of the block that a thread joins with, and %rsi its id or 0.
+enum { JOIN_NONE = -1 }; // in place of a block: the thread leaves
 
 enum start_argument {
 	START_CODE_FD,

@@ -24,6 +24,7 @@ struct shared_layout {
 	uint64_t output;    // the queue of printed records
 	uint64_t sites;     // struct shared_site[SITE_LIMIT]
 	uint64_t site_text; // the names that sites refer to
+	uint64_t trace;	    // a recording's struct trace_queue, and its buffers
 	uint64_t shards;    // SHARD_LIMIT of them
 	uint64_t size;
 	uint32_t globals_bytes, output_bytes, shard_bytes;

@@ -1,9 +1,12 @@
 #include "cli/cli.h"
 
 #include <getopt.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <strings.h>
 
+#include "base/clock.h"
 #include "base/scoped.h"
 #include "base/text.h"
 
@@ -63,4 +66,53 @@ bool parse_pid(const char *text, pid_t *pid_ret, struct error *err)
 	long pid = strtol(text, &end, 10);
 	*pid_ret = (pid_t)pid;
 	return (*end == 0 && pid > 0 && pid <= INT_MAX) || fail(err, "\"%s\" is not a process id", text);
+}
+
+bool parse_seconds(const char *text, int64_t *ns_ret, struct error *err)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+	if (*end || !(seconds >= 1e-9 && seconds < 1e9))
+		return fail(err, "-T needs a positive number of seconds, not \"%s\"", text);
+	*ns_ret = (int64_t)(seconds * (double)NS_PER_SECOND);
+	return true;
+}
+
+static bool parse_scaled(const char *text, const char *const *units, const double *factors, double *value_ret)
+{
+	char *end;
+	double number = strtod(text, &end);
+	for (size_t i = 0; end != text && units[i]; i++) {
+		*value_ret = number * factors[i];
+		if (strcasecmp(end, units[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool parse_size(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *size_ret,
+		struct error *err)
+{
+	static const char *const units[] = { "", "K", "M", "G", NULL };
+	static const double factors[] = { 1, 1 << 10, 1 << 20, 1 << 30 };
+	double size;
+	if (!parse_scaled(text, units, factors, &size) || !(size >= (double)least && size <= (double)most))
+		return fail(err,
+			    "%s needs a number from %" PRIu64 " to %" PRIu64
+			    ", which may end in K, M or G, not \"%s\"",
+			    option, least, most, text);
+	*size_ret = (uint64_t)size;
+	return true;
+}
+
+bool parse_duration(const char *option, const char *text, int64_t *ns_ret, struct error *err)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s", NULL };
+	static const double factors[] = { 1, 1e3, 1e6, 1e9 };
+	double ns;
+	if (!parse_scaled(text, units, factors, &ns) || !(ns >= 0 && ns < 1e18))
+		return fail(err, "%s needs a time that ends in ns, us, ms or s, such as 10us, not \"%s\"",
+			    option, text);
+	*ns_ret = (int64_t)ns;
+	return true;
 }

@@ -7,9 +7,15 @@
 #include "base/error.h"
 #include "control/run.h"
 
+#define DEFAULT_TRACE "stylet.trace"
+
+int command_record(int count, char **arguments);
 int command_run(int count, char **arguments);
 int command_list(int count, char **arguments);
 int command_info(int count, char **arguments);
+int command_report(int count, char **arguments);
+int command_replay(int count, char **arguments);
+int command_export(int count, char **arguments);
 int command_ps(int count, char **arguments);
 int command_detach(int count, char **arguments);
 
@@ -25,3 +31,8 @@ int print_bad_option(const char *command, int result, char **arguments);
 int finish_printing(void);
 
 bool parse_pid(const char *text, pid_t *pid_ret, struct error *err);
+bool parse_seconds(const char *text, int64_t *ns_ret, struct error *err);
+// `option` is for the message.
+bool parse_size(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *size_ret,
+		struct error *err);
+bool parse_duration(const char *option, const char *text, int64_t *ns_ret, struct error *err);

@@ -11,12 +11,16 @@ static const struct {
 	{ "run", command_run, "run a script against a command or a process" },
 	{ "list", command_list, "show the functions that a probe point matches" },
 	{ "info", command_info, "say what a trace holds, and what is missing from it" },
+	{ "record", command_record, "record every call of a command or a process" },
+	{ "report", command_report, "show where a trace's time went" },
+	{ "replay", command_replay, "list a trace's calls in order" },
+	{ "export", command_export, "convert a trace for another tool" },
 	{ "ps", command_ps, "list the processes that are probed" },
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "trace",  "latency", "watch",  "leaks",   "profile", "record",
-					 "report", "replay",  "export", "service", "exec",    "nudge" };
+static const char *const not_built[] = { "trace",   "latency", "watch", "leaks",
+					 "profile", "service", "exec",  "nudge" };
 
 static void print_usage(FILE *to)
 {

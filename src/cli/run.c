@@ -3,7 +3,6 @@
 #include <string.h>
 #include <wordexp.h>
 
-#include "base/clock.h"
 #include "base/scoped.h"
 #include "cli/cli.h"
 
@@ -33,16 +32,6 @@ struct request {
 	const char *command_line; // from -c
 	int targets;
 };
-
-static bool parse_seconds(const char *text, int64_t *ns_ret, struct error *err)
-{
-	char *end;
-	double seconds = strtod(text, &end);
-	if (*end || !(seconds >= 1e-9 && seconds < 1e9))
-		return fail(err, "-T needs a positive number of seconds, not \"%s\"", text);
-	*ns_ret = (int64_t)(seconds * (double)NS_PER_SECOND);
-	return true;
-}
 
 static bool take_pid(struct request *request, int option, char **arguments, struct error *err)
 {

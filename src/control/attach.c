@@ -103,6 +103,7 @@ static bool clean_up(const struct link *link, struct error *err)
 	bool ok = remove_probes(link, NULL, err);
 	for (int i = 0; !ok && err->number == EAGAIN && i < TRIES; i++)
 		ok = remove_probes(link, NULL, err);
+	ok = ok && (!has_leftovers(link) || remove_leftovers(link, err));
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return ok || fail_within(err, "cannot take the probes out of process %d", link->pid);
 }
@@ -181,7 +182,7 @@ bool detach_process(pid_t pid, struct error *err)
 	if (!ok)
 		return false;
 	uint64_t shared = read_probing(&link, &probing);
-	if (!probing.is_probed)
+	if (!probing.is_probed && !has_leftovers(&link))
 		return fail(err, "process %d is not probed; `stylet ps` lists those that are", pid);
 	// As exit() does: the controller looks at the state many times a second.
 	uint32_t state = RUN_EXITED;
@@ -198,5 +199,5 @@ bool detach_process(pid_t pid, struct error *err)
 				    probing.controller, pid);
 		sleep_ns(2 * NS_PER_MS);
 	}
-	return !probing.is_probed || clean_up(&link, err);
+	return clean_up(&link, err);
 }

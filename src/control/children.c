@@ -102,6 +102,9 @@ bool children_poll(struct job *job)
 			if (tid == job->launch.pid && !job->launch_has_ended) {
 				job->launch_has_ended = true;
 				job->launch_status = status;
+				// Its children may keep the run going long after a crash.
+				if (WIFSIGNALED(status))
+					__atomic_store_n(&job->wants_dump, true, __ATOMIC_RELEASE);
 			}
 		}
 	}

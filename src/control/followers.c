@@ -35,6 +35,7 @@ struct follower *follower_add(struct job *job, struct follower follower)
 	struct follower *added = allocate(1, sizeof(*added));
 	*added = follower;
 	vector_push(&job->followers, added);
+	recorder_add_process(job, added->number, added->link.pid);
 	return added;
 }
 
@@ -62,6 +63,7 @@ void follower_drop(struct job *job, struct follower *follower)
 		}
 	}
 	script_host_release(job->host, follower->number);
+	recorder_drop_process(job, follower->number);
 	// A child that has yet to be heard will be like its parent.
 	if (job->memory.shared->forks_unheard > 0)
 		vector_push(&job->departed, *follower);
@@ -110,7 +112,7 @@ static bool is_of_this_run(const struct job *job, pid_t pid)
 	scoped_mappings mappings = { 0 };
 	struct error err;
 	// Nothing is done to a process that cannot be looked at.
-	if (!proc_mappings(pid, &mappings, &err))
+	if (!proc_mappings(has_ended(pid) ? live_thread(pid) : pid, &mappings, &err))
 		return err.number == EACCES && geteuid() != 0;
 	const struct mapping *shared = mapping_named(&mappings, "/memfd:" SHARED_FILE_NAME);
 	return shared && shared->inode == job->memory.shared_inode;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "control/inject/injection.h"
+#include "control/recorder.h"
 #include "control/run.h"
 #include "process/launch.h"
 #include "script/host/host.h"
@@ -45,6 +46,10 @@ struct job {
 	bool launch_has_ended;
 	int launch_status;
 
+	struct recording *recording; // or NULL
+	bool wants_dump;
+	int64_t next_progress_ns;
+
 	pthread_t script_thread;
 	bool *is_off;   // by point, as known at the start
 	bool is_ending; // private, unlike the state in shared memory
@@ -56,6 +61,9 @@ static inline bool job_is_active(const struct job *job)
 	return !__atomic_load_n(&job->is_ending, __ATOMIC_ACQUIRE) &&
 	       __atomic_load_n(&job->memory.shared->state, __ATOMIC_ACQUIRE) == RUN_ACTIVE;
 }
+
+// Follows a count: "3 hits were skipped, ...".
+const char *loss_meaning(enum loss loss);
 
 // script_thread.c
 

@@ -22,6 +22,8 @@ static void on_signal(int number)
 	int saved_errno = errno;
 	if (number == SIGCHLD)
 		futex_ring(&signalled_job->memory.shared->request_bell);
+	else if (number == SIGUSR1)
+		__atomic_store_n(&signalled_job->wants_dump, true, __ATOMIC_RELEASE);
 	else
 		job_end(signalled_job);
 	if (number == SIGTERM || number == SIGHUP)
@@ -32,7 +34,7 @@ static void on_signal(int number)
 // They are blocked except while the main thread sleeps, so that they interrupt no work on a process.
 static void take_signals(struct job *job, sigset_t *taken_ret)
 {
-	static const int numbers[] = { SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP };
+	static const int numbers[] = { SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1 };
 	signalled_job = job;
 	sigemptyset(taken_ret);
 	for (size_t i = 0; i < COUNT(numbers); i++)
@@ -160,7 +162,7 @@ static void follow_processes(struct job *job, const sigset_t *signals)
 	job_end(job);
 }
 
-static void report_losses(const struct job *job)
+const char *loss_meaning(enum loss loss)
 {
 	static const char *const meanings[LOSS_KINDS] = {
 		[LOSS_LOCK] = "hits were skipped, as another thread held the script's globals for too long",
@@ -175,10 +177,15 @@ static void report_losses(const struct job *job)
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
 				 "of a seccomp filter",
 	};
-	for (int loss = 0; loss < LOSS_KINDS; loss++) {
+	return meanings[loss];
+}
+
+static void report_losses(const struct job *job)
+{
+	for (int loss = job->options->record ? LOSS_CALL_RECORDS : 0; loss < LOSS_KINDS; loss++) {
 		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
 		if (count)
-			notice(job->options->warn, "warning: %lu %s", count, meanings[loss]);
+			notice(job->options->warn, "warning: %lu %s", count, loss_meaning(loss));
 	}
 }
 
@@ -216,6 +223,11 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	// Each followed process takes a descriptor.
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	// After the fork, so that the program inherits nothing from the service's thread.
+	if (!recorder_start(job, &err)) {
+		options->complain(err.message);
+		return EXIT_OWN_FAILURE;
+	}
 	job->memory.shared->target_pid = options->command ? job->launch.pid : options->pid;
 	script_begin(job);
 
@@ -239,11 +251,14 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	follow_processes(job, &signals);
 	if (has_thread)
 		pthread_join(job->script_thread, NULL);
+	recorder_finish(job);
 	finish_output(job);
 
 	int exec_error = job->launch_has_ended ? launch_failure(&job->launch) : 0;
 	if (exec_error)
 		notice(options->complain, "cannot run %s: %s", options->command[0], strerror(exec_error));
+	else if (probes && !job->has_failed && options->record)
+		recorder_report(job);
 	else if (probes && !job->has_failed)
 		selection_report(&job->selection, options->warn);
 	report_losses(job);
@@ -257,8 +272,9 @@ static int prepare_and_conduct(struct job *job, struct loaded_modules *loaded, s
 	scoped_memory char *path = options->command ? find_program(options->command[0], err) : NULL;
 	if (options->command && !path)
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+	struct queue_shape trace_shape = options->record ? options->record->service.shape : (struct queue_shape){ 0 };
 	if (!(options->pid ? survey_process(job, loaded, err) : survey_program(job, path, err)) ||
-	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, err))
+	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
@@ -273,6 +289,8 @@ int run_script(const struct run_options *options)
 	struct loaded_modules loaded = { 0 };
 	struct error err;
 	selection_init(&job.selection, options->script);
+	if (options->record)
+		job.selection.excluded = options->record->excluded;
 	int status = prepare_and_conduct(&job, &loaded, &err);
 	if (status < 0)
 		options->complain(err.message);
@@ -280,6 +298,7 @@ int run_script(const struct run_options *options)
 		script_host_destroy(job.host);
 	run_memory_destroy(&job.memory);
 	subjects_free(&job.subjects);
+	sites_free(&job.sites);
 	selection_free(&job.selection);
 	vector_free(&loaded.all);
 	vector_free(&job.followers);

@@ -18,6 +18,7 @@ struct run_options {
 	bool check_only;
 	int64_t time_limit_ns;   // or 0
 	const char *output_path; // or NULL for standard output
+	struct record_settings *record; // or NULL; see control/recorder.h
 	struct clock_keeper *clock;
 	notice_sink *warn;
 	notice_sink *complain; // takes errors, which may have several lines

@@ -106,6 +106,7 @@ static void serve_until_the_end(struct job *job)
 	for (;;) {
 		uint32_t bell = __atomic_load_n(&shared->output_bell, __ATOMIC_ACQUIRE);
 		clock_keep(options->clock, &shared->clock);
+		recorder_tick(job);
 		int64_t wake = run_timers(job, due, MIN(monotonic_ns() + POLL_NS, deadline));
 		drain(job);
 		if (!job_is_active(job) || monotonic_ns() >= deadline)

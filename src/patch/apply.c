@@ -6,9 +6,16 @@
 
 enum { RUN_BYTES = 16 * PAGE_BYTES };
 
-// Jumps to islands and into windows depend on the edits that serve them.
-#define SERVING_EDITS (1U << EDIT_ISLAND | 1U << EDIT_RETARGET)
-#define ALL_EDITS UINT32_MAX
+static bool is_of_stage(const struct arena *arena, const struct code_edit *edit, enum edit_stage stage)
+{
+	if (stage == STAGE_ALL)
+		return true;
+	if (edit->kind == EDIT_ISLAND || edit->kind == EDIT_RETARGET)
+		return stage == STAGE_SERVING;
+	if (edit->kind == EDIT_TRAP)
+		return stage == STAGE_TRAPS;
+	return stage == (edit->function == arena->keystone ? STAGE_KEYSTONE : STAGE_JUMPS);
+}
 
 static void change(uint8_t *bytes, const struct code_edit *edit, bool undo)
 {
@@ -19,14 +26,14 @@ static void change(uint8_t *bytes, const struct code_edit *edit, bool undo)
 }
 
 // Edits on neighbouring pages share one read and one write. A page without edits is never copied.
-static bool rewrite(const struct arena *arena, const struct code_access *code, uint32_t kinds, bool undo,
-		    struct error *err)
+static bool rewrite(const struct arena *arena, const struct code_access *code, enum edit_stage stage,
+		    bool undo, struct error *err)
 {
 	uint8_t bytes[RUN_BYTES + EDIT_MOST_BYTES];
 	const struct code_edit *edits = arena->edits.items;
 	for (size_t first = 0, next; first < arena->edits.count; first = next) {
 		next = first + 1;
-		if (!(kinds >> (edits[first].kind & 31) & 1))
+		if (!is_of_stage(arena, &edits[first], stage))
 			continue;
 		int64_t start = edits[first].at, end = start + edits[first].size;
 		for (; next < arena->edits.count && edits[next].at - start < RUN_BYTES &&
@@ -38,7 +45,7 @@ static bool rewrite(const struct arena *arena, const struct code_access *code, u
 		if (!code->read(code->user, address, bytes, (size_t)(end - start)))
 			return fail(err, "cannot read the code at %#lx", address);
 		for (size_t i = first; i < next; i++)
-			if (kinds >> (edits[i].kind & 31) & 1)
+			if (is_of_stage(arena, &edits[i], stage))
 				change(bytes + (edits[i].at - start), &edits[i], undo);
 		if (!code->write(code->user, address, bytes, (size_t)(end - start)))
 			return fail(err, "cannot write the code at %#lx", address);
@@ -46,14 +53,14 @@ static bool rewrite(const struct arena *arena, const struct code_access *code, u
 	return true;
 }
 
-bool edits_apply(const struct arena *arena, const struct code_access *code, bool is_live, struct error *err)
+bool edits_apply(const struct arena *arena, const struct code_access *code, enum edit_stage stage,
+		 struct error *err)
 {
-	return (!is_live || rewrite(arena, code, SERVING_EDITS, false, err)) &&
-	       rewrite(arena, code, ALL_EDITS, false, err);
+	return rewrite(arena, code, stage, false, err);
 }
 
-bool edits_undo(const struct arena *arena, const struct code_access *code, struct error *err)
+bool edits_undo(const struct arena *arena, const struct code_access *code, enum edit_stage stage,
+		struct error *err)
 {
-	return rewrite(arena, code, ~SERVING_EDITS, true, err) &&
-	       rewrite(arena, code, SERVING_EDITS, true, err);
+	return rewrite(arena, code, stage, true, err);
 }

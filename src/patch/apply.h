@@ -10,8 +10,18 @@ struct code_access {
 	void *user;
 };
 
-// With `is_live`, the edits go in an order that leaves the code sound if the controller dies between two
+// Made in this order and undone in the reverse, edits leave the code sound if the controller dies between two
 // writes.
-bool edits_apply(const struct arena *arena, const struct code_access *code, bool is_live, struct error *err);
+enum edit_stage {
+	STAGE_SERVING, // the islands that hops lead to, and branches into windows
+	STAGE_KEYSTONE,
+	STAGE_JUMPS,
+	STAGE_TRAPS, // only for threads that have joined, as others may have SIGTRAP blocked
+	STAGE_ALL,   // at once, for code that has never run
+};
+
+bool edits_apply(const struct arena *arena, const struct code_access *code, enum edit_stage stage,
+		 struct error *err);
 // Bytes that the program has changed since are left as they are.
-bool edits_undo(const struct arena *arena, const struct code_access *code, struct error *err);
+bool edits_undo(const struct arena *arena, const struct code_access *code, enum edit_stage stage,
+		struct error *err);

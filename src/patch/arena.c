@@ -17,13 +17,14 @@ static int compare_edits(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-struct arena arena_finish(struct trampolines *out)
+struct arena arena_finish(struct trampolines *out, uint64_t keystone)
 {
 	vector_sort(&out->edits, compare_edits);
 	emit_align(&out->code, 64);
 	struct arena_header header = { .marks = (uint32_t)out->code.bytes.count,
 				       .mark_count = (uint32_t)out->marks.count,
-				       .edit_count = (uint32_t)out->edits.count };
+				       .edit_count = (uint32_t)out->edits.count,
+				       .keystone = keystone ? (int32_t)(keystone - out->code.origin) : 0 };
 	emit_bytes(&out->code, out->marks.items, out->marks.count * sizeof(struct code_mark));
 	header.edits = (uint32_t)out->code.bytes.count;
 	emit_bytes(&out->code, out->edits.items, out->edits.count * sizeof(struct code_edit));
@@ -31,7 +32,8 @@ struct arena arena_finish(struct trampolines *out)
 
 	struct arena arena = { out->code.origin,
 			       { out->marks.items, out->marks.count, out->marks.capacity },
-			       { out->edits.items, out->edits.count, out->edits.capacity } };
+			       { out->edits.items, out->edits.count, out->edits.capacity },
+			       header.keystone };
 	memset(&out->marks, 0, sizeof(out->marks));
 	memset(&out->edits, 0, sizeof(out->edits));
 	return arena;
@@ -47,6 +49,7 @@ bool arena_read(struct arena *arena, int memory, uint64_t start, uint64_t size, 
 	if (ok) {
 		vector_reserve(&arena->marks, header.mark_count);
 		vector_reserve(&arena->edits, header.edit_count);
+		arena->keystone = header.keystone;
 		arena->marks.count = header.mark_count;
 		arena->edits.count = header.edit_count;
 		ok = memory_read(memory, start + header.marks, arena->marks.items,
@@ -71,6 +74,12 @@ void arena_free(struct arena *arena)
 static const struct code_edit *edit_of(const struct arena *arena, uint64_t address)
 {
 	return edit_at(arena->edits.items, (uint32_t)arena->edits.count, (int64_t)(address - arena->start));
+}
+
+bool arena_covers(const struct arena *arena, uint64_t address)
+{
+	const struct code_edit *edit = edit_of(arena, address);
+	return edit && arena->start + (uint64_t)edit->at != address;
 }
 
 static uint64_t marked(const struct arena *arena, uint64_t original, enum mark_flags flag)

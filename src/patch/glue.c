@@ -47,6 +47,12 @@ void glue_call(struct trampolines *out, const struct callee *callee, uint32_t op
 	emit_u32(&out->code, operand);
 }
 
+void glue_jump(struct trampolines *out, const struct callee *callee)
+{
+	emit_literal(&out->code, "\xff\x25"); // jmp *slot(%rip)
+	emit_u32(&out->code, (uint32_t)(callee->slot - (emit_pc(&out->code) + 4)));
+}
+
 void glue_replace_return(struct trampolines *out, uint64_t address, const struct callee *hook,
 			 uint32_t operand)
 {
@@ -88,9 +94,20 @@ static void call_below_red_zone(struct trampolines *out, uint64_t address, const
 static void glue_thread_exit(struct trampolines *out, const struct callee *hook)
 {
 	emit_literal(&out->code, "\x48\x8d\x0d\x06\0\0\0"); // lea 6(%rip), %rcx
-	emit_literal(&out->code, "\xff\x25");               // jmp *slot(%rip)
-	emit_u32(&out->code, (uint32_t)(hook->slot - (emit_pc(&out->code) + 4)));
+	glue_jump(out, hook);
 	emit_syscall(&out->code);
+}
+
+static void glue_signal_return(struct trampolines *out, uint64_t address, const struct callee *hook)
+{
+	struct emitter *code = &out->code;
+	size_t start = code->bytes.count;
+	call_below_red_zone(out, address, hook, 0, MARK_OPAQUE);
+	size_t pass = emit_forward(code, JRCXZ);
+	emit_u8(code, JMP);
+	emit_u8(code, (uint8_t)(start - (code->bytes.count + 1)));
+	land(code, pass);
+	emit_syscall(code);
 }
 
 // `loop` counts the verdict down without touching the flags.
@@ -130,8 +147,7 @@ void glue_syscall(struct trampolines *out, const struct syscall_site *site, cons
 	if (site->number == SYS_exit) {
 		glue_thread_exit(out, &hooks[HOOK_THREAD_EXIT]);
 	} else if (site->number == SYS_rt_sigreturn) {
-		call_below_red_zone(out, site->address, &hooks[HOOK_SYSCALL], 0, MARK_OPAQUE);
-		emit_syscall(&out->code);
+		glue_signal_return(out, site->address, &hooks[HOOK_SYSCALL]);
 	} else {
 		glue_any_syscall(out, site->address, hooks);
 	}

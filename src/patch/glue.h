@@ -14,6 +14,7 @@ struct callee {
 struct callee glue_callee(struct trampolines *out, uint64_t address);
 
 void glue_call(struct trampolines *out, const struct callee *callee, uint32_t operand);
+void glue_jump(struct trampolines *out, const struct callee *callee);
 void glue_replace_return(struct trampolines *out, uint64_t address, const struct callee *hook,
 			 uint32_t operand);
 // Jumps to the function's stand-in, if the hook names one.

@@ -183,14 +183,15 @@ static void place_returns(struct planner *planner, const struct plan_wishes *wis
 			    not_by_address);
 }
 
-static const char *why_not_probe(struct planner *planner, struct function_plan *plan)
+static const char *why_not_probe(struct planner *planner, const struct plan_wishes *wishes,
+				 struct function_plan *plan)
 {
 	if (!plan->function->is_entry)
 		return "it is not entered by calls";
 	plan->is_cold_part = body_is_cold_part(&planner->body);
 	if (plan->is_cold_part)
 		return "it is a cold part of another function";
-	return module_probe_hazard(planner->map.module, plan->function);
+	return wishes->is_plumbing ? NULL : module_probe_hazard(planner->map.module, plan->function);
 }
 
 static void refuse_probes(const struct plan_wishes *wishes, const char *reason, struct function_plan *plan)
@@ -201,7 +202,7 @@ static void refuse_probes(const struct plan_wishes *wishes, const char *reason, 
 
 static void place_probes(struct planner *planner, const struct plan_wishes *wishes, struct owned_plan *owned)
 {
-	const char *refusal = why_not_probe(planner, &owned->plan);
+	const char *refusal = why_not_probe(planner, wishes, &owned->plan);
 	if (!refusal && wishes->entry && planner->body.facts.table_leads_to_entry)
 		refusal = "a jump table leads to its first instruction, which would look like a call";
 	if (!refusal && wishes->entry && !place_entry(&planner->layout))

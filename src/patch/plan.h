@@ -30,7 +30,8 @@ void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t numbe
 struct plan_wishes {
 	bool entry;
 	bool returns;
-	bool may_replace_return;             // the process's unwinder can pass a replaced return address
+	bool may_replace_return; // the process's unwinder can pass a replaced return address
+	bool is_plumbing;        // for a hook that, unlike a probe, may run anywhere in Go's runtime
 	const struct syscall_site *syscalls; // those of this function
 	size_t syscall_count;
 };

@@ -27,6 +27,27 @@ static bool has_slack(int memory, const struct mapping *mapping)
 	return memcmp(tail, zeros, sizeof(tail)) == 0;
 }
 
+static bool is_resume_code(int memory, uint64_t address)
+{
+	uint8_t found[sizeof(resume_code)];
+	return memory_read(memory, address, found, sizeof(found)) &&
+	       memcmp(found, resume_code, sizeof(found)) == 0;
+}
+
+bool has_resume_code(int memory, const mapping_list *mappings)
+{
+	vector_each(mapping, mappings)
+		if (mapping->is_executable && is_resume_code(memory, mapping->end - RESUME_ROOM))
+			return true;
+	return false;
+}
+
+bool is_in_resume_code(int memory, const struct machine_state *state)
+{
+	uint64_t start = state_pc(state) & -RESUME_ROOM;
+	return (start + RESUME_ROOM) % PAGE_SIZE == 0 && is_resume_code(memory, start);
+}
+
 static bool write_resume_code(struct borrowed_thread *thread, const mapping_list *mappings, struct error *err)
 {
 	const struct mapping *host = mapping_named(mappings, "[vdso]");
@@ -136,7 +157,10 @@ static struct file_message file_message_at(uint64_t address, int fd)
 
 static int send_over(struct borrowed_thread *thread, const int ends[2], int fd, struct error *err)
 {
-	scoped_fd process = (int)syscall(SYS_pidfd_open, thread->pid, 0);
+	enum { OF_A_THREAD = O_EXCL }; // PIDFD_THREAD
+	scoped_fd process =
+		(int)(has_ended(thread->pid) ? syscall(SYS_pidfd_open, thread->tracee->tid, OF_A_THREAD)
+					     : syscall(SYS_pidfd_open, thread->pid, 0));
 	scoped_fd sender = (int)syscall(SYS_pidfd_getfd, process, ends[0], 0);
 	struct file_message message = file_message_at((uint64_t)&message, fd);
 	if (sender < 0 || sendmsg(sender, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
@@ -177,5 +201,9 @@ static int give_through_socket(struct borrowed_thread *thread, int fd, struct er
 int borrowed_give_file(struct borrowed_thread *thread, int fd, int access_mode, struct error *err)
 {
 	int theirs = give_through_proc(thread, fd, access_mode, err);
-	return theirs >= 0 ? theirs : give_through_socket(thread, fd, err);
+	if (theirs >= 0)
+		return theirs;
+	scoped_memory char *name = text_format("fd/%d", fd);
+	scoped_fd copy = proc_open(getpid(), name, access_mode | O_NONBLOCK);
+	return give_through_socket(thread, copy, err);
 }

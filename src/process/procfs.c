@@ -1,5 +1,6 @@
 #include "process/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
@@ -102,9 +103,8 @@ static bool list_numbers(const char *folder, pid_list *numbers)
 	if (!directory)
 		return false;
 	for (const struct dirent *entry; (entry = readdir(directory));) {
-		pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
-		if (number > 0)
-			vector_push(numbers, number);
+		if (isdigit((unsigned char)*entry->d_name))
+			vector_push(numbers, (pid_t)strtol(entry->d_name, NULL, 10));
 	}
 	closedir(directory);
 	return true;
@@ -114,6 +114,21 @@ bool proc_threads(pid_t pid, pid_list *threads)
 {
 	scoped_memory char *folder = text_format("/proc/%d/task", pid);
 	return list_numbers(folder, threads);
+}
+
+bool proc_descriptors(pid_t pid, pid_list *descriptors)
+{
+	scoped_memory char *folder = text_format("/proc/%d/fd", pid);
+	return list_numbers(folder, descriptors);
+}
+
+int proc_descriptor_flags(pid_t pid, int fd)
+{
+	char text[128] = "";
+	scoped_memory char *name = text_format("fdinfo/%d", fd);
+	scoped_fd info = proc_open(pid, name, O_RDONLY);
+	const char *flags = read(info, text, sizeof(text) - 1) > 0 ? strstr(text, "flags:") : NULL;
+	return flags ? (int)strtol(flags + strlen("flags:"), NULL, 8) : 0;
 }
 
 bool has_ended(pid_t tid)
@@ -179,12 +194,17 @@ bool proc_mappings(pid_t pid, mapping_list *mappings, struct error *err)
 	return true;
 }
 
+static int compare_with_mapping(const void *address, const void *item)
+{
+	const struct mapping *mapping = item;
+	return *(const uint64_t *)address < mapping->start ? -1 : *(const uint64_t *)address >= mapping->end;
+}
+
 const struct mapping *mapping_at(const mapping_list *mappings, uint64_t address)
 {
-	vector_each(mapping, mappings)
-		if (address >= mapping->start && address < mapping->end)
-			return mapping;
-	return NULL;
+	return mappings->count ? bsearch(&address, mappings->items, mappings->count, sizeof(*mappings->items),
+					 compare_with_mapping)
+			       : NULL;
 }
 
 const struct mapping *mapping_named(const mapping_list *mappings, const char *path)

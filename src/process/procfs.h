@@ -31,6 +31,9 @@ struct process_status {
 // Works for a thread as well.
 bool proc_status(pid_t pid, struct process_status *status_ret);
 bool proc_threads(pid_t pid, pid_list *threads);
+bool proc_descriptors(pid_t pid, pid_list *descriptors);
+// As open() takes them, or 0.
+int proc_descriptor_flags(pid_t pid, int fd);
 bool has_ended(pid_t tid);
 // The main thread may have ended before the others, and then shows no memory. 0 if none is left.
 pid_t live_thread(pid_t pid);

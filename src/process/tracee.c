@@ -15,25 +15,40 @@
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, STOP_GONE = -1, STOP_LATE = -2 };
 
-// Returns the signal, with any event above it, or a STOP_ value.
+// A thread that ends while traced holds up an exec by another until it is reaped.
+static void reap_thread(pid_t tid)
+{
+	struct process_status status;
+	if (proc_status(tid, &status) && status.group != tid)
+		waitid(P_PID, (id_t)tid, &(siginfo_t){ 0 }, WEXITED | WNOHANG | __WALL);
+}
+
+// Returns the signal, with any event above it, or a STOP_ value. The report is left in place, so that the
+// signal is still delivered if the controller dies.
 static int await_stop(pid_t tid, int64_t deadline)
 {
+	// Most stops come sooner than a sleeping CPU wakes.
+	enum { POLL_NS = 100000 };
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
-	for (;;) {
+	for (int64_t start = monotonic_ns();;) {
 		siginfo_t info = { 0 };
-		if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL) < 0)
-			return STOP_GONE;
+		if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
+			break;
 		if (info.si_pid)
 			return info.si_status;
-		if (monotonic_ns() > deadline)
+		int64_t now = monotonic_ns();
+		if (now > deadline)
 			return STOP_LATE;
 		// A main thread that ends before the others tells nobody.
-		if (sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = 2 * NS_PER_MS }) < 0 &&
+		if (now - start >= POLL_NS &&
+		    sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = 2 * NS_PER_MS }) < 0 &&
 		    has_ended(tid))
-			return STOP_GONE;
+			break;
 	}
+	reap_thread(tid);
+	return STOP_GONE;
 }
 
 static bool is_event(int stop)
@@ -124,6 +139,7 @@ bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, stru
 	uint64_t mask, blocked = 0;
 	if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(mask), &mask) < 0)
 		return fail_os(err, "cannot read the signal mask of thread %d", tracee->tid);
+	state_restart_masked_wait(&tracee->state);
 	struct resume_frame frame = state_resume_frame(&tracee->state, mask);
 	if (!memory_write(memory, state_resume_frame_address(&tracee->state), &frame, sizeof(frame)) ||
 	    !start_at(tracee, resume_code))
@@ -138,11 +154,11 @@ bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, stru
 	return true;
 }
 
-static bool next_syscall_stop(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
-			      struct error *err)
+// For a thread that has been let run with PTRACE_SYSCALL.
+static bool await_syscall_stop(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
+			       struct error *err)
 {
-	for (long signal = 0;;) {
-		ptrace(PTRACE_SYSCALL, tracee->tid, 0, signal);
+	for (;;) {
 		int stop = await_stop(tracee->tid, deadline);
 		if (stop == STOP_LATE) {
 			tracee_interrupt(tracee->tid);
@@ -163,8 +179,15 @@ static bool next_syscall_stop(struct tracee *tracee, int64_t deadline, struct ma
 					    state_pc(state_ret));
 			tracee->put_off_signal = stop;
 		}
-		signal = stop == SIGSTOP ? SIGSTOP : 0;
+		ptrace(PTRACE_SYSCALL, tracee->tid, 0, stop == SIGSTOP ? (long)SIGSTOP : 0L);
 	}
+}
+
+static bool next_syscall_stop(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
+			      struct error *err)
+{
+	ptrace(PTRACE_SYSCALL, tracee->tid, 0, 0);
+	return await_syscall_stop(tracee, deadline, state_ret, err);
 }
 
 // The resume code's own system call is turned into the wanted one, and afterwards the resume code starts
@@ -200,6 +223,42 @@ bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct
 	const uint64_t change_nothing[6] = { SIG_SETMASK, 0, 0, sizeof(uint64_t) };
 	int64_t result;
 	return run_then_call(tracee, pc, resume_code, SYS_rt_sigprocmask, change_nothing, &result, err);
+}
+
+bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err)
+{
+	struct tracee sent = *tracee;
+	state_set_arguments(&sent.state, first, second);
+	if (!start_at(&sent, pc))
+		return fail_os(err, "cannot set the registers of thread %d", tracee->tid);
+	tracee->stops_left = 2; // on the way in and on the way out
+	return true;
+}
+
+bool process_await_sent(struct stopped_process *process, uint64_t end, struct error *err)
+{
+	bool ok = true;
+	for (bool is_running = true; is_running;) {
+		is_running = false;
+		vector_each(thread, &process->threads)
+			if (thread->stops_left)
+				ptrace(PTRACE_SYSCALL, thread->tid, 0, 0);
+		int64_t deadline = monotonic_ns() + PATIENCE_NS;
+		vector_each(thread, &process->threads) {
+			struct machine_state state;
+			if (!thread->stops_left)
+				continue;
+			if (!await_syscall_stop(thread, deadline, &state, err)) {
+				ok = false;
+				thread->stops_left = 0;
+			} else if (state_pc(&state) == end && --thread->stops_left == 0) {
+				state_set_thread_base(&thread->state, state_thread_base(&state));
+				tracee_settle(thread);
+			}
+			is_running |= thread->stops_left > 0;
+		}
+	}
+	return ok;
 }
 
 void tracee_settle(struct tracee *tracee)
@@ -267,26 +326,64 @@ static void forget_the_gone(struct stopped_process *process)
 	vector_sort(&process->threads, compare_tids);
 }
 
+// The threads being seized, for the signal handler.
+static const struct stopped_process *seizing;
+
+static void reap_seized(int signal)
+{
+	int saved_errno = errno;
+	vector_each(thread, &seizing->threads) {
+		siginfo_t info = { 0 };
+		// For a tracer, waitid() reports stops whatever it is asked for.
+		if (thread->tid != seizing->pid &&
+		    waitid(P_PID, (id_t)thread->tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+		    info.si_pid && info.si_code != CLD_TRAPPED)
+			waitid(P_PID, (id_t)thread->tid, &info, WEXITED | WNOHANG | __WALL);
+	}
+	errno = saved_errno;
+	(void)signal;
+}
+
+// Seizing waits for an exec that is under way, and that waits for us to reap the threads seized before.
+static bool seize_new_threads(struct stopped_process *process, const pid_list *tids, struct error *err)
+{
+	size_t known = process->threads.count;
+	struct sigaction before;
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	vector_reserve(&process->threads, tids->count);
+	seizing = process;
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = reap_seized }, &before);
+	pthread_sigmask(SIG_UNBLOCK, &child, NULL);
+	bool ok = true;
+	for (size_t i = 0; ok && i < tids->count; i++) {
+		struct tracee thread = { .tid = tids->items[i] };
+		if (known && bsearch(&thread, process->threads.items, known, sizeof(thread), compare_tids))
+			continue;
+		vector_push(&process->threads, thread);
+		if (ptrace(PTRACE_SEIZE, thread.tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
+			continue;
+		process->threads.count--;
+		fail_os(err, "cannot trace thread %d", thread.tid);
+		ok = has_ended(thread.tid);
+	}
+	pthread_sigmask(SIG_BLOCK, &child, NULL);
+	sigaction(SIGCHLD, &before, NULL);
+	return ok;
+}
+
 static bool stop_new_threads(struct stopped_process *process, bool *found_ret, struct error *err)
 {
 	pid_list tids = { 0 };
 	size_t known = process->threads.count;
-	bool ok = proc_threads(process->pid, &tids) ||
-		  fail_os(err, "cannot list the threads of process %d", process->pid);
-	for (size_t i = 0; ok && i < tids.count; i++) {
-		struct tracee thread = { .tid = tids.items[i] };
-		if (known && bsearch(&thread, process->threads.items, known, sizeof(thread), compare_tids))
-			continue;
-		if (ptrace(PTRACE_SEIZE, thread.tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {
-			tracee_interrupt(thread.tid);
-			vector_push(&process->threads, thread);
-			continue;
-		}
-		fail_os(err, "cannot trace thread %d", thread.tid);
-		ok = has_ended(thread.tid);
-	}
+	bool ok = (proc_threads(process->pid, &tids) ||
+		   fail_os(err, "cannot list the threads of process %d", process->pid)) &&
+		  seize_new_threads(process, &tids, err);
 	vector_free(&tids);
 	*found_ret = process->threads.count > known;
+	for (size_t i = known; i < process->threads.count; i++)
+		tracee_interrupt(process->threads.items[i].tid);
 	int64_t deadline = monotonic_ns() + PATIENCE_NS;
 	for (size_t i = known; i < process->threads.count; i++)
 		ok &= await_interruption(&process->threads.items[i], deadline, err);

@@ -1,5 +1,5 @@
 // Threads held by ptrace. SIGCHLD must be blocked while these run. No wait is unbounded, and none reaps a
-// thread that has ended: that is left to the caller's own waitpid().
+// process that has ended: that is left to the caller's own waitpid().
 #pragma once
 
 #include "arch/x86_64/registers.h"
@@ -14,6 +14,7 @@ struct tracee {
 	// From the first piece of work given to the thread until it is settled.
 	bool is_borrowed;
 	int memory;
+	int stops_left; // at the system call that ends the work that it was sent to
 	int put_off_signal;
 };
 
@@ -38,6 +39,8 @@ bool tracee_syscall(struct tracee *tracee, uint64_t resume_code, int64_t number,
 		    int64_t *result_ret, struct error *err);
 // Runs from `pc` until the resume code is reached.
 bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct error *err);
+// Sets a borrowed thread to run from `pc`, with two arguments, once it is let run.
+bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err);
 // Writes back the state and the signal mask, and leaves the thread stopped.
 void tracee_settle(struct tracee *tracee);
 void tracee_release(struct tracee *tracee);
@@ -58,6 +61,9 @@ struct stopped_process {
 
 // Stops every thread that is not stopped yet, new ones included. On failure the caller still releases.
 bool process_stop(struct stopped_process *process, struct error *err);
+// Runs all threads that were sent at once, until each has made the system call before `end`, and settles
+// them.
+bool process_await_sent(struct stopped_process *process, uint64_t end, struct error *err);
 // Lets the threads that `wants_to_run` run for a moment, and stops them again. `count_ret` is how many did.
 bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *user, struct tracee *tracee),
 		   void *user, size_t *count_ret, struct error *err);

@@ -150,6 +150,14 @@ static bool checks_its_stack(const struct module *module, const struct function 
 	       code_contains(start, "\x4d\x3b\x66\x10");   // cmp 16(%r14),%r12
 }
 
+const struct function *module_go_preemption(struct module *module)
+{
+	if (!module->facts.is_go)
+		return NULL;
+	const struct function *function = module_find(module, "runtime.asyncPreempt.abi0");
+	return function ? function : module_find(module, "runtime.asyncPreempt");
+}
+
 const char *module_probe_hazard(struct module *module, const struct function *function)
 {
 	if (!module->facts.is_go)

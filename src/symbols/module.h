@@ -74,6 +74,8 @@ const char *module_suggest(struct module *module, const char *name);
 // Why a function must not be probed, or NULL. So far these are Go's: assembly that does not follow its
 // register convention, and the parts of its runtime that switch stacks or read their own return address.
 const char *module_probe_hazard(struct module *module, const struct function *function);
+// The function that a signal makes a goroutine call, from any instruction; or NULL.
+const struct function *module_go_preemption(struct module *module);
 
 // What the loader is told.
 

@@ -1,6 +1,7 @@
-"""The programs of tests/cases, each under a plain and a demanding script. CASE names one; by default all run."""
+"""The programs of tests/cases, each under a plain and a demanding script, and recorded. CASE names one; by default all run."""
 import configparser
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -44,6 +45,14 @@ class Cases(StyletTest):
                 if case.get("at_least"):
                     counts = [min(count, least) for count, least in zip(counts, wanted, strict=True)]
                 self.assertEqual(counts, wanted, outcome.stderr)
+        with self.subTest(case=source.name, script="recording"):
+            alone = self.execute("./prog")
+            recorded = self.stylet("record", "-m", case["module"] or "prog", "-f", case["function"], "--", "./prog")
+            self.assertEqual((recorded.status, recorded.stdout), (0, alone.stdout), recorded.stderr)
+            info = self.stylet("info", "stylet.trace").stdout
+            calls = int(re.findall(r"(?m)^calls: (\d+)$", info)[0])
+            self.assertEqual(min(calls, wanted[0]) if case.get("at_least") else calls, wanted[0])
+            self.assertLessEqual({"lost: 0", "complete: yes"}, set(info.splitlines()))
 
     def test_cases(self) -> None:
         sources = sorted(CASES.glob(os.environ.get("CASE", "*")))

@@ -65,12 +65,20 @@ struct thread {
 
 enum { CALL_STACK_BYTES = 32 * 1024, SIGNAL_STACK_BYTES = 192 * 1024 };
 
+struct event_stream {
+	struct trace_event *next, *limit;
+	struct queue_buffer *buffer;
+	uint32_t index, number; // of the buffer and of the stream
+	uint64_t sequence, lost_calls, drops;
+};
+
 // A thread that is not probed has just this much, shared with all like it, and no stack.
 struct block_head {
 	union {
 		struct thread thread;
-		uint8_t room[THREAD_SIGNAL_TOP];
+		uint8_t room[THREAD_EVENT_NEXT];
 	};
+	struct event_stream events;
 	uint64_t signal_top;
 	union {
 		struct shard shard;
@@ -100,17 +108,17 @@ struct agent {
 	struct actions actions;
 	uint32_t block_count;
 	uint32_t block_taken[SHARD_LIMIT];
-	struct block *blocks[SHARD_LIMIT];
 };
 
 extern struct agent agent;
+extern struct block *agent_blocks[SHARD_LIMIT];
 extern struct agent_status agent_status;
 extern struct block_head idle_block;
 
 // From the assembly and the linker.
 extern const char image_start[], text_end[], unwind_index[], hooks_start[], hooks_end[], stubs[];
 extern const char divert_target[], divert_switched[], leave_start[], leave_end[], leave_retry[];
-extern const char agent_restorer[], signal_entry[];
+extern const char agent_restorer[], signal_entry[], return_start[], return_end[], return_declined[];
 
 static inline struct thread *this_thread(void)
 {
@@ -132,6 +140,11 @@ static inline bool is_idle(const struct thread *thread)
 static inline bool lies_in(uint64_t address, const void *start, const void *end)
 {
 	return address >= (uint64_t)start && address < (uint64_t)end;
+}
+
+static inline bool is_stub(uint64_t address)
+{
+	return address - (uint64_t)stubs < (uint64_t)STUB_COUNT * STUB_BYTES;
 }
 
 static inline const char *script_part(uint32_t offset)

@@ -1,5 +1,6 @@
 #include "agent/core/arenas.h"
 
+#include "agent/core/hooks.h"
 #include "agent/core/system.h"
 
 enum { REACH = 0x7ff00000, LOWEST_ADDRESS = 0x10000, HEAP_ROOM = 1 << 30 };
@@ -141,4 +142,14 @@ uint64_t arenas_landing(uint64_t address)
 	uint32_t landing = find_mark(marks_of(arena), header_of(arena)->mark_count,
 				     (int64_t)(address - arena->start), MARK_LANDING);
 	return landing ? arena->start + landing : address;
+}
+
+// A goroutine that was preempted before the probes came may be bound for the middle of a jump. Its stack has
+// to show the original address until now, for the garbage collector.
+void hook_end_preemption(struct thread *thread, struct hook *hook)
+{
+	uint64_t original = hook_return_address(thread, hook), landing = arenas_landing(original);
+	if (!__atomic_compare_exchange_n(hook->return_slot, &original, landing, false, __ATOMIC_ACQ_REL,
+					 __ATOMIC_RELAXED))
+		thread->view.diverted_return = landing;
 }

@@ -129,7 +129,7 @@ static void bring(struct thread *thread, const struct call_record *record, const
 static bool take_from_others(struct thread *thread, uint64_t frame, uint64_t return_address, uint32_t site)
 {
 	for (uint32_t i = 0; i < agent.block_count; i++) {
-		struct block *block = agent.blocks[i];
+		struct block *block = agent_blocks[i];
 		uint8_t *end = __atomic_load_n(&block->head.thread.view.calls_top, __ATOMIC_ACQUIRE);
 		for (; agent.block_taken[i] && end >= block->calls + sizeof(struct call_record); end -= 8) {
 			struct call_record *record = (struct call_record *)end - 1;
@@ -192,6 +192,19 @@ void calls_inherit(struct thread *child, struct thread *parent)
 	size_t size = (size_t)(parent->view.calls_top - block_of(parent)->calls);
 	memcpy(block_of(child)->calls, block_of(parent)->calls, size);
 	child->view.calls_top = block_of(child)->calls + size;
+}
+
+void calls_visit(void (*visit)(const struct call_record *record))
+{
+	for (uint32_t i = 0; i < agent.block_count; i++) {
+		const struct block *block = agent_blocks[i];
+		for (const uint8_t *end = block->head.thread.view.calls_top; end > block->calls;
+		     end -= ((const struct call_record *)end - 1)->size)
+			visit((const struct call_record *)end - 1);
+	}
+	for (uint32_t i = 0; parking.buckets && i < 1 << BUCKET_BITS; i++)
+		for (const struct parked_call *call = parking.buckets[i]; call; call = call->next)
+			visit(&call->record);
 }
 
 void calls_release(void)

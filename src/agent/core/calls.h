@@ -32,6 +32,11 @@ void calls_push(struct thread *thread, uint32_t pouch_bytes, struct call_record 
 void *calls_pop(struct thread *thread);
 // For a child that goes on from the same stack.
 void calls_inherit(struct thread *child, struct thread *parent);
+// For every call in flight, and some that were abandoned. No other thread may be running.
+void calls_visit(void (*visit)(const struct call_record *record));
 void calls_release(void);
+
+// Puts the real return address back, as no unwinder will be led past a stub once the probes are out.
+void restore_return(const struct call_record *record);
 
 #pragma GCC visibility pop

@@ -66,37 +66,42 @@ static int64_t start(const uint64_t *argument)
 	return (int64_t)agent.script;
 }
 
-static int64_t join(uint64_t *mask)
+// A run starts with no blocks, so these are the first.
+static int64_t prepare(uint64_t count)
 {
-	struct thread *thread = thread_take();
-	if (!thread) {
-		count_loss(LOSS_THREAD);
-		return -ENOMEM;
+	int64_t pid = SYS(getpid, 0);
+	for (uint64_t i = 0; i < count; i++) {
+		struct thread *thread = thread_take();
+		if (!thread)
+			return -ENOMEM;
+		thread->view.context.pid = pid;
 	}
-	if (!thread_enter(thread, &thread->alternate_stack)) {
-		thread_give_back(thread);
-		return -EPERM;
-	}
-	thread->blocked = *mask & KEPT_SIGNALS;
-	*mask &= ~KEPT_SIGNALS;
 	return 0;
 }
 
-static int64_t leave(uint64_t *mask)
+// A thread that leaves keeps its block until all are released.
+struct stack_change thread_switch(int64_t block, int64_t tid, struct thread *thread, uint64_t *mask)
 {
-	struct thread *thread = this_thread();
-	if (is_idle(thread))
-		return 0;
-	*mask |= thread->blocked;
-	thread_leave(thread);
-	thread_give_back(thread);
-	return 0;
+	if (block == JOIN_NONE) {
+		*mask |= thread->blocked;
+		set_gs(&idle_block.thread);
+		return (struct stack_change){ &thread->alternate_stack, NULL };
+	}
+	thread->view.context.tid = tid ? tid : SYS(gettid, 0);
+	thread->blocked = *mask & KEPT_SIGNALS;
+	*mask &= ~KEPT_SIGNALS;
+	gate_refresh(thread);
+	set_gs(thread);
+	thread->alternate_stack =
+		(stack_t){ .ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_BYTES };
+	return (struct stack_change){ &thread->alternate_stack, &thread->alternate_stack };
 }
 
 static int64_t stop(void)
 {
 	signals_give_back(&agent.actions, ~0ULL);
 	agent.run++;
+	calls_visit(restore_return);
 	// A process that shares this memory without being one of its threads is still probed.
 	if (!threads_release())
 		return -EBUSY;
@@ -129,10 +134,8 @@ static int64_t carry_out(const struct agent_command *command, char *data)
 	switch (command->kind) {
 	case COMMAND_START:
 		return start(argument);
-	case COMMAND_JOIN:
-		return join((uint64_t *)argument[0]);
-	case COMMAND_LEAVE:
-		return leave((uint64_t *)argument[0]);
+	case COMMAND_PREPARE:
+		return prepare(argument[0]);
 	case COMMAND_STOP:
 		return stop();
 	case COMMAND_MAP_ARENA:

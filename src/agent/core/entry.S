@@ -9,10 +9,10 @@
 	.globl image_start
 image_start:
 	.quad 0x0154454c59545300
-	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, idle_block-THREAD_AT_GS, seccomp_filters, letters
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters
 	.long \symbol - image_start
 	.endr
-	.irp hook, syscall, after_syscall, thread_exit, replace_return, show_return, hide_return, resolved, find_object, iterate_objects
+	.irp hook, syscall, after_syscall, thread_exit, replace_return, show_return, hide_return, resolved, find_object, iterate_objects, event, event_slowly, end_preemption
 	.long enter_\hook - image_start
 	.endr
 
@@ -26,6 +26,15 @@ hooks_start:
 	mov %rcx, -8(%rsp)
 	mov %r11, -16(%rsp)
 	mov %rax, -24(%rsp)
+.endm
+
+.macro restore_after_event
+	mov -32(%rsp), %rax
+	add $0x7f, %al
+	sahf
+	mov -8(%rsp), %rax
+	mov -16(%rsp), %rcx
+	mov -24(%rsp), %rdx
 .endm
 
 .macro hook name
@@ -58,6 +67,48 @@ enter_after_syscall:
 1:	lea hook_after_syscall(%rip), %rax
 	jmp enter
 
+// Appends a struct trace_event. Anything unusual, a diversion included, is left to C.
+	.p2align 6
+enter_event:
+	mov %rax, -8(%rsp)
+	mov %rcx, -16(%rsp)
+	mov %rdx, -24(%rsp)
+	lahf
+	seto %al
+	mov %rax, -32(%rsp)
+	mov GS(THREAD_EVENT_NEXT), %rcx
+	cmp GS(THREAD_EVENT_LIMIT), %rcx
+	je 2f
+	mov (%rsp), %rax
+	movslq 3(%rax), %rax
+	test %eax, %eax
+	js 2f
+	test $WHAT_EXIT_BIT, %al
+	jnz 1f
+	lea stubs(%rip), %rdx
+	not %rdx
+	add 8(%rsp), %rdx
+	cmp $STUB_COUNT * STUB_BYTES, %rdx
+	adc $0, %rax // a replaced return address makes it a tail entry
+1:	lea 8(%rsp), %rdx
+	shr $3, %rdx
+	shl $WHAT_FRAME_SHIFT, %rdx
+	or %rdx, %rax
+	mov %rax, 8(%rcx)
+	rdtsc
+	mov %eax, (%rcx)
+	mov %edx, 4(%rcx)
+	add $16, %rcx
+	mov %rcx, GS(THREAD_EVENT_NEXT)
+	mov GS(THREAD_EVENT_BUFFER), %rdx
+	sub %edx, %ecx
+	sub $BUFFER_EVENTS, %ecx
+	mov %ecx, BUFFER_BYTES(%rdx)
+	restore_after_event
+	ret
+2:	restore_after_event
+	hook event_slowly
+
 	hook replace_return
 	hook stub_return
 	hook show_return
@@ -66,6 +117,7 @@ enter_after_syscall:
 	hook find_object
 	hook iterate_objects
 	hook signal_return
+	hook end_preemption
 
 // Calls %rax with the thread in %r11 and a struct hook. An idle thread has no stack, and uses the program's.
 enter:
@@ -135,6 +187,26 @@ free_block_and_exit:
 	syscall
 	hlt
 
+// Each thread works on its block's stack, where the kernel lets it change its alternate stack.
+switch_entry:
+	cld
+	mov %rsp, %rbx
+	mov GS(THREAD_SELF), %rdx
+	test %rdi, %rdi
+	js 1f
+	lea agent_blocks(%rip), %rdx
+	mov (%rdx,%rdi,8), %rdx
+1:	mov THREAD_STACK_TOP(%rdx), %rsp
+	mov %rbx, %rcx
+	call thread_switch
+	mov %rax, %rdi
+	mov %rdx, %rsi
+	mov $131, %eax // sigaltstack
+	syscall
+switched:
+	mov %rbx, %rsp
+	jmp resume
+
 // The controller starts a thread here, with %rsp on a resume frame.
 command_entry:
 	cld
@@ -145,7 +217,8 @@ command_entry:
 resume:
 	.byte RESUME_CODE
 
-	.lcomm command_stack, COMMAND_STACK_SIZE
+	.local command_stack
+	.comm command_stack, COMMAND_STACK_SIZE, 16
 
 	.globl raw_system_call, raw_system_call_end
 raw_system_call:

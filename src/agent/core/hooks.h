@@ -14,9 +14,20 @@ void hook_hide_return(struct thread *thread, struct hook *hook);
 void hook_resolved(struct thread *thread, struct hook *hook);
 void hook_find_object(struct thread *thread, struct hook *hook);
 void hook_iterate_objects(struct thread *thread, struct hook *hook);
+void hook_event_slowly(struct thread *thread, struct hook *hook);
 void hook_signal_return(struct thread *thread, struct hook *hook);
 __attribute__((noreturn)) void hook_thread_exit(struct thread *thread, int status);
+void hook_end_preemption(struct thread *thread, struct hook *hook);
 void command_from_controller(void);
+
+// The arguments of the sigaltstack call that completes a thread's joining or leaving.
+struct stack_change {
+	const stack_t *next;
+	stack_t *previous;
+};
+
+// `mask` is the signal mask that the thread will resume with.
+struct stack_change thread_switch(int64_t block, int64_t tid, struct thread *thread, uint64_t *mask);
 
 // Nonzero for the low byte of each system call that hook_syscall() wants.
 extern uint8_t syscall_filter[256];

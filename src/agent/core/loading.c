@@ -43,8 +43,7 @@ static void read_path(char path[MAILBOX_DATA_BYTES], uint32_t fd)
 // with the agent, for the traps that are in place.
 static void retire(struct thread *thread)
 {
-	if (agent.shared->state == RUN_ACTIVE)
-		count_loss(LOSS_PROCESS);
+	count_missed_process();
 	if (threads_alive() > 1 || thread->slots_ready)
 		return;
 	signals_give_back(thread->actions, ~SIGNAL_BIT(SIGTRAP));
@@ -97,7 +96,7 @@ void hook_resolved(struct thread *thread, struct hook *hook)
 			       threads_alive() },
 	};
 	if (mailbox_ask(thread, &request, NULL) < 0)
-		count_loss(LOSS_PROCESS);
+		count_missed_process();
 	agent_lock();
 	if (reported.count < MOST_CHOICES)
 		reported.of[reported.count++] = choice;

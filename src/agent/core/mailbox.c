@@ -20,6 +20,12 @@ static bool controller_listens(void)
 	return controller_is_alive() && !__atomic_load_n(&agent.shared->finished, __ATOMIC_ACQUIRE);
 }
 
+void count_missed_process(void)
+{
+	if (agent.shared->state == RUN_ACTIVE)
+		count_loss(LOSS_PROCESS);
+}
+
 void ring(uint32_t *bell)
 {
 	__atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
@@ -58,7 +64,11 @@ static bool await_answer(struct mailbox *box, struct letter *letter)
 		}
 		if (!controller_listens() || state == MAILBOX_IDLE)
 			return false;
-		if (waits > MOST_WAITS_TO_BE_HEARD && replace(&box->state, MAILBOX_ASKING, MAILBOX_IDLE))
+		// A controller that is taking the probes out waits for this thread, or for its vfork parent.
+		bool is_moot = agent.shared->state != RUN_ACTIVE && !box->newborn &&
+			       letter->request.kind != REQUEST_WANTS_GS;
+		if ((is_moot || waits > MOST_WAITS_TO_BE_HEARD) &&
+		    replace(&box->state, MAILBOX_ASKING, MAILBOX_IDLE))
 			return false;
 		futex_wait(&box->state, state, WAIT_NS);
 	}

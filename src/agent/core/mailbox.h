@@ -13,4 +13,7 @@ void ring(uint32_t *bell);
 // Runs one command. `data` is the mailbox's, or NULL.
 void command_run(struct agent_command *command, char *data);
 
+// For a request that went unanswered. Once the run is over, nothing is missed by that.
+void count_missed_process(void);
+
 #pragma GCC visibility pop

@@ -5,6 +5,9 @@
 #define THREAD_SELF 0
 #define THREAD_STACK_TOP 16
 #define THREAD_PROGRAM_SP 24
+#define THREAD_EVENT_NEXT 0x1fc0
+#define THREAD_EVENT_LIMIT 0x1fc8
+#define THREAD_EVENT_BUFFER 0x1fd0
 #define THREAD_SIGNAL_TOP 0x1ff8
 
 #define STUB_COUNT 65536
@@ -12,6 +15,12 @@
 #define STUB_RETURN 4 // where in a stub its call returns
 #define STUB_RESUME_SLOT (-48)
 #define COMMAND_STACK_SIZE 32768
+
+// In agent/trace_queue.h.
+#define BUFFER_BYTES 32
+#define BUFFER_EVENTS 64
+#define WHAT_FRAME_SHIFT 20
+#define WHAT_EXIT_BIT 2
 
 // In struct ucontext.
 #define UC_R8 40
@@ -27,6 +36,7 @@
 #define UC_FLAGS 176
 #define UC_CS 184
 #define UC_FPSTATE 224
+#define UC_BYTES 304
 
 // In the vector state that the kernel saves.
 #define FP_MAGIC 464

@@ -1,7 +1,9 @@
 // Return probes on calls that do not end at a patched `ret`. The return address is replaced by a stub that
 // belongs to the real address for good, so a lost record can never send the program astray.
 #include "agent/core/calls.h"
+#include "agent/core/events.h"
 #include "agent/core/hooks.h"
+#include "agent/core/system.h"
 #include "agent/core/threads.h"
 
 // Each stub pushes its entry here.
@@ -12,14 +14,26 @@ enum { INDEX_BITS = 17, SHOWN_RETURN_SITE = UINT32_MAX - 1 };
 static uint32_t stub_index[1 << INDEX_BITS]; // by hash: a stub's number + 1, never removed
 static uint32_t stubs_used;
 
-static bool is_stub(uint64_t address)
-{
-	return address - (uint64_t)stubs < (uint64_t)STUB_COUNT * STUB_BYTES;
-}
-
 static uint64_t real_return(uint64_t address)
 {
 	return is_stub(address) ? real_returns[(address - (uint64_t)stubs) / STUB_BYTES] : address;
+}
+
+void restore_return(const struct call_record *record)
+{
+	static uint64_t readable_page, readable_in_run;
+	uint64_t *slot = (uint64_t *)record->frame, page = record->frame & -PAGE_BYTES;
+	if (record->kind == CALL_PLAIN || !slot)
+		return;
+	// The stack may be gone, and a command must not fault. The kernel reads the word before it refuses
+	// this call.
+	if ((page != readable_page || readable_in_run != agent.run) &&
+	    SYS(rt_sigprocmask, -1UL, record->frame, 0, sizeof(sigset_t)) != -EINVAL)
+		return;
+	readable_page = page;
+	readable_in_run = agent.run;
+	if (is_stub(*slot) && real_return(*slot) == record->return_address)
+		*slot = record->return_address;
 }
 
 static uint32_t *index_slot(uint64_t address)
@@ -134,7 +148,9 @@ void hook_stub_return(struct thread *thread, struct hook *hook)
 		struct call_record record = *calls_top(thread);
 		const struct return_hook *probe = hook_of(record.site);
 		void *pouch = calls_pop(thread);
-		if (probe && probe->pouch_bytes + sizeof(record) == record.size)
+		if (probe && !probe->handle)
+			events_write(thread, EVENT_EXIT, record.site, frame);
+		else if (probe && probe->pouch_bytes + sizeof(record) == record.size)
 			run_body(probe->handle, hook, pouch, record.site);
 		if (record.kind == CALL_FIRST)
 			break;

@@ -127,6 +127,8 @@ void signal_settle(struct ucontext *context)
 			break;
 		}
 		if (is_inside(thread, machine)) {
+			if (lies_in(machine->rip, return_start, return_end))
+				machine->rip = (uint64_t)return_declined;
 			divert(thread, machine);
 			break;
 		}

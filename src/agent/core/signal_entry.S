@@ -5,7 +5,7 @@
 
 	.text
 	.globl signal_entry, divert_target, divert_switched, signal_leave, leave_start, leave_end, leave_retry
-	.globl agent_restorer
+	.globl agent_restorer, signal_return, return_start, return_end, return_declined
 
 signal_entry:
 	jmp signal_arrived
@@ -71,6 +71,25 @@ leave_retry:
 	and $-16, %rsp
 	call signal_settle
 
+// A signal that comes after the look at the queue sends this to return_declined.
+signal_return:
+	mov %rsi, %rdx
+	mov %rdi, %rsi
+	sub $UC_BYTES, %rsp
+	mov %rsp, %rdi
+	mov $UC_BYTES / 8, %ecx
+	cld
+	rep movsq
+	mov $15, %eax
+return_start:
+	cmpq $0, (%rdx)
+	jne return_declined
+	syscall
+return_end:
+return_declined:
+	add $UC_BYTES, %rsp
+	ret
+
 // DW_OP_breg7 and an offset in two bytes: a place in the struct ucontext at %rsp.
 #define IN_CONTEXT(offset) 0x77, ((offset) & 0x7f) | 0x80, (offset) >> 7
 
@@ -97,7 +116,9 @@ leave_retry:
 	nop
 agent_restorer:
 	call enter_signal_return
-	mov $15, %eax
+	jrcxz 1f
+	jmp agent_restorer
+1:	mov $15, %eax
 	syscall
 	hlt
 	.cfi_endproc

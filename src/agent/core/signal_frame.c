@@ -200,6 +200,9 @@ void signal_deliver(struct thread *thread, struct ucontext *context, const struc
 	frame.context.uc_stack = thread->alternate_stack;
 	frame.context.uc_sigmask = signal->mask | thread->blocked;
 	show_original_place(&frame);
+	// Only our restorer can still mend such an address after the probes have been taken out.
+	if (arena_holding(frame.context.uc_mcontext.rip))
+		frame.restorer = (uint64_t)agent_restorer;
 	struct signal_frame *placed =
 		push_frame(thread, &frame, context->uc_mcontext.rsp, action.sa_flags & SA_ONSTACK);
 	if (!placed) {

@@ -37,17 +37,27 @@ int64_t signals_install(const struct actions *actions, int number)
 	return real_sigaction(number, &real, NULL);
 }
 
+// Code that is not hooked may have read our handler and installed it again, with a restorer of its own.
+static bool is_ours(const struct sigaction *real)
+{
+	return (uint64_t)real->sa_restorer == (uint64_t)agent_restorer ||
+	       (uint64_t)real->sa_handler == (uint64_t)signal_entry;
+}
+
+static struct sigaction as_program_sees(const struct sigaction *wanted, const struct sigaction *real)
+{
+	struct sigaction action = *wanted;
+	if (!is_function(real))
+		action.sa_handler = real->sa_handler;
+	return action;
+}
+
 // The kernel still decides for ignored and default actions, and resets a one-time handler.
 static int64_t program_action(const struct actions *actions, int number, struct sigaction *action_ret)
 {
 	struct sigaction real;
 	int64_t result = real_sigaction(number, NULL, &real);
-	*action_ret = real;
-	if (result == 0 && (uint64_t)real.sa_restorer == (uint64_t)agent_restorer) {
-		*action_ret = actions->of[number];
-		if (!is_function(&real))
-			action_ret->sa_handler = real.sa_handler;
-	}
+	*action_ret = result == 0 && is_ours(&real) ? as_program_sees(&actions->of[number], &real) : real;
 	return result;
 }
 
@@ -67,11 +77,15 @@ void signals_take_over(struct actions *actions, uint64_t signals)
 void signals_give_back(struct actions *actions, uint64_t signals)
 {
 	for (int number = 1; number < SIGNAL_COUNT; number++) {
-		struct sigaction action;
-		if ((signals & SIGNAL_BIT(number)) &&
-		    (is_kept(number) || is_function(&actions->of[number])) &&
-		    program_action(actions, number, &action) == 0)
-			real_sigaction(number, &action, NULL);
+		struct sigaction real;
+		// Setting an action that ignores a signal discards those that are pending, so the rest are
+		// left alone.
+		if (!(signals & SIGNAL_BIT(number)) ||
+		    !(is_kept(number) || is_function(&actions->of[number])) ||
+		    real_sigaction(number, NULL, &real) < 0 || !is_ours(&real))
+			continue;
+		struct sigaction action = as_program_sees(&actions->of[number], &real);
+		real_sigaction(number, &action, NULL);
 	}
 }
 
@@ -206,25 +220,38 @@ enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook)
 	return finish(hook, result);
 }
 
-void signals_before_return(struct thread *thread, struct ucontext *context)
+// The kernel gets a copy. The program's frame must stay free of our addresses, since another handler may run
+// first, and the probes may be taken out meanwhile.
+enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context)
 {
 	struct ucontext frame;
 	if (!safe_copy(&frame, context, sizeof(frame)))
-		return;
+		return VERDICT_PASS;
 	signal_restore_place(&frame);
-	if (!is_idle(thread)) {
-		void *ours = block_of(thread)->signal_stack;
-		if (frame.uc_stack.ss_sp != ours)
-			change_stack(thread, frame.uc_stack, frame.uc_mcontext.rsp);
-		frame.uc_stack = (stack_t){ .ss_sp = ours, .ss_size = SIGNAL_STACK_BYTES };
-		thread->blocked = frame.uc_sigmask & KEPT_SIGNALS;
-		frame.uc_sigmask &= ~KEPT_SIGNALS;
-		forget_real_blocks(thread);
+	if (is_idle(thread)) {
+		safe_copy(context, &frame, sizeof(frame));
+		return VERDICT_PASS;
 	}
-	safe_copy(context, &frame, sizeof(frame));
+	stack_t stack_before = thread->alternate_stack;
+	uint64_t blocked_before = thread->blocked, really_blocked_before = thread->really_blocked;
+	void *ours = block_of(thread)->signal_stack;
+	if (frame.uc_stack.ss_sp != ours)
+		change_stack(thread, frame.uc_stack, (uint64_t)context);
+	frame.uc_stack = (stack_t){ .ss_sp = ours, .ss_size = SIGNAL_STACK_BYTES };
+	thread->blocked = frame.uc_sigmask & KEPT_SIGNALS;
+	frame.uc_sigmask &= ~KEPT_SIGNALS;
+	forget_real_blocks(thread);
+	signal_return(&frame, &thread->slots_ready);
+
+	thread->alternate_stack = stack_before;
+	thread->blocked = blocked_before;
+	thread->really_blocked = really_blocked_before;
+	if (really_blocked_before)
+		gate_refresh(thread);
+	return VERDICT_RESTART;
 }
 
 void hook_signal_return(struct thread *thread, struct hook *hook)
 {
-	signals_before_return(thread, (struct ucontext *)hook->registers.value[RSP]);
+	hook->registers.value[RCX] = emulate_sigreturn(thread, (struct ucontext *)hook->registers.value[RSP]);
 }

@@ -38,8 +38,8 @@ void signals_release(struct thread *thread);
 enum verdict emulate_sigaction(struct thread *thread, struct hook *hook);
 enum verdict emulate_sigprocmask(struct thread *thread, struct hook *hook);
 enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook);
-// Turns a frame as the program left it into one for the kernel.
-void signals_before_return(struct thread *thread, struct ucontext *context);
+// Returns from a handler, given its frame as the program left it; or says what the caller is to do.
+enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context);
 
 // signal_frame.c
 
@@ -60,5 +60,8 @@ __attribute__((noreturn)) void signal_settle(struct ucontext *context);
 __attribute__((noreturn)) void signal_diverted(struct thread *thread, struct hook *hook);
 // Goes on in a context without a system call, unless `*ready` is no longer `seen`: then it settles again.
 __attribute__((noreturn)) void signal_leave(struct ucontext *context, const uint64_t *ready, uint64_t seen);
+
+// Ends a handler with the kernel's help. Returns only if `*ready` is not 0.
+void signal_return(const struct ucontext *context, const uint64_t *ready);
 
 #pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include <linux/sched.h>
 
 #include "agent/core/calls.h"
+#include "agent/core/events.h"
 #include "agent/core/hooks.h"
 #include "agent/core/host.h"
 #include "agent/core/mailbox.h"
@@ -92,7 +93,7 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 
 static void start_child(struct thread *thread, enum pending_call pending)
 {
-	bool is_probed = pending == PENDING_FORK ? threads_after_fork(thread) : thread_enter(thread, NULL);
+	bool is_probed = pending == PENDING_FORK ? threads_after_fork(thread) : thread_enter(thread);
 	if (thread->clone_flags & CLONE_CLEAR_SIGHAND)
 		signals_take_over(thread->actions, 0);
 	if (is_probed) {
@@ -100,7 +101,7 @@ static void start_child(struct thread *thread, enum pending_call pending)
 		return;
 	}
 	if (pending == PENDING_FORK) {
-		count_loss(LOSS_PROCESS);
+		count_missed_process();
 		thread_leave(thread);
 	}
 	if (thread->holds_signals)
@@ -142,7 +143,7 @@ enum verdict before_exec(struct thread *thread, struct hook *hook)
 	struct agent_request request = { .kind = REQUEST_EXEC,
 					 .arguments = { directory, could_start_anew() } };
 	if (agent.shared->state == RUN_ACTIVE && mailbox_ask(thread, &request, path) < 0)
-		count_loss(LOSS_PROCESS);
+		count_missed_process();
 	if (!signals_hold(thread))
 		return VERDICT_RESTART;
 	signals_give_back(thread->actions, ignored_kept_signals(thread));
@@ -197,6 +198,7 @@ void hook_thread_exit(struct thread *thread, int status)
 	// Coroutines that this thread began may go on in another.
 	if (thread->view.calls_top != block_of(thread)->calls)
 		calls_spill(thread);
+	events_end(thread);
 	// A vfork child's block is given back by its parent.
 	uint32_t not_ours;
 	free_block_and_exit(thread->is_lent ? &not_ours : &agent.block_taken[thread->index], status);

@@ -72,7 +72,7 @@ static enum verdict judge(struct thread *thread, struct hook *hook)
 	if (call.number == __NR_rt_sigaction)
 		return emulate_sigaction(thread, hook);
 	if (call.number == __NR_rt_sigreturn)
-		signals_before_return(thread, (struct ucontext *)(hook->registers.value[RSP] + RED_ZONE));
+		return emulate_sigreturn(thread, (struct ucontext *)(hook->registers.value[RSP] + RED_ZONE));
 	if (call.number == __NR_munmap)
 		before_munmap(&call);
 	if (is_idle(thread))

@@ -1,5 +1,6 @@
 #include "agent/core/threads.h"
 
+#include "agent/core/events.h"
 #include "agent/core/host.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/system.h"
@@ -72,10 +73,10 @@ static struct block *take_block(void)
 	while (index < agent.block_count && __atomic_load_n(&agent.block_taken[index], __ATOMIC_ACQUIRE))
 		index++;
 	if (index == agent.block_count && index < SHARD_LIMIT) {
-		agent.blocks[index] = map_memory(block_bytes());
-		agent.block_count += agent.blocks[index] != NULL;
+		agent_blocks[index] = map_memory(block_bytes());
+		agent.block_count += agent_blocks[index] != NULL;
 	}
-	struct block *block = index < agent.block_count ? agent.blocks[index] : NULL;
+	struct block *block = index < agent.block_count ? agent_blocks[index] : NULL;
 	if (block) {
 		agent.block_taken[index] = 1;
 		block->head.thread.index = index;
@@ -107,6 +108,7 @@ struct thread *thread_take(void)
 			     .lock_name = thread->view.context.lock_name },
 	};
 	block->head.signal_top = (uint64_t)block->signal_stack + SIGNAL_STACK_BYTES;
+	events_forget(thread);
 	thread->actions = &agent.actions;
 	thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
 	thread->blocked = thread->really_blocked = thread->slots_taken = thread->slots_ready = 0;
@@ -118,6 +120,7 @@ struct thread *thread_take(void)
 
 void thread_give_back(struct thread *thread)
 {
+	events_end(thread);
 	__atomic_store_n(&agent.block_taken[thread->index], 0, __ATOMIC_RELEASE);
 }
 
@@ -128,10 +131,10 @@ static void learn_ids(struct thread *thread)
 	thread->view.context.tid = tid < 0 ? -1 : tid;
 }
 
-bool thread_enter(struct thread *thread, stack_t *previous_stack_ret)
+bool thread_enter(struct thread *thread)
 {
 	stack_t ours = { .ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_BYTES };
-	bool entered = SYS(sigaltstack, (uint64_t)&ours, (uint64_t)previous_stack_ret) == 0;
+	bool entered = SYS(sigaltstack, (uint64_t)&ours) == 0;
 	if (!entered || thread->is_blind)
 		count_loss(LOSS_THREAD);
 	learn_ids(thread);
@@ -142,6 +145,7 @@ bool thread_enter(struct thread *thread, stack_t *previous_stack_ret)
 
 void thread_leave(struct thread *thread)
 {
+	events_end(thread);
 	SYS(sigaltstack, (uint64_t)&thread->alternate_stack);
 	set_gs(&idle_block.thread);
 }
@@ -150,6 +154,7 @@ bool threads_after_fork(struct thread *thread)
 {
 	for (uint32_t i = 0; i < agent.block_count; i++)
 		agent.block_taken[i] = i == thread->index;
+	events_forget(thread);
 	learn_ids(thread);
 	int64_t number = mailbox_ask(thread, &(struct agent_request){ .kind = REQUEST_FORKED }, NULL);
 	__atomic_fetch_sub(&agent.shared->forks_unheard, 1, __ATOMIC_SEQ_CST);
@@ -171,10 +176,10 @@ uint32_t threads_alive(void)
 bool threads_release(void)
 {
 	for (uint32_t i = 0; i < agent.block_count; i++)
-		if (agent.block_taken[i] && agent.blocks[i]->head.thread.is_sharer)
+		if (agent.block_taken[i] && agent_blocks[i]->head.thread.is_sharer)
 			return false;
 	while (agent.block_count) {
-		SYS(munmap, (uint64_t)agent.blocks[--agent.block_count], block_bytes());
+		SYS(munmap, (uint64_t)agent_blocks[--agent.block_count], block_bytes());
 		agent.block_taken[agent.block_count] = 0;
 	}
 	return true;
@@ -187,6 +192,7 @@ void threads_forbid_counter(void)
 	if (is_idle(thread) || thread->is_blind)
 		return;
 	thread->is_blind = true;
+	events_end(thread);
 	count_loss(LOSS_THREAD);
 	gate_refresh(thread);
 }

@@ -9,7 +9,7 @@
 struct thread *thread_take(void);
 void thread_give_back(struct thread *thread);
 // Makes it the calling thread's. On failure the thread is idle, and counted as lost.
-bool thread_enter(struct thread *thread, stack_t *previous_stack_ret);
+bool thread_enter(struct thread *thread);
 // Makes the calling thread idle, with its own alternate stack. The block is still taken.
 void thread_leave(struct thread *thread);
 // In a new process: frees the blocks of the threads that stayed behind and gets this one a shard of its own.

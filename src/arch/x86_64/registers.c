@@ -48,6 +48,16 @@ bool state_hide_interruption(struct machine_state *state)
 	return true;
 }
 
+void state_restart_masked_wait(struct machine_state *state)
+{
+	const struct user_regs_struct *r = &state->raw;
+	bool has_mask = r->orig_rax == SYS_rt_sigsuspend || (r->orig_rax == SYS_ppoll && r->r10) ||
+			(r->orig_rax == SYS_pselect6 && r->r9) ||
+			((r->orig_rax == SYS_epoll_pwait || r->orig_rax == SYS_epoll_pwait2) && r->r8);
+	if (has_mask && state_may_restart(state))
+		restart_now(state);
+}
+
 struct resume_frame state_resume_frame(const struct machine_state *state, uint64_t signal_mask)
 {
 	struct machine_state resumed = *state;
@@ -68,6 +78,12 @@ void state_divert(struct machine_state *state, uint64_t pc, uint64_t sp)
 	state->raw.rip = pc;
 	state->raw.rsp = sp;
 	state->raw.orig_rax = (uint64_t)-1;
+}
+
+void state_set_arguments(struct machine_state *state, uint64_t first, uint64_t second)
+{
+	state->raw.rdi = first;
+	state->raw.rsi = second;
 }
 
 void state_replace_syscall(struct machine_state *state, int64_t number, const uint64_t arguments[6])

@@ -56,11 +56,15 @@ bool state_is_64_bit(const struct machine_state *state);
 bool state_may_restart(const struct machine_state *state);
 // Hides a stop from a system call that it cut short. Returns whether anything changed.
 bool state_hide_interruption(struct machine_state *state);
+// For a thread whose signal mask is about to be set: a call that waits under a mask of its own is made anew,
+// so that a signal which that mask has held back does not cut it short.
+void state_restart_masked_wait(struct machine_state *state);
 // The frame from which a thread gets back to this state by itself, and where it goes.
 struct resume_frame state_resume_frame(const struct machine_state *state, uint64_t signal_mask);
 uint64_t state_resume_frame_address(const struct machine_state *state);
 // Starts other code, as if no system call were under way.
 void state_divert(struct machine_state *state, uint64_t pc, uint64_t sp);
+void state_set_arguments(struct machine_state *state, uint64_t first, uint64_t second);
 // At a system call's entry stop: makes it another.
 void state_replace_syscall(struct machine_state *state, int64_t number, const uint64_t arguments[6]);
 // Takes the general registers from an array in x86's own numbering.

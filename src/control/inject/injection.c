@@ -1,12 +1,13 @@
 // The order of the steps is such that the program can go on after any of them, should the controller die:
-// the agent takes over signals while every thread is idle, then the code is patched, and last the threads
-// join.
+// the agent takes over signals while every thread is idle, then the jumps are written, then the threads join,
+// and last come the traps.
 #include "control/inject/injection.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "base/scoped.h"
 #include "control/inject/loaded.h"
 #include "control/inject/removal.h"
 #include "process/borrowed.h"
@@ -55,6 +56,7 @@ static bool command_start(struct injection *injection, int code_fd, int shared_f
 	struct process_status process = { 0 };
 	if (!injection->is_fresh)
 		proc_status(link->tracee->tid, &process);
+	injection->knows_tids = !injection->is_fresh && !process.is_in_namespace;
 	const struct seccomp_filters *filters = injection->filters;
 	if (filters)
 		memory_write(link->memory, link->agent + agent_image.filters, filters,
@@ -134,12 +136,17 @@ static void ask_resolvers(const struct destination *to, struct subject *subject,
 	}
 }
 
-static bool place_modules(struct injection *injection, const struct loaded_modules *loaded, struct error *err)
+static bool place_modules(struct injection *injection, const struct loaded_modules *loaded,
+			  struct arrival *arrival, struct error *err)
 {
-	struct destination to = { &injection->link,    injection->subjects,
-				  injection->memory,   loaded->program,
-				  injection->script,   injection->is_fresh ? NULL : injection->stopped,
-				  !injection->is_fresh };
+	struct destination to = { .link = &injection->link,
+				  .subjects = injection->subjects,
+				  .memory = injection->memory,
+				  .program = loaded->program,
+				  .script = injection->script,
+				  .stopped = injection->is_fresh ? NULL : injection->stopped,
+				  .must_compare = !injection->is_fresh,
+				  .arrival = injection->is_fresh ? NULL : arrival };
 	vector_each(module, &loaded->all) {
 		struct subject *subject =
 			subject_for(injection->subjects, module->file, module->role, loaded->program);
@@ -151,39 +158,79 @@ static bool place_modules(struct injection *injection, const struct loaded_modul
 	return true;
 }
 
-static bool join_threads(struct injection *injection, struct error *err)
+static bool send_threads(struct injection *injection, const struct arrival *arrival, struct error *err)
 {
-	struct link link = injection->link;
-	vector_each(thread, &injection->stopped->threads) {
-		link.tracee = thread;
-		struct agent_command join = { .kind = COMMAND_JOIN,
-					      .arguments = { tracee_mask_address(thread) } };
-		if (link_command(&link, &join, "make room for a thread's probes", err) < 0)
+	struct link *link = &injection->link;
+	struct stopped_process *stopped = injection->stopped;
+	// The end of a handler sets the mask and the alternate stack, which the agent must see.
+	vector_each(frame, &arrival->frames)
+		if (is_plain_restorer(link->memory, frame->restorer))
+			link_take_frame(link, frame);
+	struct agent_command prepare = { .kind = COMMAND_PREPARE, .arguments = { stopped->threads.count } };
+	if (link_command(link, &prepare, "make room for its threads' probes", err) < 0)
+		return false;
+	for (size_t i = 0; i < stopped->threads.count; i++) {
+		struct tracee *thread = &stopped->threads.items[i];
+		if (!link_send_thread(link, thread, (int64_t)i, injection->knows_tids ? thread->tid : 0, err))
 			return false;
 	}
 	return true;
 }
 
+static bool probe(struct injection *injection, const struct loaded_modules *loaded,
+		  const mapping_list *mappings, struct error *err)
+{
+	struct link *link = &injection->link;
+	struct arrival arrival = { 0 };
+	if (!injection->is_fresh)
+		vector_each(thread, &injection->stopped->threads)
+			signal_frames_find(&arrival.frames, link->memory, mappings, state_sp(&thread->state));
+	bool ok = place_modules(injection, loaded, &arrival, err) && send_threads(injection, &arrival, err);
+	ok &= link_await_threads(link, injection->stopped, err);
+	struct code_access code = link_code(link);
+	vector_each(arena, &arrival.arenas) {
+		ok = ok && edits_apply(arena, &code, STAGE_TRAPS, err);
+		arena_free(arena);
+	}
+	vector_free(&arrival.arenas);
+	vector_free(&arrival.frames);
+	return ok;
+}
+
+// Another Stylet may have come since the checks were made.
+static bool check_agent(struct injection *injection, const mapping_list *mappings, struct error *err)
+{
+	struct link *link = &injection->link;
+	int64_t agent = find_agent(link->memory, mappings, err);
+	link->agent = (uint64_t)agent;
+	if (agent <= 0)
+		return agent == 0;
+	scoped_memory struct agent_status *status = allocate(1, sizeof(*status));
+	return (link_status(link, status) && !status->script) ||
+	       fail(err, "it is already probed by another Stylet; `stylet ps` names that");
+}
+
 bool inject(struct injection *injection, struct error *err)
 {
 	struct link *link = &injection->link;
+	struct stopped_process *stopped = injection->stopped;
 	scoped_mappings mappings = { 0 };
 	struct loaded_modules loaded = { 0 };
-	link->tracee = &injection->stopped->threads.items[0];
-	if (!proc_mappings(link->tracee->tid, &mappings, err))
+	if (!proc_mappings(stopped->threads.items[0].tid, &mappings, err) ||
+	    !check_agent(injection, &mappings, err) ||
+	    (!injection->is_fresh && !await_outside_agent(link, stopped, err)))
 		return false;
-	int64_t agent = find_agent(link->memory, &mappings, err);
-	link->agent = (uint64_t)agent;
+	link->tracee = &stopped->threads.items[0];
 	struct catalog *catalog = &injection->subjects->selection->catalog;
-	bool started = agent >= 0 && check_threads(injection, err) &&
+	bool started = check_threads(injection, err) &&
 		       loaded_find(&loaded, catalog, link->tracee->tid, link->memory, &mappings, err) &&
 		       start_agent(injection, &mappings, err);
-	bool ok = started && place_modules(injection, &loaded, err) && join_threads(injection, err);
+	bool ok = started && probe(injection, &loaded, &mappings, err);
 	injection->program = loaded.program;
 	vector_free(&loaded.all);
 	struct error ignored;
 	if (started && !ok)
-		remove_from_stopped(link, injection->stopped, &ignored);
+		remove_from_stopped(link, stopped, &ignored);
 	link->tracee = NULL;
 	return ok;
 }

@@ -15,6 +15,7 @@ struct injection {
 	struct link link;
 	uint64_t script;
 	const struct module_file *program;
+	bool knows_tids; // its threads go by the ids that we see
 };
 
 // After a failure the process is as it was, but for an agent that does nothing.

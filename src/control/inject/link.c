@@ -114,6 +114,25 @@ int64_t link_command(struct link *link, const struct agent_command *command, con
 	return -1;
 }
 
+void link_take_frame(const struct link *link, const struct signal_frame *frame)
+{
+	uint64_t restorer = link->agent + agent_image.restorer;
+	memory_write(link->memory, frame->address, &restorer, sizeof(restorer));
+}
+
+bool link_send_thread(const struct link *link, struct tracee *thread, int64_t block, pid_t tid,
+		      struct error *err)
+{
+	return tracee_borrow(thread, link->memory, link->agent + agent_image.resume, err) &&
+	       tracee_send(thread, link->agent + agent_image.switch_entry, (uint64_t)block, (uint64_t)tid,
+			   err);
+}
+
+bool link_await_threads(const struct link *link, struct stopped_process *stopped, struct error *err)
+{
+	return process_await_sent(stopped, link->agent + agent_image.switched, err);
+}
+
 static bool ask_to_copy(struct link *link, enum command_kind kind, uint64_t address, size_t size)
 {
 	struct error ignored;

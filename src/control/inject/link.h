@@ -4,6 +4,7 @@
 
 #include "agent/protocol.h"
 #include "patch/apply.h"
+#include "process/signal_frames.h"
 #include "process/tracee.h"
 
 // The names of the two memfds, as a process's memory map shows them.
@@ -30,6 +31,20 @@ bool link_status(const struct link *link, struct agent_status *status_ret);
 int64_t link_command(struct link *link, const struct agent_command *command, const char *what,
 		     struct error *err);
 struct code_access link_code(struct link *link);
+
+static inline bool is_in_agent(const struct link *link, uint64_t pc)
+{
+	return link->agent && pc - link->agent < agent_image.text_bytes;
+}
+
+// Has a signal handler that is running return through the agent.
+void link_take_frame(const struct link *link, const struct signal_frame *frame);
+
+// Sends a thread to join with a block, or to leave. From here on it will, even if the controller dies.
+bool link_send_thread(const struct link *link, struct tracee *thread, int64_t block, pid_t tid,
+		      struct error *err);
+// Runs the threads that were sent until they are done, and settles them.
+bool link_await_threads(const struct link *link, struct stopped_process *stopped, struct error *err);
 
 // Takes the request out of the mailbox, once.
 bool link_open_letter(struct link *link, struct letter *letter_ret);

@@ -42,13 +42,35 @@ static const struct probe_point *point_of(const struct builder *builder, const s
 	return &builder->to->subjects->selection->script->points.items[use->point];
 }
 
+// The C in a Go program has unwind entries.
+static bool is_in_go(const struct builder *builder)
+{
+	return module_facts(builder->subject->file->module)->is_go && !builder->patched->function->has_unwind;
+}
+
+static bool is_recording(const struct builder *builder)
+{
+	return builder->to->memory->trace_shape.buffer_count;
+}
+
+// A recorded function is known by its entry's site.
+static void emit_event(struct builder *builder, struct trampolines *out, enum event_kind kind)
+{
+	const use_list *entries = &builder->patched->entries;
+	bool is_usual = builder->to->memory->clock_is_counter && !is_in_go(builder);
+	if (entries->count)
+		glue_call(out, &builder->hooks[is_usual ? HOOK_EVENT : HOOK_EVENT_SLOWLY],
+			  entries->items[0].site << EVENT_FUNCTION_SHIFT | kind | (is_in_go(builder) ? EVENT_IN_GO : 0));
+}
+
 static void emit_handler(struct builder *builder, struct trampolines *out, const struct patch_point *at,
 			 uint32_t handler, uint32_t site)
 {
-	// The C in a Go program has unwind entries.
-	bool is_go = module_facts(builder->subject->file->module)->is_go &&
-		     !builder->patched->function->has_unwind;
-	enum convention convention = is_go ? CONVENTION_GO : CONVENTION_C;
+	if (is_recording(builder)) {
+		emit_event(builder, out, at->place == PLACE_ENTRY ? EVENT_ENTRY : EVENT_EXIT);
+		return;
+	}
+	enum convention convention = is_in_go(builder) ? CONVENTION_GO : CONVENTION_C;
 	const struct handler_code *code = &builder->to->memory->code[convention].handlers.items[handler];
 	if (code->inline_size && at->flags_are_dead)
 		emit_bytes(&out->code, code->inline_bytes, code->inline_size);
@@ -58,8 +80,9 @@ static void emit_handler(struct builder *builder, struct trampolines *out, const
 
 static void emit_replacement(struct builder *builder, struct trampolines *out, const struct patch_point *at)
 {
-	const use_list *returns = &builder->patched->returns;
-	if (returns->count)
+	const struct patched_function *patched = builder->patched;
+	const use_list *returns = is_recording(builder) ? &patched->entries : &patched->returns;
+	if (patched->returns.count && returns->count)
 		glue_replace_return(out, at->address, &builder->hooks[HOOK_REPLACE_RETURN],
 				    returns->items[0].site | (uint32_t)returns->count << REPLACE_COUNT_SHIFT |
 					    (at->place == PLACE_ENTRY ? REPLACE_AT_ENTRY : 0));
@@ -105,6 +128,8 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 	if ((at->place == PLACE_RETURN || at->place == PLACE_TAIL_JUMP) &&
 	    patched->guard == GUARD_RETURN_ADDRESS)
 		glue_call(out, &builder->hooks[HOOK_HIDE_RETURN], 0);
+	if (at->place == PLACE_RETURN && patched->guard == GUARD_PREEMPTION)
+		glue_jump(out, &builder->hooks[HOOK_END_PREEMPTION]);
 	if (at->place == PLACE_TAIL_JUMP)
 		emit_replacement(builder, out, at);
 }
@@ -126,17 +151,37 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 				glue_callee(out, base + code->handlers.items[i].thunk);
 	}
 	emit_align(&out->code, 64);
+	uint64_t keystone = 0;
 	vector_each(patched, functions) {
 		builder.patched = *patched;
+		if ((*patched)->guard == GUARD_PREEMPTION)
+			keystone = bias + (*patched)->function->address;
 		trampolines_add(out, (*patched)->plan, emit_point, &builder);
 	}
 	for (int convention = 0; convention < CONVENTION_COUNT; convention++)
 		free(builder.handlers[convention]);
-	return arena_finish(out);
+	return arena_finish(out, keystone);
+}
+
+// Takes the arena if its traps have to wait.
+static bool edit_live_code(const struct destination *to, struct arena *arena, struct error *err)
+{
+	struct code_access code = link_code(to->link);
+	for (size_t i = 0; to->arrival && i < to->arrival->frames.count; i++)
+		if (arena_covers(arena, to->arrival->frames.items[i].pc))
+			link_take_frame(to->link, &to->arrival->frames.items[i]);
+	for (enum edit_stage stage = 0; stage <= (to->arrival ? STAGE_JUMPS : STAGE_TRAPS); stage++)
+		if (!edits_apply(arena, &code, stage, err))
+			return false;
+	if (to->arrival) {
+		vector_push(&to->arrival->arenas, *arena);
+		*arena = (struct arena){ 0 };
+	}
+	return true;
 }
 
 static bool install(const struct destination *to, const struct arena_entry *entry,
-		    const struct trampolines *out, const struct arena *arena, struct error *err)
+		    const struct trampolines *out, struct arena *arena, struct error *err)
 {
 	struct code_access code = link_code(to->link);
 	if (out->out_of_reach)
@@ -152,7 +197,7 @@ static bool install(const struct destination *to, const struct arena_entry *entr
 		if (thread->is_changed)
 			tracee_settle(thread);
 	}
-	return edits_apply(arena, &code, to->stopped, err);
+	return to->stopped ? edit_live_code(to, arena, err) : edits_apply(arena, &code, STAGE_ALL, err);
 }
 
 static bool place(const struct destination *to, const struct subject *subject, const function_list *functions,
@@ -228,15 +273,15 @@ static struct subject *subject_holding(const struct destination *to, uint64_t ad
 				       struct error *err)
 {
 	scoped_mappings mappings = { 0 };
-	if (!proc_mappings(to->link->pid, &mappings, err))
+	pid_t tid = live_thread(to->link->pid);
+	if (!proc_mappings(tid, &mappings, err))
 		return NULL;
 	const struct mapping *mapping = mapping_at(&mappings, address);
 	fail(err, "it is not in a module");
-	struct module_file *file =
-		mapping && mapping->is_executable && !mapping->is_shared
-			? catalog_open_mapped(&to->subjects->selection->catalog, to->link->pid,
-					      to->link->memory, &mappings, mapping, err)
-			: NULL;
+	struct module_file *file = mapping && mapping->is_executable && !mapping->is_shared
+					   ? catalog_open_mapped(&to->subjects->selection->catalog, tid,
+								 to->link->memory, &mappings, mapping, err)
+					   : NULL;
 	if (!file || !mapping_bias(file, mapping, bias_ret))
 		return NULL;
 	return subject_for(to->subjects, file, ROLE_LIBRARY, to->program);

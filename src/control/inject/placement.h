@@ -4,6 +4,13 @@
 #include "control/inject/link.h"
 #include "control/inject/run_memory.h"
 #include "control/select/subject.h"
+#include "process/signal_frames.h"
+
+// What an attach must see to besides the threads' registers.
+struct arrival {
+	signal_frame_list frames;
+	VECTOR(struct arena) arenas; // whose traps wait until the threads have joined
+};
 
 // A process that has an agent.
 struct destination {
@@ -18,6 +25,7 @@ struct destination {
 	// The code in memory may differ from the file, or the file may be one that the process could not read
 	// itself.
 	bool must_compare;
+	struct arrival *arrival; // or NULL
 };
 
 bool place_subject(const struct destination *to, struct subject *subject, uint64_t bias, struct error *err);

@@ -14,3 +14,9 @@ struct abandoned_hook {
 // NULL.
 bool remove_probes(const struct link *link, const struct abandoned_hook *abandoned, struct error *err);
 bool remove_from_stopped(const struct link *link, struct stopped_process *stopped, struct error *err);
+// Lets threads run that have yet to finish with what an earlier controller gave them, or with a stub.
+bool await_outside_agent(const struct link *link, struct stopped_process *stopped, struct error *err);
+
+// What a controller leaves that is killed before the agent has started: descriptors, and the resume code.
+bool has_leftovers(const struct link *link);
+bool remove_leftovers(const struct link *link, struct error *err);

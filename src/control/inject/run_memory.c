@@ -11,7 +11,7 @@
 #include "control/inject/link.h"
 #include "script/host/host.h"
 
-static void lay_out(struct shared_layout *layout, const struct script *script)
+static void lay_out(struct shared_layout *layout, const struct script *script, const struct queue_shape *trace)
 {
 	script_host_measure(script, layout);
 	layout->mailboxes = ROUND_UP(sizeof(struct shared_header), PAGE_BYTES);
@@ -19,7 +19,8 @@ static void lay_out(struct shared_layout *layout, const struct script *script)
 	layout->output = layout->globals + layout->globals_bytes;
 	layout->sites = layout->output + layout->output_bytes;
 	layout->site_text = layout->sites + ROUND_UP(SITE_LIMIT * sizeof(struct shared_site), PAGE_BYTES);
-	layout->shards = layout->site_text + SITE_TEXT_BYTES;
+	layout->trace = layout->site_text + SITE_TEXT_BYTES;
+	layout->shards = layout->trace + QUEUE_HEADER_BYTES + (uint64_t)trace->buffer_bytes * trace->buffer_count;
 	layout->size = layout->shards + (uint64_t)SHARD_LIMIT * layout->shard_bytes;
 }
 
@@ -70,7 +71,7 @@ static void append_hooks(struct emitter *image, const struct run_memory *memory,
 	uint32_t base = memory->code_offsets[CONVENTION_C];
 	vector_each(point, &script->points) {
 		struct return_hook hook = { 0 };
-		if (point->kind == POINT_RETURN)
+		if (point->kind == POINT_RETURN && !memory->trace_shape.buffer_count)
 			hook.handle = base + code[point->handler].body;
 		if (point->kind == POINT_RETURN && point->entry_handler != NO_HANDLER) {
 			hook.fill = base + code[point->entry_handler].body;
@@ -80,12 +81,12 @@ static void append_hooks(struct emitter *image, const struct run_memory *memory,
 	}
 }
 
-static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script,
-			       bool clock_is_counter, struct error *err)
+static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script, struct error *err)
 {
+	bool clock_is_counter = memory->clock_is_counter;
 	struct script_image header = { .layout = memory->layout,
 				       .clock_is_counter = clock_is_counter,
-				       .controller_is_root = geteuid() == 0 };
+				       .controller_is_root = geteuid() == 0, .trace_shape = memory->trace_shape };
 	append(image, &header, sizeof(header));
 	header.constants = append(image, script->program.constants.items, script->program.constants.count);
 	header.code = append(image, NULL, 0);
@@ -123,15 +124,15 @@ static bool create_code(struct run_memory *memory, const struct emitter *image, 
 	       fail_os(err, "cannot create the agent's memory");
 }
 
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter, struct queue_shape trace_shape,
 		       struct error *err)
 {
-	*memory = (struct run_memory){ .code_fd = -1, .shared_fd = -1 };
-	lay_out(&memory->layout, script);
+	*memory = (struct run_memory){ .code_fd = -1, .shared_fd = -1, .clock_is_counter = clock_is_counter, .trace_shape = trace_shape };
+	lay_out(&memory->layout, script, &trace_shape);
 	vector_each(point, &script->points)
 		memory->has_stubs |= point->kind == POINT_RETURN;
 	struct emitter image = { 0 };
-	bool ok = build_script_image(&image, memory, script, clock_is_counter, err) &&
+	bool ok = build_script_image(&image, memory, script, err) &&
 		  create_code(memory, &image, err) && create_shared(memory, err);
 	vector_free(&image.bytes);
 	return ok;

@@ -10,7 +10,8 @@
 struct run_memory {
 	int code_fd, shared_fd;
 	uint64_t script_offset, script_bytes; // of the script image in the code file, behind the agent
-	bool has_stubs;
+	bool has_stubs, clock_is_counter;
+	struct queue_shape trace_shape; // no buffers unless the run is a recording
 	struct machine_code code[CONVENTION_COUNT];
 	uint32_t code_offsets[CONVENTION_COUNT]; // in the script image
 	struct shared_header *shared;
@@ -21,7 +22,7 @@ struct run_memory {
 };
 
 // The calling thread's end is what agents will see as the controller's. The structure must not move.
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter, struct queue_shape trace_shape,
 		       struct error *err);
 void run_memory_destroy(struct run_memory *memory);
 

@@ -80,8 +80,12 @@ bool selection_applies(const struct selection *selection, size_t index, const st
 		       const struct module_file *program)
 {
 	const struct probe_point *point = &selection->script->points.items[index];
-	if (!is_function_point(point) || selection->progress[index].is_off)
+	// The vDSO is no file, and is probed only where an IFUNC leads into it.
+	if (!is_function_point(point) || selection->progress[index].is_off || !file->identity.st_ino)
 		return false;
+	vector_each(name, &selection->excluded.modules)
+		if (name_fits(*name, file))
+			return false;
 	if (point->library && point->module && !(program && name_fits(point->module, program)))
 		return false;
 	return named_module(point) ? name_fits(named_module(point), file) : file == selection->program;

@@ -12,7 +12,15 @@ struct point_progress {
 	struct module_file *last_tried; // a module that it names, if any has come
 };
 
+typedef VECTOR(const char *) name_list;
+
+// Globs that no point matches.
+struct exclusions {
+	name_list functions, modules;
+};
+
 struct selection {
+	struct exclusions excluded; // borrowed
 	const struct script *script;
 	struct catalog catalog;
 	struct module_file *program; // what a bare `process` means, or NULL

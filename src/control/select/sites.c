@@ -5,7 +5,7 @@
 void sites_init(struct site_table *table, struct shared_header *shared, const struct shared_layout *layout)
 {
 	*table = (struct site_table){ .sites = (struct shared_site *)((char *)shared + layout->sites),
-				      .text = (char *)shared + layout->site_text };
+				      .text = (char *)shared + layout->site_text, .origins_lock = PTHREAD_MUTEX_INITIALIZER };
 	sites_add_text(table, "?");
 }
 
@@ -24,8 +24,35 @@ bool sites_have_room(const struct site_table *table, size_t count)
 	return count <= SITE_LIMIT - table->count;
 }
 
-uint32_t sites_add(struct site_table *table, struct shared_site site)
+uint32_t sites_add(struct site_table *table, struct shared_site site, struct site_origin origin)
 {
+	site.name = sites_add_text(table, origin.name);
 	table->sites[table->count] = site;
+	pthread_mutex_lock(&table->origins_lock);
+	vector_push(&table->origins, origin);
+	pthread_mutex_unlock(&table->origins_lock);
 	return table->count++;
+}
+
+void sites_rename(struct site_table *table, uint32_t site, const char *name)
+{
+	table->sites[site].name = sites_add_text(table, name);
+	pthread_mutex_lock(&table->origins_lock);
+	table->origins.items[site].name = name;
+	pthread_mutex_unlock(&table->origins_lock);
+}
+
+bool sites_origin(struct site_table *table, uint32_t site, struct site_origin *origin_ret)
+{
+	pthread_mutex_lock(&table->origins_lock);
+	bool exists = site < table->origins.count;
+	if (exists)
+		*origin_ret = table->origins.items[site];
+	pthread_mutex_unlock(&table->origins_lock);
+	return exists;
+}
+
+void sites_free(struct site_table *table)
+{
+	vector_free(&table->origins);
 }

@@ -1,16 +1,33 @@
 // The run's table of sites, in shared memory. The controller only ever writes it.
 #pragma once
 
+#include <pthread.h>
+
 #include "agent/shared.h"
+#include "base/vector.h"
+
+// The controller's own record of a site. The strings are the module's.
+struct site_origin {
+	const char *name, *module;
+	uint64_t address;
+	bool has_return; // the function's returns are probed too
+};
 
 struct site_table {
 	struct shared_site *sites;
 	char *text;
 	uint32_t count, text_used;
+	VECTOR(struct site_origin) origins;
+	pthread_mutex_t origins_lock;
 };
 
 void sites_init(struct site_table *table, struct shared_header *shared, const struct shared_layout *layout);
 // The offset of a copy. When the text is full that is 0, where "?" stands.
 uint32_t sites_add_text(struct site_table *table, const char *text);
 bool sites_have_room(const struct site_table *table, size_t count);
-uint32_t sites_add(struct site_table *table, struct shared_site site);
+// Sets the site's name from the origin.
+uint32_t sites_add(struct site_table *table, struct shared_site site, struct site_origin origin);
+void sites_rename(struct site_table *table, uint32_t site, const char *name);
+// For any thread.
+bool sites_origin(struct site_table *table, uint32_t site, struct site_origin *origin_ret);
+void sites_free(struct site_table *table);

@@ -89,8 +89,7 @@ static bool add_use(const struct subjects *subjects, use_list *uses, struct use 
 			// An IFUNC's name says more than an offset does.
 			if (strstr(other->name, "+0x") && other->site < subjects->sites->count) {
 				other->name = use.name;
-				subjects->sites->sites[other->site].name =
-					sites_add_text(subjects->sites, use.name);
+				sites_rename(subjects->sites, other->site, use.name);
 			}
 			return false;
 		}
@@ -118,9 +117,11 @@ static bool keeps_pouch(const struct subjects *subjects, const struct use *use)
 static void plan(const struct subjects *subjects, struct subject *subject, struct patched_function *patched)
 {
 	struct plan_wishes wishes = {
-		.entry = patched->entries.count || patched->guard != GUARD_NONE,
+		.entry = patched->entries.count ||
+			 (patched->guard != GUARD_NONE && patched->guard != GUARD_PREEMPTION),
 		.returns = patched->returns.count || patched->resolves.count ||
-			   patched->guard == GUARD_RETURN_ADDRESS,
+			   patched->guard == GUARD_RETURN_ADDRESS || patched->guard == GUARD_PREEMPTION,
+		.is_plumbing = patched->guard == GUARD_PREEMPTION,
 		.may_replace_return = subject->may_replace_return && !patched->resolves.count,
 		.syscalls = patched->syscalls,
 		.syscall_count = patched->syscall_count,
@@ -157,21 +158,32 @@ static void number_sites(const struct subjects *subjects, struct subject *subjec
 			scoped_memory char *suffix = text_format("\")%s", point->suffix);
 			subject->suffix_texts[use->point] = sites_add_text(subjects->sites, suffix);
 		}
-		use->site =
-			sites_add(subjects->sites,
-				  (struct shared_site){ .point_prefix = subject->prefix_text,
-							.name = sites_add_text(subjects->sites, use->name),
-							.point_suffix = subject->suffix_texts[use->point],
-							.module = subject->module_text,
-							.hook = use->point });
+		struct shared_site site = { .point_prefix = subject->prefix_text, .point_suffix = subject->suffix_texts[use->point], .module = subject->module_text, .hook = use->point };
+		struct site_origin origin = { use->name, module_path(subject->file->module), patched->function->address, patched->returns.count && patched->plan->returns != RETURN_UNPROBED };
+		use->site = sites_add(subjects->sites, site, origin);
 		uses->items[kept++] = *use;
 	}
 	uses->count = kept;
 }
 
+static int compare_matches(const void *left, const void *right)
+{
+	const struct function *a = ((const struct function_match *)left)->function, *b = ((const struct function_match *)right)->function;
+	return (a > b) - (a < b);
+}
+
+static bool is_excluded(const function_matches *excluded, const struct function *function)
+{
+	return excluded->count && bsearch(&(struct function_match){ .function = function }, excluded->items, excluded->count, sizeof(*excluded->items), compare_matches);
+}
+
 static void add_probes(const struct subjects *subjects, struct subject *subject)
 {
 	struct selection *selection = subjects->selection;
+	function_matches excluded = { 0 };
+	vector_each(glob, &selection->excluded.functions)
+		module_match(subject->file->module, *glob, &excluded);
+	vector_sort(&excluded, compare_matches);
 	for (uint32_t i = 0; i < selection->script->points.count; i++) {
 		if (!subject->applies[i] || selection->progress[i].is_off)
 			continue;
@@ -179,6 +191,8 @@ static void add_probes(const struct subjects *subjects, struct subject *subject)
 			struct use use = { .point = i, .name = match->name };
 			const char *hazard = module_probe_hazard(subject->file->module, match->function);
 			selection->progress[i].was_placed = true;
+			if (is_excluded(&excluded, match->function))
+				continue;
 			if (hazard)
 				note_skip(subjects, subject, &use, hazard);
 			else if (match->is_resolver)
@@ -187,6 +201,7 @@ static void add_probes(const struct subjects *subjects, struct subject *subject)
 				add_probe(subjects, patched_for(subject, match->function), use);
 		}
 	}
+	vector_free(&excluded);
 }
 
 static bool is_hooked_in_loader(int64_t number)
@@ -222,6 +237,9 @@ static void add_guards(const struct subjects *subjects, struct subject *subject)
 	const char *soname = module_facts(module)->soname;
 	bool is_c_library =
 		soname && (strncmp(soname, "libc.so", 7) == 0 || strncmp(soname, "libdl.so", 8) == 0);
+	const struct function *preemption = module_go_preemption(module);
+	if (preemption)
+		patched_for(subject, preemption)->guard = GUARD_PREEMPTION;
 	if (!is_c_library && subject->role == ROLE_LIBRARY)
 		return;
 	bool probes_returns = script_has_points(subjects->selection->script, POINT_RETURN);

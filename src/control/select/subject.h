@@ -20,7 +20,7 @@ struct stale_edit {
 	uint8_t size, original[EDIT_MOST_BYTES];
 };
 
-enum guard { GUARD_NONE, GUARD_FIND_OBJECT, GUARD_ITERATE_OBJECTS, GUARD_RETURN_ADDRESS };
+enum guard { GUARD_NONE, GUARD_FIND_OBJECT, GUARD_ITERATE_OBJECTS, GUARD_RETURN_ADDRESS, GUARD_PREEMPTION };
 
 struct patched_function {
 	const struct function *function;

@@ -1,0 +1,76 @@
+#include "trace/export/export.h"
+
+#include <inttypes.h>
+
+#include "base/scoped.h"
+#include "cli/reading.h"
+
+static const char usage[] =
+	"usage: stylet export --format FORMAT -o OUT [OPTION...] FILE\n"
+	"\n"
+	"Converts a trace for another tool. OUT appears whole or not at all; - is standard output.\n"
+	"\n"
+	"  chrome      JSON with every call, for ui.perfetto.dev, chrome://tracing or speedscope\n"
+	"  perfetto    the same for ui.perfetto.dev, in a third of the bytes\n"
+	"  folded      a line for each stack, for flame graph tools\n"
+	"  pprof       for `go tool pprof`\n"
+	"  callgrind   for KCachegrind and callgrind_annotate\n"
+	"  sqlite      a database with a row for each call\n"
+	"\n"
+	"example: stylet export --format perfetto --from 2s --to 2.1s -o part.pftrace trace\n";
+
+enum { OPTION_FORMAT = OPTION_OWN };
+
+static const struct format {
+	const char *name;
+	bool (*write)(struct export_job *job, struct error *err);
+	bool is_text;
+} formats[] = {
+	{ "chrome", export_chrome, true },       { "perfetto", export_perfetto, false },
+	{ "folded", export_folded, true },       { "pprof", export_pprof, false },
+	{ "callgrind", export_callgrind, true }, { "sqlite", export_sqlite, false },
+};
+
+static const struct format *format_named(const char *name)
+{
+	for (size_t i = 0; name && i < COUNT(formats); i++)
+		if (strcmp(name, formats[i].name) == 0)
+			return &formats[i];
+	return NULL;
+}
+
+int command_export(int count, char **arguments)
+{
+	static const struct option long_options[] = { READING_OPTIONS,
+						      { "format", required_argument, NULL, OPTION_FORMAT },
+						      { 0 } };
+	scoped_reading reading = { .command = "export", .usage = usage };
+	const struct format *format = NULL;
+	for (int option;
+	     (option = getopt_long(count, arguments, READING_LETTERS, long_options, NULL)) != -1;) {
+		if (option == OPTION_FORMAT)
+			format = format_named(optarg);
+		else if (!reading_take_option(&reading, option, arguments))
+			return reading.status;
+	}
+	if (!format)
+		return print_misuse("export",
+				    "--format must be chrome, perfetto, folded, pprof, callgrind or sqlite");
+	if (!reading.output_path)
+		return print_misuse("export", "name the file to write with -o");
+	if (!reading_open(&reading, count, arguments) || !reading_open_output(&reading))
+		return reading.status;
+	struct export_job job = { .part = reading.parts[0], .output = &reading.output };
+	struct error err;
+	bool ok = !format->is_text && isatty(fileno(reading.output.file))
+			  ? fail(&err, "the %s format is not text; name a file with -o", format->name)
+			  : format->write(&job, &err);
+	if (ok && job.deeper_calls) {
+		scoped_memory char *note =
+			text_format("note: stacks are cut at %d frames; %" PRIu64
+				    " calls below are summed by function, under \"(deeper calls)\"",
+				    EXPORT_MOST_FRAMES, job.deeper_calls);
+		print_line(note);
+	}
+	return reading_finish(&reading, ok, &err);
+}

@@ -1,0 +1,51 @@
+// What report, replay and export share: the options that choose a part of a trace, its warnings, and the
+// output.
+#pragma once
+
+#include <getopt.h>
+
+#include "cli/cli.h"
+#include "trace/report/choice.h"
+#include "trace/report/output.h"
+#include "trace/report/report.h"
+
+// A command's own options without a letter begin at OPTION_OWN.
+enum { OPTION_PROCESS = 256, OPTION_FROM, OPTION_TO, OPTION_OWN };
+
+#define READING_LETTERS ":ho:t:f:d:"
+// clang-format off
+#define READING_OPTIONS \
+	{ "help", no_argument, NULL, 'h' }, \
+	{ "output", required_argument, NULL, 'o' }, \
+	{ "thread", required_argument, NULL, 't' }, \
+	{ "process", required_argument, NULL, OPTION_PROCESS }, \
+	{ "function", required_argument, NULL, 'f' }, \
+	{ "depth", required_argument, NULL, 'd' }, \
+	{ "from", required_argument, NULL, OPTION_FROM }, \
+	{ "to", required_argument, NULL, OPTION_TO }
+// clang-format on
+
+#define scoped_reading __attribute__((cleanup(reading_free))) struct reading
+
+// Set `command` and `usage`, and zero the rest.
+struct reading {
+	const char *command, *usage;
+	int status; // to exit with, after a function has returned false
+	struct choice choice;
+	const char *output_path;
+	struct output output;
+	const char *paths[3]; // of the traces opened, ending with NULL
+	struct trace_part parts[2];
+};
+
+// Those that return false have printed why.
+bool reading_take_option(struct reading *reading, int option, char **arguments);
+bool reading_take_count(struct reading *reading, const char *option, const char *text, uint32_t *count_ret);
+// Opens the trace that is the one argument left after the options, as the first part.
+bool reading_open(struct reading *reading, int count, char **arguments);
+bool reading_open_second(struct reading *reading, const char *path);
+// From here on a signal that ends Stylet also removes the unfinished file.
+bool reading_open_output(struct reading *reading);
+// Commits the output if it was written, and returns the status to exit with.
+int reading_finish(struct reading *reading, bool is_written, struct error *err);
+void reading_free(struct reading *reading);

@@ -1,0 +1,170 @@
+#include "control/recorder.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/scoped.h"
+#include "control/job.h"
+
+#define PROGRESS_NS (200 * NS_PER_MS)
+
+// The C and C++ runtimes and the loader.
+static const char *const runtimes[] = {
+	"ld-*",      "libc.so*",      "libm.so*",     "libmvec.so*",   "libpthread.so*",
+	"libdl.so*", "librt.so*",     "libutil.so*",  "libresolv.so*", "libanl.so*",
+	"libnss_*",  "libstdc++.so*", "libgcc_s.so*", "libc++.so*",    "libc++abi.so*",
+};
+
+bool record_compile(struct script *script, struct record_settings *settings, struct error *err)
+{
+	for (size_t i = 0; i < COUNT(runtimes) && !settings->functions.count && !settings->modules.count; i++)
+		vector_push(&settings->excluded.modules, runtimes[i]);
+	if (!settings->functions.count)
+		vector_push(&settings->functions, "*");
+	if (!settings->modules.count)
+		vector_push(&settings->modules, "*");
+
+	// The patterns go in as arguments, so that nothing in them is read as part of the script.
+	struct script_options options = { .name = "<record>" };
+	char *text = NULL;
+	FILE *out = open_memstream(&text, &options.length);
+	if (!out)
+		return fail_os(err, "cannot list the functions to record");
+	fputs("probe never", out);
+	vector_each(module, &settings->modules) {
+		vector_each(function, &settings->functions) {
+			vector_push(&options.arguments, *module);
+			vector_push(&options.arguments, *function);
+			size_t last = options.arguments.count;
+			fprintf(out, ", process(@%zu).function(@%zu).call?", last - 1, last);
+			if (!settings->service.entries_only)
+				fprintf(out, ", process(@%zu).function(@%zu).return?", last - 1, last);
+		}
+	}
+	fputs(" { }", out);
+	fclose(out);
+	options.text = text;
+	bool ok = script_compile(script, &options, err);
+	vector_free(&options.arguments);
+	free(text);
+	return ok;
+}
+
+static bool describe(void *user, uint32_t number, struct recorded_function *function_ret)
+{
+	struct site_origin origin;
+	if (!sites_origin(&((struct job *)user)->sites, number, &origin))
+		return false;
+	*function_ret =
+		(struct recorded_function){ origin.name, origin.module, origin.address, origin.has_return };
+	return true;
+}
+
+static void fail_job(void *user, const struct error *err)
+{
+	job_fail(user, err);
+}
+
+bool recorder_start(struct job *job, struct error *err)
+{
+	if (!job->options->record)
+		return true;
+	struct recording_options options = job->options->record->service;
+	options.queue = (struct trace_queue *)((char *)job->memory.shared + job->memory.layout.trace);
+	options.ticks_are_cycles = job->options->clock->is_counter;
+	options.describe = describe;
+	options.failed = fail_job;
+	options.user = job;
+	job->recording = recording_start(&options, err);
+	return job->recording;
+}
+
+void recorder_add_process(struct job *job, uint32_t number, pid_t pid)
+{
+	if (!job->recording)
+		return;
+	char arguments[4096];
+	scoped_memory char *program = proc_link(pid, "exe");
+	scoped_fd fd = proc_open(pid, "cmdline", O_RDONLY);
+	ssize_t size = read(fd, arguments, sizeof(arguments));
+	if (size > 0)
+		arguments[size - 1] = 0;
+	recording_open_session(job->recording, number, pid, program ? program : "", arguments,
+			       size < 0 ? 0 : (size_t)size);
+}
+
+void recorder_drop_process(struct job *job, uint32_t number)
+{
+	if (job->recording)
+		recording_close_session(job->recording, number);
+}
+
+void recorder_tick(struct job *job)
+{
+	const struct record_settings *settings = job->options->record;
+	struct error err;
+	if (!job->recording)
+		return;
+	if (__atomic_exchange_n(&job->wants_dump, false, __ATOMIC_ACQ_REL) &&
+	    settings->service.flight_bytes) {
+		if (recording_dump(job->recording, &err))
+			notice(job->options->warn, "wrote the last calls to %s", settings->service.path);
+		else
+			notice(job->options->warn, "warning: %s", err.message);
+	}
+	if (settings->show_progress && monotonic_ns() >= job->next_progress_ns) {
+		struct recording_progress progress = recording_progress(job->recording);
+		if (job->next_progress_ns)
+			settings->show_progress(&progress);
+		job->next_progress_ns = monotonic_ns() + PROGRESS_NS;
+	}
+}
+
+void recorder_finish(struct job *job)
+{
+	struct record_settings *settings = job->options->record;
+	struct error err;
+	if (!job->recording)
+		return;
+	// A return without its entry loses no call.
+	for (int loss = LOSS_CALL_RECORDS; loss < LOSS_KINDS; loss++) {
+		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
+		if (count)
+			recording_note_loss(job->recording, loss_meaning(loss), count);
+	}
+	if (job->unfollowed)
+		recording_note_loss(job->recording, "programs ran unprobed", job->unfollowed);
+	if (settings->show_progress)
+		settings->show_progress(NULL);
+	if (!recording_finish(job->recording, &settings->totals, &err))
+		job_fail(job, &err);
+	job->recording = NULL;
+}
+
+static bool was_placed(const struct job *job, const char *module, const char *function)
+{
+	const struct script *script = job->options->script;
+	for (size_t i = 0; i < script->points.count; i++) {
+		const struct probe_point *point = &script->points.items[i];
+		const struct point_progress *progress = &job->selection.progress[i];
+		if (module ? progress->last_tried && strcmp(point->module, module) == 0
+			   : progress->was_placed && strcmp(point->function, function) == 0)
+			return true;
+	}
+	return false;
+}
+
+void recorder_report(const struct job *job)
+{
+	const struct record_settings *settings = job->options->record;
+	vector_each(module, &settings->modules)
+		if (!was_placed(job, *module, NULL))
+			notice(job->options->warn, "warning: no process loaded a module named \"%s\"",
+			       *module);
+	vector_each(function, &settings->functions)
+		if (!was_placed(job, NULL, *function))
+			notice(job->options->warn,
+			       "warning: no function matched \"%s\"; `stylet list` shows what there is",
+			       *function);
+}
