@@ -73,6 +73,18 @@ bool script_compile_point(struct script *script, const char *text, struct error 
 	return compile(script, &options, compile_point, err);
 }
 
+void probe_point_free(struct probe_point *point)
+{
+	free(point->text);
+	free(point->module);
+	free(point->library);
+	free(point->function);
+	free(point->provider);
+	free(point->source);
+	free(point->site.name);
+	free(point->site.text);
+}
+
 void script_free(struct script *script)
 {
 	vector_each(function, &script->program.functions) {
@@ -84,12 +96,8 @@ void script_free(struct script *script)
 	vector_free(&script->program.handlers);
 	vector_free(&script->program.constants);
 	vector_free(&script->program.modules);
-	vector_each(point, &script->points) {
-		free(point->text);
-		free(point->module);
-		free(point->library);
-		free(point->function);
-	}
+	vector_each(point, &script->points)
+		probe_point_free(point);
 	vector_free(&script->points);
 	vector_free(&script->sharded);
 	vector_each(warning, &script->warnings)

@@ -6,6 +6,13 @@
 
 struct module;
 
+typedef VECTOR(struct module *) module_list;
+
+// Appends the files that process(`module`).library(`library`) stands for, as far as can be told now; either
+// name may be NULL. Unless `is_needed`, it looks only where that costs nothing. They must outlive the script.
+typedef bool module_finder(void *user, const char *module, const char *library, bool is_needed,
+			   module_list *found, struct error *err);
+
 struct script_options {
 	const char *name; // the file's path, or "<input>"
 	const char *text;
@@ -13,6 +20,9 @@ struct script_options {
 	VECTOR(const char *) arguments;   // $1, @1 and so on
 	VECTOR(const char *) assignments; // -G NAME=VALUE
 	VECTOR(const char *) limits;      // -D LIMIT=N
+	bool may_change_program;          // -g
+	module_finder *find_modules;      // NULL finds none
+	void *finder_user;
 };
 
 enum point_kind {
@@ -29,10 +39,13 @@ enum point_kind {
 	POINT_THREAD_END,
 };
 
+// What a point in a process asks for.
+enum point_form { FORM_FUNCTION, FORM_INLINE, FORM_STATEMENT, FORM_MARK, FORM_PLT };
+
 // One place in one file. The compiler resolves a point to these where its handler depends on the place, as it
 // does through variables; each becomes a point of its own.
 struct point_site {
-	struct module *module; // one that the options' finder returned; NULL in a point that is matched by name
+	struct module *module; // from the options' finder; NULL in a point that is matched by name
 	uint64_t address;      // in the file; for an entry or a return, of the function or the PLT stub
 	uint64_t semaphore;    // a mark's, or 0
 	bool is_plt;
@@ -55,8 +68,12 @@ struct probe_point {
 
 	char *module;       // process("MODULE"); NULL for the program itself
 	char *library;      // .library("L"), or NULL
-	char *function;     // a glob
-	const char *suffix; // "", ".call", ".entry", ".return" or ".exit"
+	char *function;     // a glob: of functions, marks or PLT stubs; otherwise NULL
+	const char *suffix; // "", ".call", ".entry", ".inline", ".return" or ".exit"
+	enum point_form form;
+	char *provider;   // of a mark: a glob, or NULL
+	char *source;     // what follows the `@` in "FUNCTION@FILE:LINES", or NULL
+	uint64_t address; // given in place of a name, or 0
 
 	struct point_site site;
 
@@ -71,6 +88,8 @@ struct sharded_global {
 	uint32_t bytes;    // 8 for a counter
 	bool is_aggregate; // a `struct aggregate`, and behind it 8-byte words that are summed
 };
+
+void probe_point_free(struct probe_point *point);
 
 struct script {
 	struct ir_program program;

@@ -32,8 +32,15 @@ struct type {
 enum type_kind type_kind(struct type *type);
 
 // Where a handler runs.
-enum side { SIDE_ONCE = 1, SIDE_TIMER = 2, SIDE_ENTRY = 4, SIDE_RETURN = 8, SIDE_NEVER = 16 };
-enum { SIDES_IN_TARGET = SIDE_ENTRY | SIDE_RETURN };
+enum side {
+	SIDE_ONCE = 1,
+	SIDE_TIMER = 2,
+	SIDE_ENTRY = 4,
+	SIDE_RETURN = 8,
+	SIDE_ELSEWHERE = 16, // in a probed process, but at neither end of a call
+	SIDE_NEVER = 32,
+};
+enum { SIDES_IN_TARGET = SIDE_ENTRY | SIDE_RETURN | SIDE_ELSEWHERE };
 
 enum access {
 	ACCESS_READ = 1,

@@ -129,8 +129,12 @@ enum side side_of(const struct probe_point *point)
 		return SIDE_RETURN;
 	case POINT_TIMER:
 		return SIDE_TIMER;
-	default:
+	case POINT_BEGIN:
+	case POINT_END:
+	case POINT_ERROR:
 		return SIDE_ONCE;
+	default:
+		return SIDE_ELSEWHERE;
 	}
 }
 
@@ -148,6 +152,11 @@ static void refuse_misplaced(struct compiler *compiler, const struct unit *unit,
 		compile_error(compiler, call->place,
 			      "%s() has no meaning in %s, which runs outside the probed program; use it in a "
 			      "process.function probe and keep the value in a global",
+			      call->name->text, where);
+	call = witness(unit, NEEDS_ENTRY) ?: witness(unit, NEEDS_RETURN);
+	if (call && side == SIDE_ELSEWHERE)
+		compile_error(compiler, call->place,
+			      "%s() has no meaning in %s, which is at neither end of a call; use a $variable",
 			      call->name->text, where);
 	call = witness(unit, NEEDS_ENTRY);
 	if (call && side == SIDE_RETURN) {

@@ -1,4 +1,5 @@
 // Probe points: dotted components, each a word with perhaps a literal.
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -76,9 +77,14 @@ static bool is_among(struct compiler *compiler, const char *word, const char *wo
 	return strstr(words, pool_format(compiler, " %s ", word));
 }
 
+static bool is_next(const struct reader *reader, const char *word)
+{
+	return reader->at < reader->end && strcmp(reader->at->word, word) == 0;
+}
+
 static const struct component *take(struct reader *reader, const char *word)
 {
-	return reader->at < reader->end && strcmp(reader->at->word, word) == 0 ? reader->at++ : NULL;
+	return is_next(reader, word) ? reader->at++ : NULL;
 }
 
 static _Noreturn void refuse_component(struct reader *reader, const char *known, const char *example)
@@ -156,32 +162,125 @@ static void read_timer(struct reader *reader)
 	refuse_component(reader, "s sec ms msec us usec ns nsec hz", "timer.s(N) or timer.ms(N)");
 }
 
+static bool take_word(struct reader *reader, const char *word)
+{
+	const struct component *component = take(reader, word);
+	if (component)
+		take_no_literal(reader, component);
+	return component;
+}
+
+// What follows an `@` may also be a symbol's version, as in "memcpy@GLIBC_2.14".
+static bool names_source(const char *text)
+{
+	const char *dot = strrchr(text, '.');
+	return strpbrk(text, ":/+") || *text == '*' || (dot && dot[1] && !isdigit((unsigned char)dot[1]));
+}
+
+// An address, or "FUNCTION", perhaps with "@FILE" and then ":LINES" or "+LINES".
+static void read_code_name(struct reader *reader, const struct component *component)
+{
+	struct probe_point *point = reader->point;
+	if (component->literal && component->literal->kind == NODE_NUMBER && component->literal->number) {
+		point->address = (uint64_t)component->literal->number;
+		point->function = text_copy("*");
+		return;
+	}
+	point->function = string_of(reader, component);
+	char *at = strchr(point->function, '@');
+	if (!at || !names_source(at + 1))
+		return;
+	point->source = text_copy(at + 1);
+	*at = '\0';
+}
+
+static void read_function(struct reader *reader, const struct component *function)
+{
+	static const struct {
+		const char *text;
+		enum point_kind kind;
+	} suffixes[] = { { ".call", POINT_ENTRY },
+			 { ".entry", POINT_ENTRY },
+			 { ".return", POINT_RETURN },
+			 { ".exit", POINT_RETURN },
+			 { ".inline", POINT_INSTRUCTION } };
+	struct probe_point *point = reader->point;
+	read_code_name(reader, function);
+	point->kind = POINT_ENTRY;
+	for (size_t i = 0; i < COUNT(suffixes); i++) {
+		if (take_word(reader, suffixes[i].text + 1)) {
+			point->suffix = suffixes[i].text;
+			point->kind = suffixes[i].kind;
+			point->form = point->kind == POINT_INSTRUCTION ? FORM_INLINE : FORM_FUNCTION;
+			return;
+		}
+	}
+	if (reader->at < reader->end)
+		refuse_component(reader, "call entry return exit inline", ".call, .return or .inline");
+}
+
+static void read_mark(struct reader *reader)
+{
+	const struct component *component = take(reader, "provider");
+	if (component)
+		reader->point->provider = string_of(reader, component);
+	if (!(component = take(reader, "mark")))
+		refuse_component(reader, "mark", ".provider(\"NAME\").mark(\"NAME\")");
+	reader->point->function = string_of(reader, component);
+	reader->point->form = FORM_MARK;
+	reader->point->kind = POINT_INSTRUCTION;
+}
+
+static void read_plt(struct reader *reader, const struct component *plt)
+{
+	struct probe_point *point = reader->point;
+	point->function = plt->literal ? string_of(reader, plt) : text_copy("*");
+	point->form = FORM_PLT;
+	point->kind = take_word(reader, "return") ? POINT_RETURN : POINT_ENTRY;
+	point->suffix = point->kind == POINT_RETURN ? ".return" : "";
+}
+
+static bool read_lifetime(struct reader *reader)
+{
+	bool of_thread = take_word(reader, "thread");
+	if (take_word(reader, "begin"))
+		reader->point->kind = of_thread ? POINT_THREAD_BEGIN : POINT_PROCESS_BEGIN;
+	else if (take_word(reader, "end"))
+		reader->point->kind = of_thread ? POINT_THREAD_END : POINT_PROCESS_END;
+	else if (of_thread)
+		refuse_component(reader, "begin end", "process.thread.begin or process.thread.end");
+	else
+		return false;
+	return true;
+}
+
 static void read_process(struct reader *reader, const struct component *process)
 {
-	static const char *const suffixes[] = { ".call", ".entry", ".return", ".exit" };
 	struct probe_point *point = reader->point;
 	if (process->literal && process->literal->kind == NODE_NUMBER)
 		compile_error(reader->compiler, process->literal->place,
 			      "process(PID) is not supported; write process and give the pid with -p");
 	if (process->literal)
 		point->module = string_of(reader, process);
+	if (read_lifetime(reader))
+		return;
 	const struct component *component = take(reader, "library");
 	if (component)
 		point->library = string_of(reader, component);
-	if (!(component = take(reader, "function")))
-		refuse_component(reader, "library function", "process(\"MODULE\").function(\"NAME\")");
-	point->function = string_of(reader, component);
-	point->kind = POINT_ENTRY;
-	for (size_t i = 0; i < COUNT(suffixes); i++) {
-		if ((component = take(reader, suffixes[i] + 1))) {
-			take_no_literal(reader, component);
-			point->suffix = suffixes[i];
-			point->kind = i < 2 ? POINT_ENTRY : POINT_RETURN;
-			return;
-		}
+	if ((component = take(reader, "function"))) {
+		read_function(reader, component);
+	} else if ((component = take(reader, "statement"))) {
+		read_code_name(reader, component);
+		point->form = FORM_STATEMENT;
+		point->kind = POINT_INSTRUCTION;
+	} else if ((component = take(reader, "plt"))) {
+		read_plt(reader, component);
+	} else if (is_next(reader, "provider") || is_next(reader, "mark")) {
+		read_mark(reader);
+	} else {
+		refuse_component(reader, "library function statement mark provider plt begin end thread",
+				 "process(\"MODULE\").function(\"NAME\")");
 	}
-	if (reader->at < reader->end)
-		refuse_component(reader, "call entry return exit", ".call or .return");
 }
 
 static void refuse_unsupported(struct reader *reader)
@@ -189,9 +288,8 @@ static void refuse_unsupported(struct reader *reader)
 	static const char in_kernel[] =
 		" kernel module syscall nd_syscall syscall_any kprobe perf procfs netfilter vfs "
 		"vm scheduler signal socket tcp udp netdev ioblock kprocess ";
-	static const char not_yet[] =
-		" statement mark provider inline plt label callee callees begin end thread "
-		"syscall insn exported maxactive randomize profile jiffies ";
+	static const char not_yet[] = " label callee callees nearest absolute syscall insn exported "
+				      "maxactive randomize profile jiffies ";
 	struct compiler *compiler = reader->compiler;
 	if (is_among(compiler, reader->at->word, in_kernel))
 		compile_error(
