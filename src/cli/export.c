@@ -6,7 +6,7 @@
 #include "cli/reading.h"
 
 static const char usage[] =
-	"usage: stylet export --format FORMAT -o OUT [OPTION...] FILE\n"
+	"usage: stylet export --format FORMAT -o OUT [OPTION...] [FILE]\n"
 	"\n"
 	"Converts a trace for another tool. OUT appears whole or not at all; - is standard output.\n"
 	"\n"
@@ -17,7 +17,7 @@ static const char usage[] =
 	"  callgrind   for KCachegrind and callgrind_annotate\n"
 	"  sqlite      a database with a row for each call\n"
 	"\n"
-	"example: stylet export --format perfetto --from 2s --to 2.1s -o part.pftrace trace\n";
+	"example: stylet export --format perfetto --from 2s --to 2.1s -o part.pftrace\n";
 
 enum { OPTION_FORMAT = OPTION_OWN };
 

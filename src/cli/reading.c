@@ -10,7 +10,7 @@
 
 static const char choice_usage[] =
 	"\n"
-	"To choose a part of the trace:\n"
+	"FILE is " DEFAULT_TRACE " unless given. To choose a part of it:\n"
 	"  -t, --thread ID|NAME     only this thread; may be repeated\n"
 	"      --process PID        only this process\n"
 	"  -f, --function PATTERN   only calls of this function, and the calls within them; may be repeated\n"
@@ -59,10 +59,10 @@ bool reading_take_option(struct reading *reading, int option, char **arguments)
 		ok = parse_pid(optarg, &choice->pid, &err);
 		break;
 	case OPTION_FROM:
-		ok = parse_time(optarg, &choice->from_ns, &err);
+		ok = parse_duration("--from", optarg, &choice->from_ns, &err);
 		break;
 	case OPTION_TO:
-		ok = parse_time(optarg, &choice->to_ns, &err) &&
+		ok = parse_duration("--to", optarg, &choice->to_ns, &err) &&
 		     (choice->to_ns || fail(&err, "--to must be later than the trace's start"));
 		break;
 	default:
@@ -93,11 +93,11 @@ static bool open_part(struct reading *reading, size_t index, const char *path)
 
 bool reading_open(struct reading *reading, int count, char **arguments)
 {
-	if (optind != count - 1)
+	if (optind < count - 1)
 		return stop_with(reading, print_misuse(reading->command, "give one trace file"));
 	if (reading->choice.to_ns && reading->choice.to_ns < reading->choice.from_ns)
 		return stop_with(reading, print_misuse(reading->command, "--to is earlier than --from"));
-	return open_part(reading, 0, arguments[optind]);
+	return open_part(reading, 0, optind < count ? arguments[optind] : DEFAULT_TRACE);
 }
 
 bool reading_open_second(struct reading *reading, const char *path)
@@ -132,7 +132,7 @@ bool reading_open_output(struct reading *reading)
 		reading->output_path && stat(reading->output_path, &old) == 0 && !S_ISREG(old.st_mode);
 	sigprocmask(SIG_BLOCK, may_wait ? NULL : &all, &before);
 	struct error err;
-	bool ok = output_open(&reading->output, reading->output_path, reading->paths, &err);
+	bool ok = destination_open(&reading->output, reading->output_path, reading->paths, &err);
 	if (ok && reading->output.draft) {
 		snprintf(draft_to_remove, sizeof(draft_to_remove), "%s", reading->output.draft);
 		atexit(remove_draft);
@@ -149,8 +149,8 @@ bool reading_open_output(struct reading *reading)
 
 int reading_finish(struct reading *reading, bool is_written, struct error *err)
 {
-	bool ok = is_written && output_commit(&reading->output, err);
-	output_discard(&reading->output);
+	bool ok = is_written && destination_commit(&reading->output, err);
+	destination_discard(&reading->output);
 	*draft_to_remove = 0;
 	// The reader of a closed pipe has had all that it wanted.
 	return ok || err->number == EPIPE ? 0 : print_error(err);

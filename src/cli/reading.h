@@ -6,7 +6,7 @@
 
 #include "cli/cli.h"
 #include "trace/report/choice.h"
-#include "trace/report/output.h"
+#include "trace/report/destination.h"
 #include "trace/report/report.h"
 
 // A command's own options without a letter begin at OPTION_OWN.
@@ -33,7 +33,7 @@ struct reading {
 	int status; // to exit with, after a function has returned false
 	struct choice choice;
 	const char *output_path;
-	struct output output;
+	struct destination output;
 	const char *paths[3]; // of the traces opened, ending with NULL
 	struct trace_part parts[2];
 };
@@ -41,7 +41,7 @@ struct reading {
 // Those that return false have printed why.
 bool reading_take_option(struct reading *reading, int option, char **arguments);
 bool reading_take_count(struct reading *reading, const char *option, const char *text, uint32_t *count_ret);
-// Opens the trace that is the one argument left after the options, as the first part.
+// Opens the trace that is named after the options, or the default one, as the first part.
 bool reading_open(struct reading *reading, int count, char **arguments);
 bool reading_open_second(struct reading *reading, const char *path);
 // From here on a signal that ends Stylet also removes the unfinished file.

@@ -1,11 +1,11 @@
 #include "cli/reading.h"
 
 static const char usage[] =
-	"usage: stylet replay [OPTION...] FILE\n"
+	"usage: stylet replay [OPTION...] [FILE]\n"
 	"\n"
 	"Lists a trace's calls in order, indented and with their durations, thread after thread.\n"
 	"\n"
-	"example: stylet replay -f parse --depth 3 trace | less\n"
+	"example: stylet replay -f parse --depth 3 | less\n"
 	"\n"
 	"  -o, --output FILE        instead of standard output\n";
 

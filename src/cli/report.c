@@ -3,11 +3,11 @@
 #include "trace/html/html.h"
 
 static const char usage[] =
-	"usage: stylet report [OPTION...] FILE\n"
+	"usage: stylet report [OPTION...] [FILE]\n"
 	"\n"
 	"Shows each function's calls, its total time (recursion counts once) and its self time.\n"
 	"\n"
-	"example: stylet report -n 20 --sort total trace\n"
+	"example: stylet report -n 20 --sort total\n"
 	"\n"
 	"      --format FORMAT      text (the default), csv, or html for a page with a flame graph\n"
 	"  -o, --output FILE        instead of standard output\n"
