@@ -8,18 +8,9 @@
 #define AGENT_MAGIC 0x0154454c59545300ULL
 
 enum agent_hook {
-	HOOK_SYSCALL,         // before a system call; leaves an `enum verdict` in %rcx
-	HOOK_AFTER_SYSCALL,   // after one that got VERDICT_WATCH
-	HOOK_THREAD_EXIT,     // jumped to, as the stack may be gone; if it declines, it jumps to %rcx
-	HOOK_REPLACE_RETURN,  // see REPLACE_*
-	HOOK_SHOW_RETURN,     // at the entry of a function that reads its return address
-	HOOK_HIDE_RETURN,     // at its exits
-	HOOK_RESOLVED,        // at the return of an IFUNC's resolver, whose number is in the nopl
-	HOOK_FIND_OBJECT,     // at the entry of _dl_find_object; leaves a stand-in for it, or 0, in %rcx
-	HOOK_ITERATE_OBJECTS, // the same for dl_iterate_phdr; the stand-in takes the real one in %rdx
-	HOOK_END_PREEMPTION,  // jumped to in place of the `ret` by which Go resumes a preempted goroutine
-	HOOK_EVENT,	   // records an entry or an exit; the nopl has the low bits of the event's `what`
-	HOOK_EVENT_SLOWLY, // the same without the cycle counter, or with EVENT_IN_GO
+#define HOOK(NAME, name) HOOK_##NAME,
+#include "agent/hook_list.h"
+#undef HOOK
 	HOOK_COUNT,
 };
 

@@ -12,9 +12,8 @@ image_start:
 	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters
 	.long \symbol - image_start
 	.endr
-	.irp hook, syscall, after_syscall, thread_exit, replace_return, show_return, hide_return, resolved, find_object, iterate_objects, event, event_slowly, end_preemption
-	.long enter_\hook - image_start
-	.endr
+#define HOOK(NAME, name) .long enter_##name - image_start
+#include "agent/hook_list.h"
 
 	.text
 	.globl hooks_start, hooks_end, enter_stub_return, enter_signal_return
