@@ -21,6 +21,15 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
+class Row:
+    subject: str
+    target: str
+    measured: str
+    met: bool | None  # None where there is no target, or nothing to compare with
+    peer: str
+
+
+@dataclass(frozen=True)
 class Command:
     argv: tuple[str, ...]
     expected: str = ""  # a pattern that its output must have
@@ -75,6 +84,7 @@ class Bench:
 
     def __init__(self, stylet: Path, folder: Path, rounds: int, wants_peer: bool) -> None:
         self.stylet_path, self.folder, self.rounds = stylet, folder, rounds
+        self.wants_peer = wants_peer
         self.hot_call, self.fib = self.build("workloads/hot_call.c"), self.build("workloads/fib.c")
         self.peer_absence = self.try_peer() if wants_peer else "it was left out"
 

@@ -4,18 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from measure import BENCH, Bench, Command, Failure, Loop, Times
+from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
+from recording import recording, stock_recordings
 
 ABSENT = "absent"
-
-
-@dataclass(frozen=True)
-class Row:
-    subject: str
-    target: str
-    measured: str
-    met: bool | None  # None where there is no target, or nothing to compare with
-    peer: str
 
 
 @dataclass(frozen=True)
@@ -198,4 +190,6 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "start": start_up,
     "memory": memory,
     "stock": stock_programs,
+    "record": recording,
+    "record-stock": stock_recordings,
 }

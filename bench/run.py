@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures Stylet beside bpftrace, and prints a Markdown table. bpftrace needs root."""
+"""Measures Stylet beside its peers, and prints a Markdown table. bpftrace needs root."""
 import argparse
 import os
 import platform
@@ -30,7 +30,7 @@ def main() -> int:
     parser.add_argument("stylet", type=Path, help="the built command")
     parser.add_argument("rows", nargs="*", help=f"any of: {' '.join(ROWS)}; by default all")
     parser.add_argument("--rounds", type=int, default=7, help="of which the least time counts (default: 7)")
-    parser.add_argument("--no-peer", action="store_true", help="leave bpftrace out, which is much quicker")
+    parser.add_argument("--no-peer", action="store_true", help="leave bpftrace and uftrace out, which is much quicker")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"there is no row '{unknown[0]}'; choose from: {' '.join(ROWS)}")
@@ -43,7 +43,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="stylet-bench-") as folder:
         bench = Bench(arguments.stylet.resolve(), Path(folder), arguments.rounds, wants_peer=not arguments.no_peer)
         print(describe_machine(bench), end="\n\n")
-        print_cells("", "Target", "Stylet", "", "bpftrace")
+        print_cells("", "Target", "Stylet", "", "bpftrace, or the peer named")
         print("|---|---|---|---|---|")
         for name in arguments.rows or ROWS:
             try:
