@@ -1,10 +1,13 @@
 // Decodes segments of steps, and keeps each thread's steps well nested across gaps and the selection's edges.
+#include <string.h>
 #include <sys/param.h>
 
 #include "trace/file/reading.h"
 
 // A batch stays in the first-level cache.
 enum { BATCH_STEPS = 1024 };
+// So many steps can be decoded without a look at the room for open calls.
+enum { SPARE_LEVELS = 256 };
 
 struct thread_state {
 	VECTOR(uint32_t) open; // functions
@@ -74,44 +77,70 @@ static enum outcome decode_step(struct trace_cursor *cursor, uint64_t limit_ns, 
 	return STEP_TAKEN;
 }
 
-// As decode_step(), for as long as steps are plain calls and returns. It does not branch on which they are,
-// since that is hard to predict.
-static size_t decode_plain_steps(struct trace_cursor *cursor, uint64_t limit_ns, struct trace_step *steps,
-				 size_t room)
+// The times of the steps ahead, in 64-bit arithmetic that agrees exactly with timebase_ns().
+struct near_time {
+	uint64_t ns, fraction, unit; // now; the last two are shifted by RATE_SHIFT
+	uint64_t reach;              // it holds for fewer units ahead than this
+};
+
+static struct near_time near_time_of(const struct trace_cursor *cursor, uint64_t limit_ns)
 {
 	const struct thread_facts *facts = &cursor->facts;
+	uint64_t ticks = cursor->time << facts->shift;
+	struct time_line line = timebase_line(clock_of(cursor->walk.reader, cursor->segment), ticks);
+	struct near_time near = { .ns = time_line_ns(&line, ticks),
+				  .fraction = (uint32_t)((ticks - line.start.ticks) * line.start.rate),
+				  .unit = line.start.rate << facts->shift };
+	if (!near.unit || near.unit >> facts->shift != line.start.rate || near.ns > limit_ns)
+		return near;
+	uint64_t last = MIN(facts->first + facts->span, line.last >> facts->shift);
+	near.reach =
+		MIN(last - cursor->time + 1, (MIN(limit_ns - near.ns, INT32_MAX) << RATE_SHIFT) / near.unit);
+	return near;
+}
+
+// As decode_step(), for as long as steps are plain calls and exits. It does not branch on which they are,
+// since that is hard to predict.
+static __attribute__((noinline)) size_t decode_plain_steps(struct trace_cursor *cursor, uint64_t limit_ns,
+							   struct trace_step *steps, size_t room)
+{
 	struct thread_state *thread = cursor->thread;
-	const unsigned shift = (unsigned)facts->shift;
-	const struct time_line line =
-		timebase_line(clock_of(cursor->walk.reader, cursor->segment), cursor->time << shift);
-	uint64_t time = cursor->time, last_time = MIN(facts->first + facts->span, line.last >> shift);
+	const struct near_time near = near_time_of(cursor, limit_ns);
 	const uint16_t *codes = cursor->codes + cursor->position;
 	const uint8_t *deltas = cursor->deltas + cursor->position;
-	const uint32_t function_count = (uint32_t)cursor->walk.reader->functions.count;
+	const uint64_t function_count = cursor->walk.reader->functions.count;
 	uint32_t *open = thread->open.items;
-	size_t depth = thread->open.count, most_depth = MIN(thread->open.capacity, TRACE_MOST_DEPTH);
-	size_t count = 0, most = MIN(room, facts->count - cursor->position);
+	size_t depth = thread->open.count;
+	size_t most = MIN(MIN(room, cursor->facts.count - cursor->position),
+			  MIN(thread->open.capacity, TRACE_MOST_DEPTH) - depth);
+	size_t count = 0;
+	uint64_t ahead = 0;
 	for (; count < most; count++) {
-		uint32_t code = codes[count], is_return = code == CODE_RETURN;
-		uint32_t function = (code - CODE_FIRST_CALL) & (is_return - 1);
-		uint64_t next_time = time + deltas[count], ns = time_line_ns(&line, next_time << shift);
-		size_t level = depth - is_return;
-		if (__builtin_expect(function >= function_count || deltas[count] == DELTA_ESCAPE ||
-					     next_time > last_time || ns > limit_ns || depth >= most_depth ||
-					     level > depth,
-				     0))
+		uint64_t code = codes[count], delta = deltas[count];
+		uint64_t is_exit = (code - CODE_REOPEN) >> 63,
+			 function = (code - CODE_FIRST_CALL) & (is_exit - 1);
+		if (function >= function_count || delta == DELTA_ESCAPE || ahead + delta >= near.reach ||
+		    depth < is_exit)
 			break;
-		open[depth] = function;
-		steps[count] = (struct trace_step){ ns, open[level], is_return * STEP_RETURN };
-		depth = level + 1 - is_return;
-		time = next_time;
+		ahead += delta;
+		open[depth] = (uint32_t)function;
+		// One store for the function and the kind.
+		uint64_t rest = open[depth - is_exit] | ((STEP_RETURN + code) & -is_exit) << 32;
+		steps[count].ns = near.ns + ((near.fraction + ahead * near.unit) >> RATE_SHIFT);
+		memcpy((char *)&steps[count] + offsetof(struct trace_step, function), &rest, sizeof(rest));
+		depth += 1 - 2 * is_exit;
 	}
 	if (count)
 		thread->ns = steps[count - 1].ns;
 	thread->open.count = depth;
-	cursor->time = time;
+	cursor->time += ahead;
 	cursor->position += count;
 	return count;
+}
+
+static bool is_plain_step_next(const struct trace_cursor *cursor)
+{
+	return cursor->position < cursor->facts.count && cursor->deltas[cursor->position] != DELTA_ESCAPE;
 }
 
 // Fills the batch, up to the segment's end or the step that `outcome_ret` tells of.
@@ -120,7 +149,10 @@ static size_t decode_steps(struct trace_cursor *cursor, uint64_t limit_ns, enum 
 	size_t count = 0;
 	*outcome_ret = STEP_TAKEN;
 	while (*outcome_ret <= STEP_SKIPPED) {
-		count += decode_plain_steps(cursor, limit_ns, cursor->steps + count, BATCH_STEPS - count);
+		vector_reserve(&cursor->thread->open, SPARE_LEVELS);
+		if (is_plain_step_next(cursor))
+			count += decode_plain_steps(cursor, limit_ns, cursor->steps + count,
+						    BATCH_STEPS - count);
 		if (count == BATCH_STEPS || cursor->position == cursor->facts.count)
 			break;
 		*outcome_ret = decode_step(cursor, limit_ns, &cursor->steps[count]);
@@ -141,19 +173,27 @@ static void give_up_segment(struct trace_cursor *cursor)
 	begin_closing(cursor, STEP_CUT);
 }
 
+// A part with a byte for each step.
+static bool unpack_column(struct trace_cursor *cursor, uint8_t *to)
+{
+	struct byte_source part;
+	return segment_unpack(&cursor->loaded, to, MOST_SEGMENT_STEPS, &part) &&
+	       take_bytes(&part, cursor->facts.count);
+}
+
 static bool unpack_steps(struct trace_cursor *cursor)
 {
-	struct loaded_segment *loaded = &cursor->loaded;
-	struct byte_source codes, deltas;
-	if (!segment_load(cursor->walk.reader, cursor->segment, loaded, &cursor->facts) ||
-	    !segment_unpack(loaded, cursor->codes, sizeof(cursor->codes), &codes) ||
-	    !segment_unpack(loaded, cursor->deltas, sizeof(cursor->deltas), &deltas) ||
-	    !segment_unpack(loaded, cursor->extra_bytes, sizeof(cursor->extra_bytes), &cursor->extras))
+	// The halves of the codes borrow the room of the parts after them.
+	uint8_t *low = cursor->deltas, *high = cursor->extra_bytes;
+	if (!segment_load(cursor->walk.reader, cursor->segment, &cursor->loaded, &cursor->facts) ||
+	    !unpack_column(cursor, low) || !unpack_column(cursor, high))
 		return false;
+	join_codes(low, high, cursor->facts.count, cursor->codes);
 	cursor->position = 0;
 	cursor->time = cursor->facts.first;
-	return take_bytes(&codes, cursor->facts.count * sizeof(*cursor->codes)) &&
-	       take_bytes(&deltas, cursor->facts.count);
+	return unpack_column(cursor, cursor->deltas) &&
+	       segment_unpack(&cursor->loaded, cursor->extra_bytes, sizeof(cursor->extra_bytes),
+			      &cursor->extras);
 }
 
 // The list of open calls matters only if the thread has none.
@@ -192,12 +232,14 @@ static void begin_segment(struct trace_cursor *cursor, const struct segment *seg
 	uint64_t start_ns = segment->follows && !thread->has_begun
 				    ? selection->from_ns
 				    : MAX(segment->first_ns, selection->from_ns);
-	if (thread->has_ended || (start_ns > selection->to_ns && !thread->open.count))
+	thread->has_ended |= start_ns > selection->to_ns && !thread->open.count;
+	if (thread->has_ended)
 		return;
+	thread->has_begun = true;
 	cursor->segment = segment;
 	cursor->thread = thread;
 	cursor->reopened = thread->open.count;
-	bool is_in_order = !thread->has_begun || segment->first_ns >= thread->ns;
+	bool is_in_order = segment->first_ns >= thread->ns;
 	uint64_t ns = thread->ns;
 	if (!is_in_order || !unpack_steps(cursor) || !take_open_calls(cursor) || !skip_early_steps(cursor)) {
 		thread->open.count = MIN(thread->open.count, cursor->reopened);
@@ -207,7 +249,6 @@ static void begin_segment(struct trace_cursor *cursor, const struct segment *seg
 	}
 	if (!cursor->reopened)
 		thread->ns = start_ns;
-	thread->has_begun = true;
 	cursor->phase = PHASE_REOPEN;
 }
 

@@ -5,6 +5,37 @@
 
 enum { MOST_VARINT_BYTES = 10 };
 
+// gcc does not vectorise these loops by itself at -O2.
+enum { LANES = 16 };
+typedef uint16_t code_lanes __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
+typedef uint8_t byte_lanes __attribute__((vector_size(LANES), aligned(1), may_alias));
+
+void split_codes(const uint16_t *codes, size_t count, uint8_t *low_ret, uint8_t *high_ret)
+{
+	size_t i = 0;
+	for (; i + LANES <= count; i += LANES) {
+		*(byte_lanes *)&low_ret[i] =
+			__builtin_convertvector(*(const code_lanes *)&codes[i], byte_lanes);
+		*(byte_lanes *)&high_ret[i] =
+			__builtin_convertvector(*(const code_lanes *)&codes[i] >> 8, byte_lanes);
+	}
+	for (; i < count; i++) {
+		low_ret[i] = (uint8_t)codes[i];
+		high_ret[i] = (uint8_t)(codes[i] >> 8);
+	}
+}
+
+void join_codes(const uint8_t *low, const uint8_t *high, size_t count, uint16_t *codes_ret)
+{
+	size_t i = 0;
+	for (; i + LANES <= count; i += LANES)
+		*(code_lanes *)&codes_ret[i] =
+			__builtin_convertvector(*(const byte_lanes *)&low[i], code_lanes) |
+			__builtin_convertvector(*(const byte_lanes *)&high[i], code_lanes) << 8;
+	for (; i < count; i++)
+		codes_ret[i] = (uint16_t)(low[i] | high[i] << 8);
+}
+
 uint32_t checksum(const void *bytes, size_t size)
 {
 	return (uint32_t)XXH64(bytes, size, 0);

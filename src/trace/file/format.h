@@ -108,6 +108,11 @@ enum step_code {
 // In place of a step's byte of time: the extras hold what is to be added to this.
 enum { DELTA_ESCAPE = UINT8_MAX };
 
+// Codes are stored as all their low bytes, then all their high bytes. zstd's matches then span twice as many
+// steps, which makes it several times as fast on recursive programs.
+void split_codes(const uint16_t *codes, size_t count, uint8_t *low_ret, uint8_t *high_ret);
+void join_codes(const uint8_t *low, const uint8_t *high, size_t count, uint16_t *codes_ret);
+
 uint32_t checksum(const void *bytes, size_t size);
 // For the structs above that end in a `check`.
 #define CHECK_OF(pointer) checksum(pointer, sizeof(*(pointer)) - sizeof(uint32_t))

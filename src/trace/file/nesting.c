@@ -283,18 +283,19 @@ static void take_event(struct writer_stream *stream, struct trace_event event, u
 }
 
 // Whether the state is the usual one, which take_plain_events() assumes.
-static bool is_plain(const struct writer_stream *stream)
+static bool is_plain(const struct writer_stream *stream, uint64_t latest)
 {
 	const struct nesting *nesting = &stream->nesting;
-	return !stream->process->least_duration && !stream->writer->options.entries_only &&
+	return !stream->process->least_duration && nesting->calls.items &&
 	       nesting->shown == nesting->calls.count && stream->steps.count &&
-	       stream->steps.last == stream->time;
+	       stream->steps.last == stream->time && stream->time < latest;
 }
 
 // Does as take_event() for plain calls and returns that follow each other closely, which nearly all do.
 // Returns how many it took. If that is not all, the next is in `other_ret`: it must not be read again.
-static size_t take_plain_events(struct writer_stream *stream, const struct trace_event *events, size_t count,
-				uint64_t latest, struct trace_event *other_ret)
+static __attribute__((noinline)) size_t take_plain_events(struct writer_stream *stream,
+							  const struct trace_event *events, size_t count,
+							  struct trace_event *other_ret)
 {
 	struct nesting *nesting = &stream->nesting;
 	struct pending_steps *steps = &stream->steps;
@@ -309,37 +310,39 @@ static size_t take_plain_events(struct writer_stream *stream, const struct trace
 	uint16_t *codes = steps->codes + steps->count;
 	uint8_t *deltas = steps->deltas + steps->count;
 	const unsigned shift = stream->process->shift;
+	const bool has_parked = nesting->parked.count;
 	uint64_t time = stream->time;
 	size_t taken = 0;
+	struct trace_event event = { 0 };
 	for (; taken < count; taken++) {
-		struct trace_event event = read_once(&events[taken]);
+		event = read_once(&events[taken]);
 		uint64_t place = event.what >> EVENT_FUNCTION_SHIFT, delta = (event.ticks >> shift) - time;
 		unsigned kind = event.what & KIND_MASK;
-		uint32_t code = CODE_RETURN;
-		bool is_taken = delta < DELTA_ESCAPE && time + delta <= latest;
-		if (kind == EVENT_EXIT) {
-			is_taken = is_taken && next > floor && next[-1].place == place;
-			next -= is_taken;
-		} else {
-			code = name_codes[place & NUMBER_MASK];
-			is_taken = is_taken && kind && code - 1 < UINT16_MAX && next < ceiling &&
-				   (next > calls ? is_callee(frame_of(place) + (kind == EVENT_ENTRY),
-							     frame_of(next[-1].place), NEAR)
-						 : !nesting->parked.count);
-			if (is_taken) {
-				next->place = place;
-				next->function = code - CODE_FIRST_CALL;
-				next++->is_counted = true;
-			}
-		}
-		if (__builtin_expect(!is_taken, 0)) {
-			*other_ret = event;
+		if (delta >= DELTA_ESCAPE)
 			break;
+		if (kind == EVENT_EXIT) {
+			if (next <= floor || next[-1].place != place)
+				break;
+			next--;
+			codes[taken] = CODE_RETURN;
+		} else {
+			uint32_t code = name_codes[place & NUMBER_MASK];
+			if (!kind || code - 1 >= UINT16_MAX || next >= ceiling)
+				break;
+			if (__builtin_expect(next == calls, 0)
+				    ? has_parked
+				    : !is_callee(frame_of(place) + (kind == EVENT_ENTRY),
+						 frame_of(next[-1].place), NEAR))
+				break;
+			next->place = place;
+			next->function = code - CODE_FIRST_CALL;
+			next++->is_counted = true;
+			codes[taken] = (uint16_t)code;
 		}
-		codes[taken] = (uint16_t)code;
 		deltas[taken] = (uint8_t)delta;
 		time += delta;
 	}
+	*other_ret = event;
 	size_t depth = (size_t)(next - calls), entries = (taken + depth - nesting->calls.count) / 2;
 	nesting->shown = nesting->calls.count = depth;
 	steps->last = stream->time = time;
@@ -350,15 +353,49 @@ static size_t take_plain_events(struct writer_stream *stream, const struct trace
 	return taken;
 }
 
+// With entries only there is no nesting: each entry is a call and its untimed exit.
+static void take_entries(struct writer_stream *stream, const struct trace_event *events, size_t count,
+			 uint64_t latest)
+{
+	struct pending_steps *steps = &stream->steps;
+	for (size_t i = 0; i < count; i++) {
+		struct trace_event event = read_once(&events[i]);
+		unsigned kind = event.what & KIND_MASK;
+		uint32_t code =
+			stream->process->names->codes[event.what >> EVENT_FUNCTION_SHIFT & NUMBER_MASK] &
+			~NAME_UNTIMED;
+		uint64_t delta = (event.ticks >> stream->process->shift) - steps->last;
+		size_t at = steps->count;
+		if (!kind || kind == EVENT_EXIT)
+			continue;
+		if (!at || at + 2 > steps->capacity || code - 1 >= UINT16_MAX || delta >= DELTA_ESCAPE ||
+		    steps->last >= latest) {
+			take_event(stream, event, latest);
+			continue;
+		}
+		stream->time = steps->last += delta;
+		steps->count += 2;
+		steps->calls++;
+		stream->writer->calls++;
+		stream->writer->entries++;
+		memcpy(&steps->codes[at], (uint16_t[]){ (uint16_t)code, CODE_UNTIMED }, 2 * sizeof(uint16_t));
+		memcpy(&steps->deltas[at], (uint8_t[]){ (uint8_t)delta, 0 }, 2);
+	}
+}
+
 void nesting_take(struct writer_stream *stream, const struct trace_event *events, size_t count,
 		  uint64_t latest)
 {
+	if (stream->writer->options.entries_only) {
+		take_entries(stream, events, count, latest);
+		return;
+	}
 	for (size_t done = 0; done < count; done++) {
-		size_t room = is_plain(stream)
+		size_t room = is_plain(stream, latest)
 				      ? MIN(count - done, stream->steps.capacity - stream->steps.count)
 				      : 0;
 		struct trace_event event = { 0 };
-		size_t taken = room ? take_plain_events(stream, events + done, room, latest, &event) : 0;
+		size_t taken = room ? take_plain_events(stream, events + done, room, &event) : 0;
 		done += taken;
 		if (done == count)
 			return;

@@ -38,7 +38,9 @@ static void seal_steps(struct writer_stream *stream)
 						     .calls = steps->calls,
 						     .function_bound = writer->functions.all.count });
 	if (steps->count) {
-		output_pack(output, steps->codes, steps->count * sizeof(*steps->codes), PART_REPEATS);
+		split_codes(steps->codes, steps->count, writer->low_bytes, writer->high_bytes);
+		output_pack(output, writer->low_bytes, steps->count, PART_REPEATS);
+		output_pack(output, writer->high_bytes, steps->count, PART_REPEATS);
 		output_pack(output, steps->deltas, steps->count, PART_NOISE);
 		output_pack(output, steps->extras.items, steps->extras.count, PART_REPEATS);
 	}

@@ -180,8 +180,10 @@ static bool link_segments(struct reader *reader, struct trace_thread *thread, st
 			has_record_start = !segment->is_piece || (has_record_start && segment->follows);
 			thread->records += has_record_start ? segment->count : 0;
 		} else if (segment->count) {
-			if (steps)
+			if (steps) {
+				segment->follows &= segment->first_ns >= steps->last_ns;
 				steps->closing = segment->follows ? 0 : STEP_CUT;
+			}
 			// Only a flight recorder's dump ends well without ending its threads.
 			segment->closing = reader->problems.count ? STEP_CUT : STEP_STILL_OPEN;
 			thread->calls += segment->calls;

@@ -175,10 +175,12 @@ uint64_t trace_writer_now(const struct writer_process *process)
 static uint64_t latest_possible(const struct writer_stream *stream)
 {
 	const struct writer_process *process = stream->process;
+	// A run of small steps may pass the limit, but not by this much.
+	const uint64_t most = MOST_TIME - UINT32_MAX;
 	if (!process->ticks_are_cycles)
-		return MOST_TIME;
+		return most;
 	uint64_t ticks = cpu_cycles() + ticks_within(NS_PER_MS, stream->writer->first_point.rate);
-	return MIN(ticks, MOST_TIME) >> process->shift;
+	return MIN(ticks, most) >> process->shift;
 }
 
 static uint64_t units_of(const struct writer_stream *stream, uint64_t ticks)
@@ -283,7 +285,7 @@ static uint64_t saturated_sum(uint64_t total, uint64_t count)
 
 void trace_writer_lose_calls(struct trace_writer *writer, struct writer_stream *stream, uint64_t count)
 {
-	if (!count)
+	if (!count && !stream)
 		return;
 	writer->dropped = saturated_sum(writer->dropped, count);
 	writer->has_news = true;

@@ -87,6 +87,7 @@ struct trace_writer {
 	uint64_t latest_ticks[2]; // by whether they are cycles
 	uint32_t stream_count, process_count;
 	bool has_news; // for a run segment
+	uint8_t low_bytes[MOST_SEGMENT_STEPS], high_bytes[MOST_SEGMENT_STEPS];
 };
 
 // Events later than `latest`, in units, count as that.
