@@ -24,6 +24,9 @@ demo:
 	@scripts/packages install build demo
 	$(call build,OFF)
 	$(STYLET) run examples/sqlite_steps.stp -- sqlite3 :memory: '.read examples/primes.sql'
+	$(STYLET) record -o $(BUILD)/demo.trace -- sqlite3 :memory: '.read examples/primes.sql' >/dev/null
+	$(STYLET) report --format html -o $(BUILD)/demo.html $(BUILD)/demo.trace
+	@echo 'Open $(BUILD)/demo.html in a browser to see where the time went.'
 
 test:
 	@scripts/packages install build demo test

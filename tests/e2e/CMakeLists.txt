@@ -8,6 +8,9 @@ function(stylet_e2e_test name unit)
 	set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 600)
 endfunction()
 
+add_executable(plotted_trace programs/plotted_trace.c)
+target_link_libraries(plotted_trace PRIVATE trace_file)
+
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 list(REMOVE_ITEM modules test_cases.py)
 foreach(module ${modules})

@@ -148,8 +148,11 @@ class Chart {
 		pen.globalAlpha = opacity;
 		pen.fillRect(x, y + inner * (1 - filled), width, inner * filled);
 		pen.globalAlpha = 1;
+		// A function without a symbol is called "module+0xaddress", of which the colour tells the first part.
+		const isTight = label.length * this.letterWidth > width - 6;
 		if (height >= ROW)
-			this.label(label, x + 4, y, width - 6, isDimmed ? theme.soft : theme.ink);
+			this.label(isTight ? label.replace(/^\S+\+(?=0x[0-9a-f]+$)/, "") : label, x + 4, y,
+				width - 6, isDimmed ? theme.soft : theme.ink);
 	}
 
 	/** @param {string} text @param {number} x @param {number} y @param {number} width @param {string} colour */

@@ -2,7 +2,7 @@
 
 /** @typedef {{name: string, module: number, calls: number, total: number, self: number, isTimed: boolean}} Fn */
 
-const MODULE_HUES = [62, 245, 150, 320, 195, 100, 10, 285];
+const MODULE_HUES = [62, 262, 145, 325, 195, 100, 10, 295];
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const UNLISTED = "(a function that is not listed)";
 
@@ -64,7 +64,7 @@ class Profile {
 	/** @param {number} module @param {number} shade from -1 to 1 */
 	moduleColour(module, shade = 0) {
 		const hue = MODULE_HUES[module % MODULE_HUES.length] + 20 * shade;
-		return String(DARK.matches ? d3.hcl(hue, 44, 44 + 3 * shade) : d3.hcl(hue, 42, 79 + 6 * shade));
+		return String(DARK.matches ? d3.hcl(hue, 44, 44 + 3 * shade) : d3.hcl(hue, 36, 79 + 4 * shade));
 	}
 
 	/**
