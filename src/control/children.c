@@ -62,8 +62,10 @@ static void after_exec(struct job *job, pid_t pid)
 	pid_t former_tid = tracee_former_tid(pid);
 	const struct pending_exec *pending = pending_for(job, former_tid);
 	struct follower *former = follower_with_pid(job, pid);
-	if (former)
+	if (former) {
+		recorder_end_process(job, former->number, PROCESS_REPLACED, 0);
 		follower_drop(job, former);
+	}
 
 	struct tracee thread;
 	struct error err;
@@ -97,8 +99,13 @@ bool children_poll(struct job *job)
 		} else {
 			exec_forget(job, tid);
 			struct follower *follower = follower_with_pid(job, tid);
-			if (follower)
+			if (follower) {
+				recorder_end_process(job, follower->number,
+						     WIFSIGNALED(status) ? PROCESS_KILLED : PROCESS_EXITED,
+						     WIFSIGNALED(status) ? WTERMSIG(status)
+									 : WEXITSTATUS(status));
 				follower_drop(job, follower);
+			}
 			if (tid == job->launch.pid && !job->launch_has_ended) {
 				job->launch_has_ended = true;
 				job->launch_status = status;

@@ -94,6 +94,12 @@ void recorder_add_process(struct job *job, uint32_t number, pid_t pid)
 			       size < 0 ? 0 : (size_t)size);
 }
 
+void recorder_end_process(struct job *job, uint32_t number, enum trace_process_end end, int status)
+{
+	if (job->recording)
+		recording_end_session(job->recording, number, end, status);
+}
+
 void recorder_drop_process(struct job *job, uint32_t number)
 {
 	if (job->recording)

@@ -22,6 +22,8 @@ struct job;
 // Each of these does nothing in a run that is no recording.
 bool recorder_start(struct job *job, struct error *err);
 void recorder_add_process(struct job *job, uint32_t number, pid_t pid);
+// Before it is dropped, where the end is known.
+void recorder_end_process(struct job *job, uint32_t number, enum trace_process_end end, int status);
 void recorder_drop_process(struct job *job, uint32_t number);
 // Shows progress, and writes what the flight recorder holds if that was asked for.
 void recorder_tick(struct job *job);

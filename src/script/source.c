@@ -37,6 +37,9 @@ uint32_t sources_add(struct script_sources *sources, const char *name, const cha
 			       (uint32_t)(length - skipped) };
 	if (file.length)
 		memcpy(file.text, text + skipped, file.length);
+	// A lone CR ends a line too, or a comment would swallow the rest of the script.
+	for (char *at = file.text; (at = strchr(at, '\r')); at++)
+		*at = at[1] == '\n' ? '\r' : '\n';
 	vector_push(&sources->files, file);
 	return (uint32_t)sources->files.count - 1;
 }

@@ -5,20 +5,11 @@ import os
 import re
 import signal
 import subprocess
-import time
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
+from live import wait_until
 from support import PATIENCE_S, ROOT, Outcome, StyletTest
-
-
-def await_that(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.01)
 
 
 class RecordTest(StyletTest):
@@ -119,6 +110,7 @@ class Troubles(RecordTest):
     def test_a_killed_program_loses_no_call(self) -> None:
         self.record("-f", "leaf", "--", "./shapes", "kill", "12345", status=128 + signal.SIGKILL)
         self.assertEqual((self.calls(), self.info()["complete"]), ({"leaf": 12345}, "yes"))
+        self.assertRegex(self.info()["process"], "killed.*9")
 
     def test_with_few_buffers_the_program_waits(self) -> None:
         self.record("-f", "leaf", "--buffer-count", "2", "--buffer-size", "4K", "--", "./shapes", "many", "50000")
@@ -139,23 +131,28 @@ class Troubles(RecordTest):
         with self.started("./stylet", "record", "-f", "leaf", "--buffer-count", "2", "--", "./shapes", "obey") as run:
             self.await_ready(run)
             self.order(run, 77)
-            await_that(lambda: self.info().get("calls") == "77")
+            wait_until(lambda: self.info().get("calls") == "77", "the recording")
             os.kill(run.pid, signal.SIGKILL)
             self.order(run, 1_000_000)
             run.communicate(timeout=PATIENCE_S)
         self.assertEqual((self.info()["calls"], self.info()["complete"]), ("77", "no"))
 
     def test_a_full_disk_leaves_the_program_running_and_the_file_readable(self) -> None:
-        outcome = self.execute("prlimit", "--fsize=200000000", "sh", "-c", "./stylet record -f leaf -o /dev/full -- "
-                               "sh -c './shapes many 3000000; echo $?'")
-        self.assertEqual(outcome.status, 125)
-        self.assertIn("No space", outcome.stderr)
+        with self.started("./stylet", "record", "-f", "leaf", "--", "./shapes", "obey") as run:
+            self.await_ready(run)
+            self.order(run, 77)
+            wait_until(lambda: self.info().get("calls") == "77", "the recording")
+            self.execute("prlimit", "--pid", str(run.pid), f"--fsize={(self.folder / 'stylet.trace').stat().st_size + 9}")
+            self.order(run, 3_000_000)
+            self.order(run, 1)
+            self.assertIn("File too large", run.communicate(timeout=PATIENCE_S)[1])
+        self.assertEqual((run.returncode, self.info()["calls"], self.info()["complete"]), (125, "77", "no"))
 
     def test_attaching(self) -> None:
         with self.started("./shapes", "obey") as program:
             self.await_ready(program)
             with self.started("./stylet", "record", "-f", "leaf", "-p", str(program.pid)) as run:
-                await_that(lambda: re.search(rf"(?m)^ *{program.pid} ", self.stylet("ps").stdout))
+                wait_until(lambda: re.search(rf"(?m)^ *{program.pid} ", self.stylet("ps").stdout), "the recording")
                 self.order(program, 4321)
                 run.send_signal(signal.SIGINT)
                 self.assertEqual(run.wait(PATIENCE_S), 0)
@@ -168,7 +165,7 @@ class Troubles(RecordTest):
             self.await_ready(run)
             self.order(run, 9)
             run.send_signal(signal.SIGUSR1)
-            await_that(lambda: self.info().get("calls") == "9")
+            wait_until(lambda: self.info().get("calls") == "9", "the recording")
             self.order(run, 5_000_000)
             run.communicate(timeout=PATIENCE_S)
         self.assertLess(trace.stat().st_size, 512 * 1024)
