@@ -37,6 +37,7 @@ stylet_part(trace_service FOLDERS trace/service USES trace_file process ${LIBIBE
 include(script/library/library.cmake)
 include(trace/html/html.cmake)
 add_subdirectory(agent)
+add_subdirectory(trace/client)
 
 stylet_part(control FOLDERS control control/select control/inject USES patch codegen script_host trace_service Threads::Threads)
 target_sources(control PRIVATE control/inject/agent_image.S)

@@ -16,6 +16,7 @@ int command_info(int count, char **arguments);
 int command_report(int count, char **arguments);
 int command_replay(int count, char **arguments);
 int command_export(int count, char **arguments);
+int command_service(int count, char **arguments);
 int command_ps(int count, char **arguments);
 int command_detach(int count, char **arguments);
 

@@ -15,12 +15,12 @@ static const struct {
 	{ "report", command_report, "show where a trace's time went" },
 	{ "replay", command_replay, "list a trace's calls in order" },
 	{ "export", command_export, "convert a trace for another tool" },
+	{ "service", command_service, "run a trace service for programs that write their own records" },
 	{ "ps", command_ps, "list the processes that are probed" },
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "trace",   "latency", "watch", "leaks",
-					 "profile", "service", "exec",  "nudge" };
+static const char *const not_built[] = { "trace", "latency", "watch", "leaks", "profile", "exec", "nudge" };
 
 static void print_usage(FILE *to)
 {

@@ -55,15 +55,15 @@ struct name_table {
 // One for each session. Only the pages that are touched take memory.
 struct board {
 	uint32_t free_bell; // futex; rung when a buffer becomes free, and when the session ends
-	uint32_t waiters;
 	uint32_t has_exited, exit_code;
 	uint64_t lost_calls, lost_records;
 	uint8_t is_mapped[POOLS_PER_SESSION]; // by the pool's number modulo the size
 	struct name_table names;
 };
 
-// A buffer is a struct queue_buffer. Among its events are records: an event of kind 0, which gives the time,
-// type and size, and then the bytes, padded to whole events.
+// A buffer is a struct queue_buffer. Buffers count in the order in which they are handed in, so `sequence`
+// only says, by being nonzero, that events were dropped before this one. Among the events are records: an
+// event of kind 0, which gives the time, type and size, and then the bytes, padded to whole events.
 enum { RECORD_SIZE_SHIFT = 2, RECORD_TYPE_SHIFT = 32, MOST_RECORD_BYTES = (1 << 30) - 1 };
 
 static inline uint64_t record_what(uint32_t type, size_t size)

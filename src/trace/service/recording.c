@@ -5,12 +5,13 @@
 #include "base/memory.h"
 #include "base/scoped.h"
 #include "trace/service/collector.h"
-#include "trace/service/scribe.h"
+#include "trace/service/server.h"
 
 struct recording {
 	struct recording_options options;
 	struct collector *collector;
 	struct scribe *scribe;
+	struct server *server; // for library clients, or NULL
 };
 
 static bool describe(void *user, uint32_t number, struct trace_function *function_ret)
@@ -50,10 +51,6 @@ struct recording *recording_start(const struct recording_options *options, struc
 		fail(err, "a recording needs 1 to %d buffers, each of whole pages", QUEUE_MOST_BUFFERS);
 		return NULL;
 	}
-	if (options->instance) {
-		fail(err, "a recording cannot serve library clients");
-		return NULL;
-	}
 	struct recording *recording = allocate(1, sizeof(*recording));
 	recording->options = *options;
 	recording->collector = collector_create(options->queue, shape, describe, recording);
@@ -67,10 +64,20 @@ struct recording *recording_start(const struct recording_options *options, struc
 					 .bell = &options->queue->full_bell,
 					 .failed = tell_failure,
 					 .user = recording };
-	if ((recording->scribe = scribe_start(&scribe, err)))
-		return recording;
-	recording_free(recording);
-	return NULL;
+	if (!(recording->scribe = scribe_start(&scribe, err))) {
+		recording_free(recording);
+		return NULL;
+	}
+	struct server_options server = { .instance = options->instance,
+					 .scribe = recording->scribe,
+					 .shape = { DEFAULT_BUFFER_BYTES, DEFAULT_BUFFER_COUNT, shape.drops },
+					 .memory_cap = DEFAULT_MEMORY_CAP,
+					 .entries_only = options->entries_only };
+	if (options->instance && !(recording->server = server_start(&server, err))) {
+		recording_finish(recording, NULL, &(struct error){ 0 });
+		return NULL;
+	}
+	return recording;
 }
 
 struct opening {
@@ -188,6 +195,8 @@ static void collect_last(struct trace_writer *writer, void *collector)
 
 bool recording_finish(struct recording *recording, struct recording_progress *totals_ret, struct error *err)
 {
+	if (recording->server)
+		server_finish(recording->server, err);
 	struct trace_totals totals;
 	bool is_complete = scribe_finish(recording->scribe, collect_last, recording->collector, &totals, err);
 	if (totals_ret)
