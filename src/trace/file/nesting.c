@@ -18,6 +18,8 @@ enum {
 enum { KIND_MASK = (1 << EVENT_FUNCTION_SHIFT) - 1, NUMBER_MASK = (1 << EVENT_FUNCTION_BITS) - 1 };
 // How many calls of a tail chain an exit may pass over.
 enum { MOST_SKIPPED = 64 };
+// Events come from another core's cache.
+enum { PREFETCH_BYTES = 2048 };
 // An untimed call needs a level too.
 enum { MOST_OPEN = TRACE_MOST_DEPTH - 1 };
 
@@ -315,6 +317,7 @@ static __attribute__((noinline)) size_t take_plain_events(struct writer_stream *
 	size_t taken = 0;
 	struct trace_event event = { 0 };
 	for (; taken < count; taken++) {
+		__builtin_prefetch((const void *)((uintptr_t)&events[taken] + PREFETCH_BYTES));
 		event = read_once(&events[taken]);
 		uint64_t place = event.what >> EVENT_FUNCTION_SHIFT, delta = (event.ticks >> shift) - time;
 		unsigned kind = event.what & KIND_MASK;
