@@ -84,7 +84,7 @@ void trace_writer_add_record(struct trace_writer *writer, struct writer_stream *
 			     uint64_t ticks, const void *bytes, size_t size);
 
 // So many entries were dropped at this point of the stream, whose open calls are therefore cut. `stream` is
-// NULL if it is not known. Adds to `lost`.
+// NULL if it is not known. Adds to `lost`. A count of 0 marks a gap of unknown size.
 void trace_writer_lose_calls(struct trace_writer *writer, struct writer_stream *stream, uint64_t count);
 // Something else was missed. Counts with the same reason are added up. Does not add to `lost`.
 void trace_writer_note_loss(struct trace_writer *writer, const char *reason, uint64_t count);

@@ -9,7 +9,8 @@
 enum { FAR_APART = 100000000 };
 
 // "+a8" enters a, "=a8" by a tail call and "-a8" leaves it, with its frame 8 bytes down the stack; "#" loses
-// three calls, and "|" is a flush. Time is 10 at the first, and moves on by 10 with each event.
+// three calls, "%" an unknown number, and "|" is a flush. Time is 10 at the first, and moves on by 10 with
+// each event.
 static char *steps_of(const char *script, struct trace_writer_options options, bool with_times)
 {
 	struct rig rig = rig_start(options);
@@ -17,8 +18,8 @@ static char *steps_of(const char *script, struct trace_writer_options options, b
 	uint64_t ns = 0;
 	for (const char *at = script; *at; at += strspn(at, " ")) {
 		char mark = *at++, *end;
-		if (mark == '#') {
-			trace_writer_lose_calls(rig.writer, stream, 3);
+		if (mark == '#' || mark == '%') {
+			trace_writer_lose_calls(rig.writer, stream, mark == '#' ? 3 : 0);
 		} else if (mark == '|') {
 			trace_writer_flush(rig.writer);
 		} else {
@@ -75,6 +76,7 @@ static void calls_are_closed_by_their_frames(void **state)
 		{ "a tail call after a catch", "+a0 +b50000 =c0 -c0 -a0", "a(b(!)c())", { 0 } },
 		{ "open at the end", "+a0 +b16", "a(b(...)...)", { 0 } },
 		{ "a loss", "+a0 +b16 # -b16 +c16 -c16 -a0", "a(b(/)/)c()", { 0 } },
+		{ "a gap of unknown size", "+a0 % +b16 -b16 -a0", "a(/)b()", { 0 } },
 		{ "a function without exits", "+a0 +u16 +b32 -b32 +u16 -a0", "a(u(?)b()u(?))", { 0 } },
 		{ "an unknown function", "+a0 +?16 -?16 -a0", "a(?())", { 0 } },
 		{ "across segments", "+a0 | +b16 | +c32 | -b16 | -a0", "a(b(c(!)))", { 0 } },
