@@ -32,6 +32,9 @@
 	X(SITE_TEXT, runtime_site_text)                       \
 	X(USER_STRING, runtime_user_string)                   \
 	X(USER_INTEGER, runtime_user_integer)                 \
+	X(SHOW, runtime_show)                                 \
+	X(FLOAT_TO_DOUBLE, runtime_float_to_double)           \
+	X(X87_TO_DOUBLE, runtime_x87_to_double)               \
 	X(STRING_COPY, runtime_string_copy)                   \
 	X(STRING_JOIN, runtime_string_join)                   \
 	X(STRING_COMPARE, runtime_string_compare)             \
@@ -118,6 +121,14 @@ int64_t runtime_user_string(struct script_context *context, char *to, int64_t ca
 // bad. The width is 1, 2, 4 or 8.
 int64_t runtime_user_integer(struct script_context *context, uint64_t address, int64_t width,
 			     int64_t is_signed);
+
+struct shown;
+// Appends to the string at `to`; see show.h. A string that is cut ends in "...".
+int64_t runtime_show(struct script_context *context, char *to, int64_t capacity, const struct shown *shown,
+		     int64_t value);
+// The bits of the double nearest to a float, and to a long double whose sign and exponent are in `top`.
+int64_t runtime_float_to_double(struct script_context *context, uint64_t bits);
+int64_t runtime_x87_to_double(struct script_context *context, uint64_t mantissa, uint64_t top);
 
 // --- Strings ---
 

@@ -1,6 +1,7 @@
 #include "agent/runtime/formatter.h"
 
 #include "agent/runtime/calls.h"
+#include "agent/runtime/floating.h"
 #include "agent/runtime/raise.h"
 #include "agent/runtime/untrusted.h"
 
@@ -110,6 +111,8 @@ static void put_value(struct sink *sink, const struct conversion *conversion, in
 		int32_t size = byte_count(conversion, sizeof(value));
 		put_field(sink, conversion, (const char *)&value,
 			  size == 1 || size == 2 || size == 4 ? (size_t)size : sizeof(value), foreign);
+	} else if (conversion_is_floating(conversion)) {
+		sink_floating(sink, conversion, (uint64_t)value);
 	} else {
 		put_integer(sink, conversion, value);
 	}

@@ -19,3 +19,11 @@ enum gpr gpr_from_dwarf(uint32_t number)
 		return GPR_COUNT;
 	return number < sizeof(first_eight) ? first_eight[number] : number;
 }
+
+uint32_t gpr_to_dwarf(enum gpr which)
+{
+	uint32_t number = 0;
+	while (number < GPR_COUNT && gpr_from_dwarf(number) != which)
+		number++;
+	return number;
+}

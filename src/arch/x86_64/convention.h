@@ -29,3 +29,4 @@ extern const struct calling_convention go_convention; // ABIInternal
 
 // GPR_COUNT if the number is not that of a general register.
 enum gpr gpr_from_dwarf(uint32_t number);
+uint32_t gpr_to_dwarf(enum gpr which);

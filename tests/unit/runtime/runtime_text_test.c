@@ -63,7 +63,7 @@ static void formats_that_libc_lacks(void **state)
 	assert_int_equal(strlen(FORMATTED("%*d", INT64_MIN, 1)), sizeof(to) - 1);
 
 	struct format format;
-	assert_non_null(format_describe(&format, "%f"));
+	assert_non_null(format_describe(&format, "%q"));
 	assert_non_null(format_describe(&format, "ends in %"));
 	assert_non_null(format_describe(&format, "%3b"));
 }

@@ -125,7 +125,7 @@ EXAMPLES(of_names_and_types, complaint_of,
 	 { BEGIN("printf(\"%d %d\", 1)"), "1:22: error: this format takes 2 values, not 1" },
 	 { BEGIN("printf(\"%s\", 1)"), "1:28: error: type mismatch: expected a string, found an integer" },
 	 { BEGIN("printf(\"%f\", 1)"),
-	   "1:22: error: bad format: a conversion must end in one of d i u o x X p c s m M b %" },
+	   "1:22: error: bad format: a conversion must end in one of d i u o x X p c s m M b e f g %" },
 	 { BEGIN("f = \"%d\"; printf(f, 1)"),
 	   "1:32: error: printf() needs a literal string first, as its format" },
 	 { BEGIN("print()"), "1:15: error: print() takes from 1 to 64 values" })
