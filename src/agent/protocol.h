@@ -42,6 +42,9 @@ struct agent_header {
 	// A thread that starts here, with %rsp on a resume frame, joins or leaves: see JOIN_*. Any number can
 	// do so at once. Each has finished once it has made the system call before `switched`.
 	uint32_t switch_entry, switched;
+	// A thread that has joined and starts here, with %rsp on a resume frame, runs the probes on its
+	// beginning.
+	uint32_t begin_entry;
 	uint32_t restorer; // for a signal frame whose own is not hooked
 	uint32_t idle_gs;  // the %gs base of a thread that is not probed
 	uint32_t filters;  // struct seccomp_filters
@@ -56,6 +59,8 @@ struct arena_entry {
 	uint64_t module_start, module_end, bias;
 	uint32_t module; // the controller's number for the file
 	uint32_t is_go;
+	uint32_t script_module; // 0, or 1 + its index among the script's modules
+	uint32_t notes;         // 0, or the offset in the arena of a `struct module_notes`
 };
 
 // What a controller reads from the agent's private memory, also one that comes after the first has died.
@@ -69,13 +74,14 @@ struct agent_status {
 
 // The filters that the program installed while it was probed. Each is a length, then that many instructions.
 struct seccomp_filters {
-	uint64_t used;
+	uint32_t used;
+	uint32_t forbid_sockets; // the second way to hand a process a descriptor
 	uint64_t words[FILTER_INSTRUCTION_LIMIT];
 };
 
 // A return probe, for calls whose return address is replaced. Offsets of handler bodies in the script image.
 struct return_hook {
-	uint32_t fill; // 0 without a pouch
+	uint32_t fill;   // 0 without a pouch
 	uint32_t handle; // 0 in a recording, where the site is the function's number
 	uint32_t pouch_bytes;
 };

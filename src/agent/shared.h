@@ -24,7 +24,7 @@ struct shared_layout {
 	uint64_t output;    // the queue of printed records
 	uint64_t sites;     // struct shared_site[SITE_LIMIT]
 	uint64_t site_text; // the names that sites refer to
-	uint64_t trace;	    // a recording's struct trace_queue, and its buffers
+	uint64_t trace;     // a recording's struct trace_queue, and its buffers
 	uint64_t shards;    // SHARD_LIMIT of them
 	uint64_t size;
 	uint32_t globals_bytes, output_bytes, shard_bytes;
@@ -81,6 +81,9 @@ struct shared_header {
 	struct shared_failure failure;
 	uint32_t shard_owners[SHARD_LIMIT]; // 0, or the number that the controller gave the owning process
 };
+
+// As a site's suffix: its prefix is the whole of pp().
+#define SITE_PREFIX_IS_ALL UINT32_MAX
 
 // One probe on one function. Offsets are into the site text, of strings that end in NUL.
 struct shared_site {

@@ -15,6 +15,9 @@ enum {
 	GS_SHARD = GS_THREAD + 0x2000,
 	SITE_NUMBER_OFFSET = 3, // from a handler's return address
 	POUCH_MOST_BYTES = 16 * 1024,
+	// Within a function the trampoline first lowers %rsp by this much: the red zone, and room for the
+	// flags.
+	INNER_DROP_BYTES = 136,
 };
 
 // A load that may fault directly follows `nopl DISTANCE(%rax,%rax)`, whose first four bytes are these. After
@@ -49,9 +52,14 @@ struct registers {
 
 // A handler as a C function. It runs on the thread's own stack with `busy` set and the gate passed, and takes
 // its lock itself. %rsp in `registers` points at the return address. Returns false if it gave up on the lock.
-typedef bool handler_body(const struct registers *registers, void *pouch, uint32_t site);
+// It changes `registers` where the script does.
+typedef bool handler_body(struct registers *registers, void *pouch, uint32_t site);
 
 struct thread;
+
+enum sought_address { SOUGHT_PC, SOUGHT_BIAS, SOUGHT_TLS };
+
+#define NO_ADDRESS UINT64_MAX
 
 // The agent's functions for generated code, in the C calling convention.
 struct services {
@@ -61,6 +69,8 @@ struct services {
 	void (*spill_calls)(struct thread *thread);
 	// Brings a call's record to the top. If there is none, counts the loss and returns false.
 	bool (*find_call)(struct thread *thread, uint64_t frame, uint64_t return_address, uint32_t site);
+	// For IR_PC, IR_MODULE_BIAS and IR_MODULE_TLS. The last two may give NO_ADDRESS.
+	uint64_t (*find_address)(struct thread *thread, enum sought_address sought, uint32_t module);
 	void (*runtime[])(void); // by enum runtime_call
 };
 
@@ -69,6 +79,7 @@ struct hit {
 	struct registers registers;
 	void *pouch;
 	uint64_t site;
+	struct registers *given; // a body's argument
 };
 
 struct thread_view {

@@ -173,6 +173,15 @@ bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 	return check_seccomp(pid, allow_seccomp, err) && (!probing.is_probed || clean_up(&link, err));
 }
 
+// A controller that has given up on the probes still waits for a program that it launched.
+static bool has_finished(const struct link *link, uint64_t shared)
+{
+	uint32_t finished;
+	return memory_read(link->memory, shared + offsetof(struct shared_header, finished), &finished,
+			   sizeof(finished)) &&
+	       finished;
+}
+
 bool detach_process(pid_t pid, struct error *err)
 {
 	struct link link;
@@ -189,8 +198,8 @@ bool detach_process(pid_t pid, struct error *err)
 	uint64_t address = shared + offsetof(struct shared_header, state);
 	if (probing.controller && memory_read(memory, address, &state, sizeof(state)) && state == RUN_ACTIVE)
 		memory_write(memory, address, &(uint32_t){ RUN_EXITED }, sizeof(state));
-	for (int64_t deadline = monotonic_ns() + 10 * NS_PER_SECOND; probing.controller;
-	     read_probing(&link, &probing)) {
+	for (int64_t deadline = monotonic_ns() + 10 * NS_PER_SECOND;
+	     probing.controller && !has_finished(&link, shared); read_probing(&link, &probing)) {
 		if (monotonic_ns() > deadline)
 			return fail(err,
 				    "Stylet (process %d) has not taken its probes out of process %d; if it "

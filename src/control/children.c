@@ -25,9 +25,21 @@ static struct pending_exec *pending_for(const struct job *job, pid_t tid)
 	return NULL;
 }
 
+static struct former_program describe_former(const struct job *job, pid_t tid, const struct module_file *file)
+{
+	struct former_program former = { 0 };
+	struct process_status status;
+	if (!file || !script_has_points(job->options->script, POINT_PROCESS_END))
+		return former;
+	former.file = file;
+	bool is_named = proc_status(tid, &status) && *status.name;
+	snprintf(former.name, sizeof(former.name), "%.15s", is_named ? status.name : "?");
+	return former;
+}
+
 // Takes the filters. The kernel keeps a setuid program's rights from it if its tracer is not root.
 void exec_watch(struct job *job, pid_t tid, const char *location, const char *name,
-		struct seccomp_filters *filters)
+		struct seccomp_filters *filters, const struct module_file *former)
 {
 	scoped_memory char *interpreter = geteuid() == 0 ? NULL : find_interpreter(location);
 	if (interpreter && gains_rights(interpreter)) {
@@ -36,7 +48,8 @@ void exec_watch(struct job *job, pid_t tid, const char *location, const char *na
 	} else if (pending_for(job, tid)) {
 		// The thread has come back to its exec after a signal.
 	} else if (tracee_watch_exec(tid)) {
-		vector_push(&job->execs, (struct pending_exec){ tid, filters });
+		vector_push(&job->execs,
+			    (struct pending_exec){ tid, filters, describe_former(job, tid, former) });
 		return;
 	} else {
 		exec_unfollowed(job, tid, name,
@@ -79,7 +92,7 @@ static void after_exec(struct job *job, pid_t pid)
 		bool ok =
 			state_is_64_bit(&thread.state) && proc_auxiliary(pid, AT_SECURE)
 				? fail(&err, "it is setuid, setgid or has capabilities; attach to it with -p")
-				: follow(job, &stopped, true, pending->filters, &err);
+				: follow(job, &stopped, true, pending, &err);
 		if (!ok && !has_ended(pid))
 			exec_unfollowed(job, pid, name ? name : "a program", err.message);
 	}

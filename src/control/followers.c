@@ -156,8 +156,8 @@ pid_t find_thread(pid_t pid, pid_t inner_tid)
 	return found;
 }
 
-bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh,
-	    const struct seccomp_filters *filters, struct error *err)
+bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, const struct pending_exec *exec,
+	    struct error *err)
 {
 	scoped_fd memory = proc_open(stopped->threads.items[0].tid, "mem", O_RDWR);
 	if (memory < 0)
@@ -167,7 +167,8 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh,
 				       .stopped = stopped,
 				       .process_number = ++job->last_process_number,
 				       .is_fresh = is_fresh,
-				       .filters = filters,
+				       .filters = exec ? exec->filters : NULL,
+				       .former = exec ? &exec->former : NULL,
 				       .link = { .pid = stopped->pid, .memory = memory } };
 	bool ok = inject(&injection, err);
 	// The threads take their signal masks from the memory.

@@ -25,6 +25,7 @@ struct follower {
 struct pending_exec {
 	pid_t tid;
 	struct seccomp_filters *filters; // or NULL
+	struct former_program former;
 };
 
 struct job {
@@ -88,13 +89,13 @@ void followers_remove(struct job *job);
 pid_t find_process(const struct job *job, const struct follower *relative, pid_t inner_pid);
 pid_t find_thread(pid_t pid, pid_t inner_tid);
 // Makes a stopped process a follower.
-bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh,
-	    const struct seccomp_filters *filters, struct error *err);
+bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, const struct pending_exec *exec,
+	    struct error *err);
 
 // children.c
 
 void exec_watch(struct job *job, pid_t tid, const char *location, const char *name,
-		struct seccomp_filters *filters);
+		struct seccomp_filters *filters, const struct module_file *former);
 void exec_forget(struct job *job, pid_t tid);
 void exec_unfollowed(struct job *job, pid_t pid, const char *name, const char *why);
 // Deals with every child or traced thread that has news. Returns whether there are any left.

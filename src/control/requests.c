@@ -106,7 +106,8 @@ static pid_t asking_thread(const struct visit *visit)
 
 static struct seccomp_filters *read_filters(const struct link *link)
 {
-	uint64_t used, address = link->agent + agent_image.filters;
+	uint32_t used;
+	uint64_t address = link->agent + agent_image.filters;
 	if (!memory_read(link->memory, address, &used, sizeof(used)) || used == 0 ||
 	    used > FILTER_INSTRUCTION_LIMIT)
 		return NULL;
@@ -130,7 +131,8 @@ static int64_t serve_exec(struct visit *visit)
 			: text_format("/proc/%d/fd/%d%s%s", tid, directory, *path ? "/" : "", path);
 	const char *name = *path ? path : "a program";
 	if (visit->letter.request.arguments[1])
-		exec_watch(visit->job, tid, location, name, read_filters(&visit->link));
+		exec_watch(visit->job, tid, location, name, read_filters(&visit->link),
+			   visit->follower->program);
 	else
 		exec_unfollowed(visit->job, tid, name,
 				"its seccomp filter forbids the system calls that the agent starts with");

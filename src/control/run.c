@@ -50,11 +50,6 @@ static void take_signals(struct job *job, sigset_t *taken_ret)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-static bool has_function_points(const struct script *script)
-{
-	return script_has_points(script, POINT_ENTRY) || script_has_points(script, POINT_RETURN);
-}
-
 // Analyses what is loaded now, so that the process is stopped only for the writing.
 static bool survey_process(struct job *job, struct loaded_modules *loaded, struct error *err)
 {
@@ -72,13 +67,13 @@ static bool survey_program(struct job *job, const char *path, struct error *err)
 {
 	const struct run_options *options = job->options;
 	struct error cause = { "give a command after --, or -p PID", 0 };
-	if (path && has_function_points(options->script)) {
+	if (path && script_probes_processes(options->script)) {
 		scoped_memory char *program = find_interpreter(path);
 		job->selection.program = catalog_open(&job->selection.catalog, program, NULL, &cause);
 	}
 	vector_each(point, &options->script->points) {
 		bool needs_program = path ? !point->module && !point->library : !options->check_only;
-		if (is_function_point(point) && needs_program && !point->optional && !job->selection.program)
+		if (is_code_point(point) && needs_program && !point->optional && !job->selection.program)
 			return script_fail_at(options->script, point->place, err,
 					      "there is no program to probe: %s", cause.message);
 	}
@@ -92,7 +87,9 @@ static bool set_up(struct job *job, struct error *err)
 	if (!job->output)
 		return fail_os(err, "cannot write to %s", options->output_path);
 	sites_init(&job->sites, job->memory.shared, &job->memory.layout);
-	job->subjects = (struct subjects){ &job->selection, &job->sites, options->warn, { 0 } };
+	job->subjects = (struct subjects){ .selection = &job->selection,
+					   .sites = &job->sites,
+					   .sink = options->warn };
 	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
 				       options->clock->is_counter, job->output);
 	job->is_off = allocate(options->script->points.count, sizeof(bool));
@@ -120,7 +117,7 @@ static bool target_lives(const struct job *job)
 		return true;
 	if (options->command)
 		return !job->launch_has_ended;
-	return !options->pid || (!has_function_points(options->script) && live_thread(options->pid));
+	return !options->pid || (!script_probes_processes(options->script) && live_thread(options->pid));
 }
 
 static void sleep_until_news(struct job *job, uint32_t bell, int64_t ns, const sigset_t *signals)
@@ -231,11 +228,11 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	job->memory.shared->target_pid = options->command ? job->launch.pid : options->pid;
 	script_begin(job);
 
-	bool probes = has_function_points(options->script) && job_is_active(job);
+	bool probes = script_probes_processes(options->script) && job_is_active(job);
 	if (options->command && probes) {
 		// Orphans stay descendants, which Yama lets us trace.
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
-		exec_watch(job, job->launch.pid, path, options->command[0], NULL);
+		exec_watch(job, job->launch.pid, path, options->command[0], NULL, NULL);
 	}
 	if (options->command)
 		launch_go(&job->launch);
@@ -272,7 +269,8 @@ static int prepare_and_conduct(struct job *job, struct loaded_modules *loaded, s
 	scoped_memory char *path = options->command ? find_program(options->command[0], err) : NULL;
 	if (options->command && !path)
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-	struct queue_shape trace_shape = options->record ? options->record->service.shape : (struct queue_shape){ 0 };
+	struct queue_shape trace_shape =
+		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
 	if (!(options->pid ? survey_process(job, loaded, err) : survey_program(job, path, err)) ||
 	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;

@@ -17,7 +17,7 @@ enum edit_stage {
 	STAGE_KEYSTONE,
 	STAGE_JUMPS,
 	STAGE_TRAPS, // only for threads that have joined, as others may have SIGTRAP blocked
-	STAGE_ALL,   // at once, for code that has never run
+	STAGE_ALL_BUT_TRAPS, // at once, for code that has never run
 };
 
 bool edits_apply(const struct arena *arena, const struct code_access *code, enum edit_stage stage,

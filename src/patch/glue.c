@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "agent/thread.h"
 #include "arch/x86_64/registers.h"
 
 struct callee glue_callee(struct trampolines *out, uint64_t address)
@@ -45,6 +46,30 @@ void glue_call(struct trampolines *out, const struct callee *callee, uint32_t op
 	emit_call(&out->code, callee);
 	emit_literal(&out->code, "\x0f\x1f\x80"); // nopl operand(%rax)
 	emit_u32(&out->code, operand);
+}
+
+void glue_step_aside(struct trampolines *out, const struct patch_point *at)
+{
+	if (!at->may_run_backwards) {
+		emit_move_sp(&out->code, -INNER_DROP_BYTES);
+		trampolines_mark(out, at->address, INNER_DROP_BYTES, 0);
+		return;
+	}
+	emit_move_sp(&out->code, -RED_ZONE_BYTES);
+	trampolines_mark(out, at->address, RED_ZONE_BYTES, 0);
+	emit_literal(&out->code, "\x9c"); // pushf
+	trampolines_mark(out, at->address, INNER_DROP_BYTES, MARK_OPAQUE);
+	emit_literal(&out->code, "\xfc"); // cld
+}
+
+void glue_step_back(struct trampolines *out, const struct patch_point *at)
+{
+	if (at->may_run_backwards) {
+		emit_literal(&out->code, "\x9d"); // popf
+		trampolines_mark(out, at->address, RED_ZONE_BYTES, 0);
+	}
+	emit_move_sp(&out->code, at->may_run_backwards ? RED_ZONE_BYTES : INNER_DROP_BYTES);
+	trampolines_mark(out, at->address, 0, 0);
 }
 
 void glue_jump(struct trampolines *out, const struct callee *callee)

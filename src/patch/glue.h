@@ -14,6 +14,9 @@ struct callee {
 struct callee glue_callee(struct trampolines *out, uint64_t address);
 
 void glue_call(struct trampolines *out, const struct callee *callee, uint32_t operand);
+// Around the calls at a PLACE_INSTRUCTION: they get INNER_DROP_BYTES of distance, and a clear direction flag.
+void glue_step_aside(struct trampolines *out, const struct patch_point *at);
+void glue_step_back(struct trampolines *out, const struct patch_point *at);
 void glue_jump(struct trampolines *out, const struct callee *callee);
 void glue_replace_return(struct trampolines *out, uint64_t address, const struct callee *hook,
 			 uint32_t operand);

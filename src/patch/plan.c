@@ -4,6 +4,7 @@
 
 #include "patch/exits.h"
 #include "patch/frames.h"
+#include "patch/instructions.h"
 #include "patch/prologue.h"
 #include "patch/syscalls.h"
 #include "patch/windows.h"
@@ -18,7 +19,9 @@ struct owned_plan {
 struct planner {
 	struct code_map map;
 	htab_t plans; // by function
+	htab_t stubs; // struct function, by address
 	made_up_functions made_up;
+	const struct function *last_part, *last_owner;
 	// Scratch space for the function being planned.
 	struct body body;
 	struct layout layout;
@@ -31,6 +34,7 @@ static void clear_plan(struct owned_plan *owned)
 	vector_free(&owned->detail.moved);
 	vector_free(&owned->detail.retargeted);
 	vector_free(&owned->detail.claims);
+	vector_free(&owned->detail.refused);
 	free(owned->return_refusal);
 }
 
@@ -55,6 +59,7 @@ struct planner *planner_create(struct module *module)
 	struct planner *planner = allocate(1, sizeof(*planner));
 	code_map_init(&planner->map, module);
 	planner->plans = htab_create_alloc(0, hash_plan, is_same_function, destroy_plan, allocate, free);
+	planner->stubs = htab_create_alloc(0, hash_plan, is_same_function, free, allocate, free);
 	return planner;
 }
 
@@ -63,6 +68,7 @@ void planner_destroy(struct planner *planner)
 	if (!planner)
 		return;
 	htab_delete(planner->plans);
+	htab_delete(planner->stubs);
 	vector_each(function, &planner->made_up)
 		free(*function);
 	vector_free(&planner->made_up);
@@ -76,6 +82,42 @@ void planner_destroy(struct planner *planner)
 void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t number), syscall_sites *sites)
 {
 	syscalls_find(&planner->map, &planner->made_up, wanted, sites);
+}
+
+const struct function *planner_function_for(struct planner *planner, uint64_t address)
+{
+	const struct function *part = module_function_at(planner->map.module, address);
+	if (!part || part->is_plt)
+		return NULL;
+	if (part != planner->last_part)
+		planner->last_owner = owner_of_part(&planner->map, part);
+	planner->last_part = part;
+	return planner->last_owner;
+}
+
+// It ends with its jump: what follows is the lazy binder's way in, and no call.
+const struct function *planner_stub(struct planner *planner, uint64_t address)
+{
+	enum { LONGEST_STUB = 16 };
+	struct instruction i;
+	uint64_t end = address;
+	do {
+		if (!code_decode(&planner->map, end, &i))
+			return NULL;
+		end = instruction_end(&i);
+	} while (i.form.flow == FLOW_NEXT && i.form.operation != DOES_PUSH && end - address < LONGEST_STUB);
+	if (i.form.flow != FLOW_JUMP_INDIRECT || !i.form.is_pc_relative)
+		return NULL;
+	void **slot = htab_find_slot(planner->stubs, &address, INSERT);
+	if (!*slot) {
+		struct function *stub = *slot = allocate(1, sizeof(*stub));
+		*stub = (struct function){ .address = address,
+					   .size = end - address,
+					   .is_entry = true,
+					   .has_unwind = true,
+					   .is_plt = true };
+	}
+	return *slot;
 }
 
 // An empty plan in place of any that the function had.
@@ -160,12 +202,13 @@ static void place_returns(struct planner *planner, const struct plan_wishes *wis
 	struct layout *layout = &planner->layout;
 	const char *not_by_address = why_not_replace(planner, wishes);
 	planner->tail_jumps.count = 0;
-	const char *not_at_exits = exits_find(&planner->body, &planner->tail_jumps);
+	const char *not_at_exits = plan->function->is_plt ? "it is a PLT stub"
+							  : exits_find(&planner->body, &planner->tail_jumps);
 	if (!not_at_exits && planner->tail_jumps.count && not_by_address)
 		not_at_exits = "it ends in a tail call";
 	if (!not_at_exits && place_exits(planner, false, plan))
 		return;
-	if (!not_by_address && frame_uses_return_address(&planner->body))
+	if (!not_by_address && !plan->function->is_plt && frame_uses_return_address(&planner->body))
 		not_by_address = "it uses its own return address";
 	if (!not_by_address) {
 		if (layout->has_entry || layout_add_entry(layout, false) ||
@@ -188,7 +231,7 @@ static const char *why_not_probe(struct planner *planner, const struct plan_wish
 {
 	if (!plan->function->is_entry)
 		return "it is not entered by calls";
-	plan->is_cold_part = body_is_cold_part(&planner->body);
+	plan->is_cold_part = !plan->function->is_plt && body_is_cold_part(&planner->body);
 	if (plan->is_cold_part)
 		return "it is a cold part of another function";
 	return wishes->is_plumbing ? NULL : module_probe_hazard(planner->map.module, plan->function);
@@ -216,7 +259,7 @@ static void place_probes(struct planner *planner, const struct plan_wishes *wish
 static bool place_entry_quickly(struct planner *planner, const struct function *function,
 				struct function *prologue)
 {
-	if (!prologue_analyze(&planner->body, &planner->map, function, prologue) ||
+	if (function->is_plt || !prologue_analyze(&planner->body, &planner->map, function, prologue) ||
 	    module_probe_hazard(planner->map.module, function))
 		return false;
 	struct layout *layout = &planner->layout;
@@ -229,19 +272,43 @@ static bool place_entry_quickly(struct planner *planner, const struct function *
 	return false;
 }
 
+static bool analyze(struct planner *planner, const struct function *function,
+		    const struct plan_wishes *wishes)
+{
+	struct body *body = &planner->body;
+	if (!wishes->syscall_count && body_analyze(body, &planner->map, function, 0) &&
+	    instructions_are_known(body, wishes))
+		return true;
+	return body_analyze(body, &planner->map, function, BODY_ALL_CODE);
+}
+
+static void place_instructions(struct planner *planner, const struct plan_wishes *wishes,
+			       struct owned_plan *owned)
+{
+	const struct function *function = owned->plan.function;
+	const char *hazard = function->is_signal_frame ? "unwinders know a signal's return by its bytes"
+						       : module_probe_hazard(planner->map.module, function);
+	if (hazard)
+		instructions_refuse(wishes, hazard, &owned->detail);
+	else
+		instructions_place(&planner->layout, wishes, &owned->detail);
+}
+
 static void place_all(struct planner *planner, const struct plan_wishes *wishes, struct owned_plan *owned)
 {
 	layout_begin(&planner->layout, &planner->body);
-	if (!body_analyze(&planner->body, &planner->map, owned->plan.function,
-			  wishes->syscall_count ? BODY_ALL_CODE : 0)) {
+	if (!analyze(planner, owned->plan.function, wishes)) {
 		const char *refusal = "it does not lie within one section of code";
 		refuse_probes(wishes, refusal, &owned->plan);
 		owned->plan.syscall_refusal = wishes->syscall_count ? refusal : NULL;
+		instructions_refuse(wishes, refusal, &owned->detail);
 		return;
 	}
 	place_syscalls(planner, wishes, &owned->plan);
 	if (wishes->entry || wishes->returns)
 		place_probes(planner, wishes, owned);
+	if (wishes->instruction_count)
+		place_instructions(planner, wishes, owned);
 }
 
 const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
@@ -249,13 +316,16 @@ const struct function_plan *planner_plan(struct planner *planner, const struct f
 {
 	struct owned_plan *owned = fresh_plan(planner, function);
 	struct function_plan *plan = &owned->plan;
-	if (!wishes->entry && !wishes->returns && !wishes->syscall_count)
+	bool needs_body = wishes->returns || wishes->syscall_count || wishes->instruction_count;
+	if (!wishes->entry && !needs_body)
 		return plan;
 	struct function prologue;
-	if (wishes->returns || wishes->syscall_count || !place_entry_quickly(planner, function, &prologue))
+	if (needs_body || !place_entry_quickly(planner, function, &prologue))
 		place_all(planner, wishes, owned);
 	plan->has_entry = planner->layout.has_entry;
 	layout_finish(&planner->layout, plan->detail);
+	if (wishes->instruction_count)
+		instructions_finish(&planner->body, wishes, plan->detail);
 	vector_each(window, &plan->detail->windows)
 		plan->has_trap |= window->kind == EDIT_TRAP;
 	return plan;

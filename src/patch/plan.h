@@ -27,6 +27,12 @@ typedef VECTOR(struct syscall_site) syscall_sites;
 // Appends, in order of address, each `syscall` instruction whose number is unknown or is `wanted`.
 void planner_find_syscalls(struct planner *planner, bool (*wanted)(int64_t number), syscall_sites *sites);
 
+// The function to plan for a point at this address: the one that holds it, or whose cold part does. NULL if
+// there is none. Quickest when successive calls stay in one function.
+const struct function *planner_function_for(struct planner *planner, uint64_t address);
+// A function, made up and kept by the planner, for the PLT stub at this address; or NULL if it is none.
+const struct function *planner_stub(struct planner *planner, uint64_t address);
+
 struct plan_wishes {
 	bool entry;
 	bool returns;
@@ -34,6 +40,8 @@ struct plan_wishes {
 	bool is_plumbing;        // for a hook that, unlike a probe, may run anywhere in Go's runtime
 	const struct syscall_site *syscalls; // those of this function
 	size_t syscall_count;
+	const uint64_t *instructions; // to have a point before; ascending
+	size_t instruction_count;
 };
 
 enum return_method {
@@ -58,18 +66,25 @@ struct function_plan {
 const struct function_plan *planner_plan(struct planner *planner, const struct function *function,
 					 const struct plan_wishes *wishes);
 
+// Why the plan has no point before an instruction that was wished for, or NULL.
+const char *plan_instruction_refusal(const struct function_plan *plan, uint64_t address);
+
 enum point_place {
 	PLACE_ENTRY,     // before the first instruction, on a call only; the red zone is free
 	PLACE_RETURN,    // before a `ret`; the red zone is free
 	PLACE_TAIL_JUMP, // before a jump out of the function, once it is sure to be taken; the red zone is
 			 // free
 	PLACE_SYSCALL,   // in place of the instruction: the callback emits it
+	// Before an instruction, however control comes to it: after the entry's point, and before any other
+	// of its own. The red zone is in use.
+	PLACE_INSTRUCTION,
 };
 
 struct patch_point {
 	enum point_place place;
 	uint64_t address;
-	bool flags_are_dead; // proven, not assumed
+	bool flags_are_dead;    // proven, not assumed
+	bool may_run_backwards; // the direction flag may be set
 };
 
 // The contents of an arena under construction. `code.origin` is the arena's address in the process.

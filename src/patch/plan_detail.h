@@ -8,6 +8,13 @@ struct moved_instruction {
 	struct instruction instruction;
 	bool has_point; // other than the entry's
 	struct patch_point point;
+	bool has_inner_point; // PLACE_INSTRUCTION
+	struct patch_point inner_point;
+};
+
+struct refused_instruction {
+	uint64_t address;
+	const char *reason;
 };
 
 struct window {
@@ -24,4 +31,5 @@ struct plan_detail {
 	VECTOR(struct moved_instruction) moved; // likewise
 	VECTOR(struct instruction) retargeted;  // branches that stay, and get a new distance
 	VECTOR(struct address_range) claims;
+	VECTOR(struct refused_instruction) refused; // sorted by address
 };

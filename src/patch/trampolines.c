@@ -101,8 +101,18 @@ static void add_instruction(struct builder *builder, size_t index)
 	const struct instruction *i = &moved->instruction;
 	builder->landings[index] = (uint32_t)out->code.bytes.count;
 	trampolines_mark(out, i->address, 0, MARK_LANDING);
+	if (moved->has_inner_point) {
+		add_point(builder, &moved->inner_point);
+		trampolines_mark(out, i->address, 0, 0);
+	}
 	if (!moved->has_point) {
 		add_relocated(builder, i);
+		// The copy is not at the landing, where a thread that is to restart the call would seek it.
+		if (moved->has_inner_point && i->form.operation == DOES_SYSCALL) {
+			trampolines_mark(out, instruction_end(i), 0, MARK_PAST_CALL);
+			emit_u8(&out->code,
+				0x90); // nop, so that the mark is not the next instruction's as well
+		}
 	} else if (moved->point.place == PLACE_SYSCALL) {
 		add_point(builder, &moved->point);
 	} else if (i->form.flow == FLOW_BRANCH) {

@@ -374,8 +374,10 @@ void layout_finish(struct layout *layout, struct plan_detail *detail)
 {
 	struct body *body = layout->body;
 	if (layout->has_entry)
-		detail->entry = (struct patch_point){ PLACE_ENTRY, body->entry,
-						      code_flags_are_dead(body->map, body->entry) };
+		detail->entry =
+			(struct patch_point){ .place = PLACE_ENTRY,
+					      .address = body->entry,
+					      .flags_are_dead = code_flags_are_dead(body->map, body->entry) };
 	sort_by_address(&layout->windows);
 	vector_each(window, &layout->windows)
 		if (*part_mark(body_part(body, window->start), window->start) & BYTE_WINDOW)

@@ -34,7 +34,7 @@ void layout_begin(struct layout *layout, struct body *body);
 struct layout_state layout_save(const struct layout *layout);
 void layout_restore(struct layout *layout, struct layout_state state);
 
-// Each of these two changes nothing if it fails. `point` is one of the BYTE_..._POINT marks.
+// Each of these two changes nothing if it fails. `point` is one of the BYTE_..._POINT marks, or 0.
 bool layout_add_point(struct layout *layout, uint64_t address, enum byte_mark point, bool may_trap);
 bool layout_add_entry(struct layout *layout, bool may_trap);
 

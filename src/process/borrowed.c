@@ -80,6 +80,13 @@ void borrowed_end(struct borrowed_thread *thread)
 	thread->wrote_resume_code = false;
 }
 
+static void fail_for_descriptors(const struct borrowed_thread *thread, struct error *err)
+{
+	fail(err, "it has too many open files to take Stylet's for a moment; raise its limit with "
+		  "`prlimit --nofile --pid %d`", thread->pid);
+	err->number = EMFILE;
+}
+
 int64_t borrowed_syscall(struct borrowed_thread *thread, const char *what, int64_t number,
 			 const uint64_t arguments[6], struct error *err)
 {
@@ -89,7 +96,10 @@ int64_t borrowed_syscall(struct borrowed_thread *thread, const char *what, int64
 	if (result >= 0)
 		return result;
 	errno = (int)-result;
-	fail_os(err, "process %d cannot %s", thread->pid, what);
+	if (errno == EMFILE)
+		fail_for_descriptors(thread, err);
+	else
+		fail_os(err, "process %d cannot %s", thread->pid, what);
 	return -1;
 }
 
@@ -119,14 +129,17 @@ static int give_through_proc(struct borrowed_thread *thread, int fd, int access_
 	char path[48];
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
 	uint64_t address = scratch_address(thread, sizeof(path));
-	if (!memory_write(thread->memory, address, path, sizeof(path)))
+	if (!memory_write(thread->memory, address, path, sizeof(path))) {
+		fail_os(err, "cannot use the stack of thread %d", thread->tracee->tid);
 		return -1;
+	}
 	uint64_t flags = (uint64_t)access_mode | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	int theirs = (int)borrowed_syscall(thread, "open Stylet's memory", SYS_openat,
 					   (uint64_t[6]){ (uint64_t)AT_FDCWD, address, flags }, err);
 	if (theirs < 0 || is_same_file(thread, theirs, fd))
 		return theirs;
 	borrowed_close(thread, theirs);
+	fail(err, "process %d sees another /proc", thread->pid);
 	return -1;
 }
 
@@ -178,8 +191,7 @@ static int send_over(struct borrowed_thread *thread, const int ends[2], int fd, 
 	memory_read(thread->memory, (uint64_t)message.header.msg_control + CMSG_LEN(0), &theirs,
 		    sizeof(theirs));
 	if (theirs < 0)
-		fail(err, "process %d cannot receive Stylet's memory: it has too many open files",
-		     thread->pid);
+		fail_for_descriptors(thread, err);
 	return theirs;
 }
 
@@ -201,7 +213,7 @@ static int give_through_socket(struct borrowed_thread *thread, int fd, struct er
 int borrowed_give_file(struct borrowed_thread *thread, int fd, int access_mode, struct error *err)
 {
 	int theirs = give_through_proc(thread, fd, access_mode, err);
-	if (theirs >= 0)
+	if (theirs >= 0 || thread->avoids_sockets || err->number == EMFILE)
 		return theirs;
 	scoped_memory char *name = text_format("fd/%d", fd);
 	scoped_fd copy = proc_open(getpid(), name, access_mode | O_NONBLOCK);

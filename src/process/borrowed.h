@@ -9,6 +9,7 @@ struct borrowed_thread {
 	int memory;
 	uint64_t resume_code;
 	bool wrote_resume_code;
+	bool avoids_sockets; // its seccomp filter forbids them
 };
 
 // Uses the resume code at the given address; if that is 0, writes it into some unused executable bytes.

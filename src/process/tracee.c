@@ -235,6 +235,12 @@ bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t se
 	return true;
 }
 
+void tracee_send_off(struct tracee *tracee, uint64_t pc)
+{
+	if (start_at(tracee, pc))
+		tracee->is_borrowed = tracee->is_changed = false;
+}
+
 bool process_await_sent(struct stopped_process *process, uint64_t end, struct error *err)
 {
 	bool ok = true;
@@ -306,6 +312,7 @@ static bool await_interruption(struct tracee *tracee, int64_t deadline, struct e
 	if (stop == STOP_LATE)
 		return fail(err, "thread %d does not stop; it may be waiting for a disk or for a vfork child",
 			    tracee->tid);
+	tracee->is_suspended = (stop & 0xff) != SIGTRAP;
 	if (stop > 0)
 		read_interrupted_state(tracee);
 	return true;
@@ -411,17 +418,23 @@ bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *u
 	*count_ret = running.count;
 	if (running.count == 0)
 		return true;
+	// Traced, a thread would stop again at once for any signal that has come meanwhile.
 	vector_each(thread, &running) {
 		tracee_settle(*thread);
-		ptrace(PTRACE_CONT, (*thread)->tid, 0, 0);
+		(*thread)->is_gone = !(*thread)->is_suspended;
+		if ((*thread)->is_suspended)
+			ptrace(PTRACE_CONT, (*thread)->tid, 0, 0);
+		else
+			tracee_release(*thread);
 	}
 	sleep_ns(MOMENT_NS);
 	vector_each(thread, &running)
-		tracee_interrupt((*thread)->tid);
+		if (!(*thread)->is_gone)
+			tracee_interrupt((*thread)->tid);
 	bool ok = true;
 	int64_t deadline = monotonic_ns() + PATIENCE_NS;
 	vector_each(thread, &running)
-		ok &= await_interruption(*thread, deadline, err);
+		ok &= (*thread)->is_gone || await_interruption(*thread, deadline, err);
 	vector_free(&running);
 	forget_the_gone(process);
 	return ok && process_stop(process, err);

@@ -11,6 +11,7 @@ struct tracee {
 	struct machine_state state; // what it will resume with
 	bool is_changed;            // `state` has yet to be written
 	bool is_gone;
+	bool is_suspended; // by SIGSTOP or the like, as it will be again when released
 	// From the first piece of work given to the thread until it is settled.
 	bool is_borrowed;
 	int memory;
@@ -41,6 +42,8 @@ bool tracee_syscall(struct tracee *tracee, uint64_t resume_code, int64_t number,
 bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct error *err);
 // Sets a borrowed thread to run from `pc`, with two arguments, once it is let run.
 bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err);
+// Sets a borrowed thread to run from `pc` when it is released, and to come back through the resume code alone.
+void tracee_send_off(struct tracee *tracee, uint64_t pc);
 // Writes back the state and the signal mask, and leaves the thread stopped.
 void tracee_settle(struct tracee *tracee);
 void tracee_release(struct tracee *tracee);

@@ -44,6 +44,7 @@ struct thread {
 	bool has_shard;
 	bool is_blind;  // its gate stays closed
 	bool is_sharer; // a process of its own in this memory
+	bool has_ended; // the probes on its end have run
 	bool is_lent;   // to a vfork child
 
 	struct actions *actions;
@@ -104,7 +105,8 @@ struct agent {
 	bool can_write_gs;
 	bool is_out_of_reach;      // the controller cannot open this process's memory
 	bool counter_is_forbidden; // rdtsc would fault
-	bool is_strict;            // seccomp's strict mode
+	bool has_disarmed_traps;
+	bool is_strict; // seccomp's strict mode
 	struct actions actions;
 	uint32_t block_count;
 	uint32_t block_taken[SHARD_LIMIT];

@@ -1,6 +1,7 @@
 #include "agent/core/arenas.h"
 
 #include "agent/core/hooks.h"
+#include "agent/core/mailbox.h"
 #include "agent/core/system.h"
 
 enum { REACH = 0x7ff00000, LOWEST_ADDRESS = 0x10000, HEAP_ROOM = 1 << 30 };
@@ -56,7 +57,7 @@ int64_t arena_adopt(const struct arena_entry *entry)
 		agent_status.arena_count += index == agent_status.arena_count;
 	}
 	agent_unlock();
-	return index < ARENA_LIMIT ? 0 : -ENOSPC;
+	return index < ARENA_LIMIT ? (int64_t)index : -ENOSPC;
 }
 
 bool arenas_drop(uint64_t start, uint64_t end)
@@ -102,6 +103,47 @@ const struct code_mark *arena_mark(const struct arena_entry *arena, uint64_t add
 	return mark_at(marks_of(arena), header_of(arena)->mark_count, address - arena->start);
 }
 
+int64_t write_code(uint64_t address, const void *bytes, uint64_t size)
+{
+	uint64_t page = address & -PAGE_BYTES, length = address + size - page;
+	int64_t result = SYS(mprotect, page, length, PROT_READ | PROT_WRITE | PROT_EXEC);
+	if (result < 0)
+		return result;
+	memcpy((void *)address, bytes, size);
+	return SYS(mprotect, page, length, PROT_READ | PROT_EXEC);
+}
+
+bool arenas_disarm_traps(void)
+{
+	bool found = false, all_are_out = true;
+	agent_lock();
+	agent.has_disarmed_traps = true;
+	for (uint32_t i = 0; i < agent_status.arena_count; i++) {
+		const struct arena_entry *arena = &agent_status.arenas[i];
+		for (uint32_t j = 0; arena->size && j < header_of(arena)->edit_count; j++) {
+			const struct code_edit *edit = &edits_of(arena)[j];
+			uint64_t address = arena->start + edit->at;
+			if (edit->kind != EDIT_TRAP || *(const uint8_t *)address != edit->patched[0])
+				continue;
+			found = true;
+			all_are_out &= write_code(address, edit->original, edit->size) == 0;
+		}
+	}
+	agent_unlock();
+	if (found)
+		count_missed_process();
+	return all_are_out;
+}
+
+// A thread may have hit a trap just before it was taken out.
+static bool is_in_force(const struct arena_entry *arena, const struct code_edit *edit)
+{
+	const char *bytes = (const char *)arena->start + edit->at;
+	return memcmp(bytes, edit->patched, edit->size) == 0 ||
+	       (edit->kind == EDIT_TRAP && agent.has_disarmed_traps &&
+		memcmp(bytes, edit->original, edit->size) == 0);
+}
+
 // A function that was planned again has edits in two arenas, so only one whose bytes are in place counts, and
 // the later arena first.
 static const struct code_edit *edit_in_force(uint64_t address, const struct arena_entry **arena_ret)
@@ -112,7 +154,7 @@ static const struct code_edit *edit_in_force(uint64_t address, const struct aren
 			continue;
 		const struct code_edit *edit = edit_at(edits_of(arena), header_of(arena)->edit_count,
 						       (int64_t)(address - arena->start));
-		if (edit && memcmp((const char *)arena->start + edit->at, edit->patched, edit->size) == 0) {
+		if (edit && is_in_force(arena, edit)) {
 			*arena_ret = arena;
 			return edit;
 		}
@@ -123,7 +165,9 @@ static const struct code_edit *edit_in_force(uint64_t address, const struct aren
 bool arenas_is_edited(uint64_t address)
 {
 	const struct arena_entry *arena;
-	return edit_in_force(address, &arena) || edit_in_force(address + 7, &arena);
+	const struct code_edit *edit = edit_in_force(address, &arena);
+	edit = edit ? edit : edit_in_force(address + 7, &arena);
+	return edit && edit->kind != EDIT_TRAP;
 }
 
 uint64_t arenas_target(uint64_t address, enum edit_kind kind)

@@ -7,14 +7,20 @@
 
 // Maps room within a 32-bit jump of the whole module. Returns its address or a negative errno.
 int64_t arena_map(const struct arena_entry *wanted);
+// Returns its index, or a negative errno.
 int64_t arena_adopt(const struct arena_entry *entry);
 // Unmaps the arenas of modules that lie within the range. Returns whether there were any.
 bool arenas_drop(uint64_t start, uint64_t end);
 
+// Other threads may be running in the pages, so they stay executable.
+int64_t write_code(uint64_t address, const void *bytes, uint64_t size);
+// Takes the traps out, as one would kill a thread that really has SIGTRAP blocked. Returns whether all are.
+bool arenas_disarm_traps(void);
+
 // The arena whose trampolines hold the address, or NULL.
 const struct arena_entry *arena_holding(uint64_t address);
 const struct code_mark *arena_mark(const struct arena_entry *arena, uint64_t address);
-// Whether an edit lies at the address or in the few bytes after it.
+// Whether a jump lies at the address or in the few bytes after it.
 bool arenas_is_edited(uint64_t address);
 // Where the edit at this address leads, or 0 if there is none of that kind.
 uint64_t arenas_target(uint64_t address, enum edit_kind kind);

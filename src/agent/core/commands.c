@@ -7,6 +7,7 @@
 #include "agent/core/host.h"
 #include "agent/core/loading.h"
 #include "agent/core/mailbox.h"
+#include "agent/core/modules.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
 #include "agent/hooked_calls.h"
@@ -52,7 +53,7 @@ static int64_t start(const uint64_t *argument)
 		return result;
 
 	agent.run++;
-	agent.is_out_of_reach = false;
+	agent.is_out_of_reach = agent.has_disarmed_traps = false;
 	agent.process_number = (uint32_t)argument[START_PROCESS_NUMBER];
 	agent.can_write_gs = argument[START_FLAGS] & START_CAN_WRITE_GS;
 	host_prepare();
@@ -102,6 +103,7 @@ static int64_t stop(void)
 	signals_give_back(&agent.actions, ~0ULL);
 	agent.run++;
 	calls_visit(restore_return);
+	modules_forget();
 	// A process that shares this memory without being one of its threads is still probed.
 	if (!threads_release())
 		return -EBUSY;
@@ -116,15 +118,12 @@ static int64_t stop(void)
 	return 0;
 }
 
-// Other threads may be running in these pages, so they stay executable.
-static int64_t write_code(uint64_t address, const char *data, uint64_t size)
+static int64_t adopt(const struct arena_entry *arena, bool is_loading)
 {
-	uint64_t page = address & -PAGE_BYTES, length = address + size - page;
-	int64_t result = SYS(mprotect, page, length, PROT_READ | PROT_WRITE | PROT_EXEC);
-	if (result < 0)
-		return result;
-	memcpy((void *)address, data, size);
-	return SYS(mprotect, page, length, PROT_READ | PROT_EXEC);
+	int64_t index = arena_adopt(arena);
+	if (index >= 0)
+		modules_adopt((uint32_t)index, is_loading);
+	return index;
 }
 
 static int64_t carry_out(const struct agent_command *command, char *data)
@@ -141,7 +140,7 @@ static int64_t carry_out(const struct agent_command *command, char *data)
 	case COMMAND_MAP_ARENA:
 		return arena_map(&command->arena);
 	case COMMAND_ADOPT:
-		return arena_adopt(&command->arena);
+		return adopt(&command->arena, data != NULL);
 	case COMMAND_WRITE:
 		return has_data ? write_code(argument[0], data, argument[1]) : -EINVAL;
 	case COMMAND_READ:

@@ -9,7 +9,7 @@
 	.globl image_start
 image_start:
 	.quad 0x0154454c59545300
-	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters
 	.long \symbol - image_start
 	.endr
 #define HOOK(NAME, name) .long enter_##name - image_start
@@ -116,6 +116,7 @@ enter_event:
 	hook find_object
 	hook iterate_objects
 	hook signal_return
+	hook begin
 	hook end_preemption
 
 // Calls %rax with the thread in %r11 and a struct hook. An idle thread has no stack, and uses the program's.
@@ -158,10 +159,10 @@ enter:
 	mov 128(%rsp), %eax
 	add $0x7f, %al
 	sahf
-	.irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11
+	.irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
 	pop %\register
 	.endr
-	mov 40(%rsp), %rsp
+	mov 8(%rsp), %rsp
 	ret
 hooks_end:
 
@@ -171,6 +172,7 @@ enter_thread_exit:
 	test %r11, %r11
 	jz 1f
 	sub $16, %r11
+	mov %rcx, (%r11)
 	mov %r11, GS(THREAD_PROGRAM_SP)
 	mov %r11, %rsp
 	mov %edi, %esi
@@ -204,6 +206,11 @@ switch_entry:
 	syscall
 switched:
 	mov %rbx, %rsp
+	jmp resume
+
+begin_entry:
+	cld
+	call enter_begin
 	jmp resume
 
 // The controller starts a thread here, with %rsp on a resume frame.

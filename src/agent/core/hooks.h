@@ -18,6 +18,7 @@ void hook_event_slowly(struct thread *thread, struct hook *hook);
 void hook_signal_return(struct thread *thread, struct hook *hook);
 __attribute__((noreturn)) void hook_thread_exit(struct thread *thread, int status);
 void hook_end_preemption(struct thread *thread, struct hook *hook);
+void hook_begin(struct thread *thread, struct hook *hook);
 void command_from_controller(void);
 
 // The arguments of the sigaltstack call that completes a thread's joining or leaving.

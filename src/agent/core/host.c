@@ -4,7 +4,9 @@
 #include <linux/time_types.h>
 
 #include "agent/core/calls.h"
+#include "agent/core/life.h"
 #include "agent/core/mailbox.h"
+#include "agent/core/modules.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
 #include "agent/runtime/calls.h"
@@ -20,6 +22,7 @@ void host_prepare(void)
 	table.services.await_gate = gate_await;
 	table.services.spill_calls = calls_spill;
 	table.services.find_call = calls_find;
+	table.services.find_address = modules_find_address;
 #define X(name, function) table.services.runtime[RUNTIME_##name] = (void (*)(void))(function);
 	RUNTIME_CALLS(X)
 #undef X
@@ -69,7 +72,9 @@ int64_t host_fact(struct script_context *context, enum host_fact fact)
 void host_execname(struct script_context *context, char name[16])
 {
 	(void)context;
-	if (SYS(prctl, PR_GET_NAME, (uint64_t)name) < 0)
+	if (life_former_name())
+		memcpy(name, life_former_name(), PROGRAM_NAME_BYTES);
+	else if (SYS(prctl, PR_GET_NAME, (uint64_t)name) < 0)
 		memcpy(name, "?", 2);
 }
 

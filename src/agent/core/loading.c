@@ -40,14 +40,15 @@ static void read_path(char path[MAILBOX_DATA_BYTES], uint32_t fd)
 }
 
 // The new code may be a C library, and with its system calls unhooked nothing here is safe. SIGTRAP stays
-// with the agent, for the traps that are in place.
+// with the agent if there are traps that cannot be taken out.
 static void retire(struct thread *thread)
 {
 	count_missed_process();
 	if (threads_alive() > 1 || thread->slots_ready)
 		return;
-	signals_give_back(thread->actions, ~SIGNAL_BIT(SIGTRAP));
-	signals_set_mask(SIG_BLOCK, thread->blocked & ~SIGNAL_BIT(SIGTRAP), NULL);
+	uint64_t signals = arenas_disarm_traps() ? ~0ULL : ~SIGNAL_BIT(SIGTRAP);
+	signals_give_back(thread->actions, signals);
+	signals_set_mask(SIG_BLOCK, thread->blocked & signals, NULL);
 	thread_leave(thread);
 }
 

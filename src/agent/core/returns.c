@@ -72,14 +72,13 @@ static const struct return_hook *hook_of(uint32_t site)
 	return index < agent.script->hook_count ? &hooks[index] : NULL;
 }
 
-static bool run_body(uint32_t offset, const struct hook *hook, void *pouch, uint32_t site)
+static bool run_body(uint32_t offset, struct hook *hook, void *pouch, uint32_t site)
 {
 	return ((handler_body *)(uint64_t)script_part(offset))(&hook->registers, pouch, site);
 }
 
 // Leaves on top a record for the call that ends at a stub, made from the entry's if there is one.
-static bool record_call(struct thread *thread, const struct hook *hook, struct call_record record,
-			bool at_entry)
+static bool record_call(struct thread *thread, struct hook *hook, struct call_record record, bool at_entry)
 {
 	const struct return_hook *probe = hook_of(record.site);
 	if (!probe)
@@ -99,7 +98,7 @@ static bool record_call(struct thread *thread, const struct hook *hook, struct c
 }
 
 // Returns the stub that it put in, or 0.
-static uint64_t replace_return(struct thread *thread, const struct hook *hook)
+static uint64_t replace_return(struct thread *thread, struct hook *hook)
 {
 	uint64_t *slot = (uint64_t *)hook->registers.value[RSP];
 	bool is_chained = is_stub(*slot);

@@ -1,11 +1,14 @@
 // Keeps a copy of each seccomp filter that the program installs, and runs the agent's own system calls past
 // the copies first. A filter is taken to bind every thread of the process.
 #include <linux/audit.h>
+#include <linux/fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
+
+enum { LOCAL_FAMILY = 1, DATAGRAMS = 2 };
 
 struct seccomp_filters seccomp_filters;
 
@@ -123,7 +126,7 @@ bool seccomp_allows(const struct system_call *call)
 static void keep_filter(uint64_t filter)
 {
 	struct sock_fprog program;
-	uint64_t used = seccomp_filters.used;
+	uint32_t used = seccomp_filters.used;
 	// What cannot be copied or does not fit, the kernel will refuse too.
 	if (safe_copy(&program, (void *)filter, sizeof(program)) &&
 	    used + program.len < FILTER_INSTRUCTION_LIMIT &&
@@ -137,7 +140,7 @@ int64_t seccomp_install(const struct system_call *call, uint64_t filter)
 {
 	agent_lock();
 	// The copy comes first, since a filter can bind other threads at once.
-	uint64_t used_before = seccomp_filters.used;
+	uint32_t used_before = seccomp_filters.used;
 	if (filter)
 		keep_filter(filter);
 	int64_t result = raw_system_call(call);
@@ -149,6 +152,8 @@ int64_t seccomp_install(const struct system_call *call, uint64_t filter)
 
 	if (agent.is_strict)
 		threads_forbid_counter();
+	seccomp_filters.forbid_sockets = !seccomp_allows(CALL(socketpair, LOCAL_FAMILY, DATAGRAMS | O_CLOEXEC)) ||
+					 !seccomp_allows(CALL(recvmsg, 3, 1));
 	agent_status.is_confined =
 		!seccomp_allows(CALL(rt_sigprocmask, SIG_SETMASK, 1, 0, sizeof(sigset_t))) ||
 		!seccomp_allows(CALL(rt_sigaction, SIGSEGV, 1, 1, sizeof(sigset_t))) ||

@@ -26,7 +26,7 @@ static struct hidden_place *hidden_place_of(struct ucontext *context)
 
 bool signal_is_fault(const siginfo_t *info)
 {
-	const uint64_t faults = KEPT_SIGNALS | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSYS);
+	const uint64_t faults = KEPT_SIGNALS | SIGNAL_BIT(SIGSYS);
 	return info->si_code > 0 && (SIGNAL_BIT(info->si_signo) & faults);
 }
 
@@ -107,6 +107,8 @@ static void leave_pending(struct thread *thread, const siginfo_t *info)
 {
 	if (!thread->really_blocked)
 		count_loss(LOSS_THREAD);
+	if (info->si_signo == SIGTRAP)
+		arenas_disarm_traps();
 	thread->really_blocked |= SIGNAL_BIT(info->si_signo);
 	gate_refresh(thread);
 	signals_set_mask(SIG_BLOCK, SIGNAL_BIT(info->si_signo), NULL);

@@ -6,10 +6,12 @@
 #include <linux/fcntl.h>
 #include <linux/sched.h>
 
+#include "agent/core/arenas.h"
 #include "agent/core/calls.h"
 #include "agent/core/events.h"
 #include "agent/core/hooks.h"
 #include "agent/core/host.h"
+#include "agent/core/life.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/signals.h"
 #include "agent/core/system.h"
@@ -59,6 +61,7 @@ static enum verdict clone_unprobed(struct thread *thread)
 {
 	count_loss(LOSS_THREAD);
 	count_loss(LOSS_THREAD);
+	arenas_disarm_traps();
 	thread_leave(thread);
 	if (thread->holds_signals)
 		signals_set_mask(SIG_SETMASK, thread->saved_mask | thread->blocked, NULL);
@@ -98,10 +101,12 @@ static void start_child(struct thread *thread, enum pending_call pending)
 		signals_take_over(thread->actions, 0);
 	if (is_probed) {
 		signals_release(thread);
+		life_begin(thread);
 		return;
 	}
 	if (pending == PENDING_FORK) {
 		count_missed_process();
+		arenas_disarm_traps();
 		thread_leave(thread);
 	}
 	if (thread->holds_signals)
@@ -186,6 +191,7 @@ void hook_after_syscall(struct thread *thread, struct hook *hook)
 
 void hook_thread_exit(struct thread *thread, int status)
 {
+	life_end(thread);
 	signals_set_mask(SIG_BLOCK, ~0ULL, NULL);
 	// A signal for the whole process must not end with this thread.
 	for (uint64_t ready = thread->slots_ready; ready; ready &= ready - 1) {

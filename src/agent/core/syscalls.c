@@ -5,8 +5,10 @@
 #include <linux/seccomp.h>
 
 #include "agent/core/hooks.h"
+#include "agent/core/life.h"
 #include "agent/core/loading.h"
 #include "agent/core/mailbox.h"
+#include "agent/core/modules.h"
 #include "agent/core/signals.h"
 #include "agent/core/spawn.h"
 #include "agent/core/system.h"
@@ -93,6 +95,12 @@ static enum verdict judge(struct thread *thread, struct hook *hook)
 		return before_exec(thread, hook);
 	case __NR_exit:
 		hook_thread_exit(thread, (int)call.arguments[0]);
+	case __NR_exit_group:
+		life_end_all(thread);
+		return VERDICT_PASS;
+	case __NR_close:
+		modules_before_close(thread);
+		return VERDICT_PASS;
 	case __NR_mmap:
 		return maps_code(&call) ? finish(hook, map_code(thread, &call)) : VERDICT_PASS;
 	case __NR_seccomp:

@@ -1,5 +1,6 @@
 #include "agent/core/threads.h"
 
+#include "agent/core/arenas.h"
 #include "agent/core/events.h"
 #include "agent/core/host.h"
 #include "agent/core/mailbox.h"
@@ -113,7 +114,7 @@ struct thread *thread_take(void)
 	thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
 	thread->blocked = thread->really_blocked = thread->slots_taken = thread->slots_ready = 0;
 	thread->pending = PENDING_NOTHING;
-	thread->is_lent = thread->is_sharer = false;
+	thread->is_lent = thread->is_sharer = thread->has_ended = false;
 	thread->is_blind = agent.counter_is_forbidden;
 	return thread;
 }
@@ -137,6 +138,8 @@ bool thread_enter(struct thread *thread)
 	bool entered = SYS(sigaltstack, (uint64_t)&ours) == 0;
 	if (!entered || thread->is_blind)
 		count_loss(LOSS_THREAD);
+	if (!entered)
+		arenas_disarm_traps();
 	learn_ids(thread);
 	gate_refresh(thread);
 	set_gs(entered ? thread : &idle_block.thread);

@@ -32,6 +32,8 @@ int64_t runtime_site_text(struct script_context *context, char *to, int64_t capa
 		(struct shared_site *)((uint8_t *)context->shared + context->layout->sites) + site;
 	if (which == SITE_POINT)
 		put_site_text(context, &sink, READ_ONCE(entry->point_prefix));
+	if (which == SITE_POINT && READ_ONCE(entry->point_suffix) == SITE_PREFIX_IS_ALL)
+		return sink_end_string(&sink);
 	put_site_text(context, &sink,
 		      which == SITE_MODULE ? READ_ONCE(entry->module) : READ_ONCE(entry->name));
 	if (which == SITE_POINT)

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/scoped.h"
@@ -82,8 +83,12 @@ static bool command_start(struct injection *injection, int code_fd, int shared_f
 static bool start_agent(struct injection *injection, const mapping_list *mappings, struct error *err)
 {
 	struct link *link = &injection->link;
-	struct borrowed_thread thread = { link->tracee, link->pid, link->memory,
-					  link->agent ? link->agent + agent_image.resume : 0, false };
+	struct borrowed_thread thread = { .tracee = link->tracee,
+					  .pid = link->pid,
+					  .memory = link->memory,
+					  .resume_code = link->agent ? link->agent + agent_image.resume : 0,
+					  .avoids_sockets =
+						  injection->filters && injection->filters->forbid_sockets };
 	if (!borrowed_begin(&thread, mappings, err)) {
 		borrowed_end(&thread);
 		return false;
@@ -115,6 +120,25 @@ static bool check_threads(const struct injection *injection, struct error *err)
 	return true;
 }
 
+// What we map counts against the program's limit, and its own allocations must not fail for that.
+static bool check_room(const struct injection *injection, const mapping_list *mappings, struct error *err)
+{
+	enum { MOST_SHARE = 4, THREAD_BYTES = 384 * 1024 };
+	struct rlimit limit;
+	if (prlimit(injection->link.pid, RLIMIT_AS, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+		return true;
+	uint64_t used = 0, needed = agent_image.total_bytes + injection->memory->layout.shards +
+				    injection->stopped->threads.count * THREAD_BYTES;
+	vector_each(mapping, mappings)
+		used += mapping->end - mapping->start;
+	return used + MOST_SHARE * needed <= limit.rlim_cur ||
+	       fail(err,
+		    "Stylet's %lu MB of address space are over a quarter of what its RLIMIT_AS leaves; raise "
+		    "that "
+		    "with `prlimit --as`",
+		    needed >> 20);
+}
+
 // In a program that is running, the resolvers were called long ago. A loader calls one for each reference, so
 // once more does no harm.
 static void ask_resolvers(const struct destination *to, struct subject *subject, uint64_t bias,
@@ -143,10 +167,11 @@ static bool place_modules(struct injection *injection, const struct loaded_modul
 				  .subjects = injection->subjects,
 				  .memory = injection->memory,
 				  .program = loaded->program,
+				  .former = injection->former,
 				  .script = injection->script,
 				  .stopped = injection->is_fresh ? NULL : injection->stopped,
 				  .must_compare = !injection->is_fresh,
-				  .arrival = injection->is_fresh ? NULL : arrival };
+				  .arrival = arrival };
 	vector_each(module, &loaded->all) {
 		struct subject *subject =
 			subject_for(injection->subjects, module->file, module->role, loaded->program);
@@ -197,6 +222,21 @@ static bool probe(struct injection *injection, const struct loaded_modules *load
 	return ok;
 }
 
+// Handlers may fault or wait, so the threads run them by themselves, once they are let go.
+static void send_to_begin(struct injection *injection)
+{
+	const struct script *script = injection->subjects->selection->script;
+	const struct link *link = &injection->link;
+	struct error ignored;
+	if (!script_has_points(script, POINT_PROCESS_BEGIN) &&
+	    !script_has_points(script, POINT_THREAD_BEGIN) &&
+	    !(injection->former && injection->former->file && script_has_points(script, POINT_PROCESS_END)))
+		return;
+	vector_each(thread, &injection->stopped->threads)
+		if (tracee_borrow(thread, link->memory, link->agent + agent_image.resume, &ignored))
+			tracee_send_off(thread, link->agent + agent_image.begin_entry);
+}
+
 // Another Stylet may have come since the checks were made.
 static bool check_agent(struct injection *injection, const mapping_list *mappings, struct error *err)
 {
@@ -222,12 +262,14 @@ bool inject(struct injection *injection, struct error *err)
 		return false;
 	link->tracee = &stopped->threads.items[0];
 	struct catalog *catalog = &injection->subjects->selection->catalog;
-	bool started = check_threads(injection, err) &&
+	bool started = check_threads(injection, err) && check_room(injection, &mappings, err) &&
 		       loaded_find(&loaded, catalog, link->tracee->tid, link->memory, &mappings, err) &&
 		       start_agent(injection, &mappings, err);
 	bool ok = started && probe(injection, &loaded, &mappings, err);
 	injection->program = loaded.program;
 	vector_free(&loaded.all);
+	if (ok)
+		send_to_begin(injection);
 	struct error ignored;
 	if (started && !ok)
 		remove_from_stopped(link, stopped, &ignored);

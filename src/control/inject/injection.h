@@ -10,6 +10,7 @@ struct injection {
 	uint32_t process_number;
 	bool is_fresh;                         // stopped at an exec, so nothing has run yet
 	const struct seccomp_filters *filters; // inherited over that exec, or NULL
+	const struct former_program *former;   // or NULL
 
 	// Filled in. The link's pid and memory are the caller's to set.
 	struct link link;

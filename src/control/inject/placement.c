@@ -3,19 +3,19 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "control/inject/notes.h"
 #include "patch/glue.h"
+#include "symbols/sorted.h"
 
 // A tag says which subject an arena is for, and which of its versions the process got.
 enum { TAG_VERSION_SHIFT = 18, MOST_TAGGED_VERSION = (1 << 14) - 1 };
-
-typedef VECTOR(const struct patched_function *) function_list;
 
 struct builder {
 	const struct destination *to;
 	const struct subject *subject;
 	const struct patched_function *patched;
 	struct callee hooks[HOOK_COUNT];
-	struct callee *handlers[CONVENTION_COUNT];
+	struct callee *thunks; // by thunk_index(), for those that are used
 };
 
 static uint32_t tag_of(const struct subject *subject)
@@ -53,6 +53,18 @@ static bool is_recording(const struct builder *builder)
 	return builder->to->memory->trace_shape.buffer_count;
 }
 
+static size_t thunk_index(const struct builder *builder, uint32_t handler, bool is_inner)
+{
+	return (2 * (size_t)handler + is_inner) * CONVENTION_COUNT +
+	       (is_in_go(builder) ? CONVENTION_GO : CONVENTION_C);
+}
+
+static const struct handler_code *code_of(const struct builder *builder, uint32_t handler)
+{
+	return &builder->to->memory->code[is_in_go(builder) ? CONVENTION_GO : CONVENTION_C]
+			.handlers.items[handler];
+}
+
 // A recorded function is known by its entry's site.
 static void emit_event(struct builder *builder, struct trampolines *out, enum event_kind kind)
 {
@@ -60,7 +72,8 @@ static void emit_event(struct builder *builder, struct trampolines *out, enum ev
 	bool is_usual = builder->to->memory->clock_is_counter && !is_in_go(builder);
 	if (entries->count)
 		glue_call(out, &builder->hooks[is_usual ? HOOK_EVENT : HOOK_EVENT_SLOWLY],
-			  entries->items[0].site << EVENT_FUNCTION_SHIFT | kind | (is_in_go(builder) ? EVENT_IN_GO : 0));
+			  entries->items[0].site << EVENT_FUNCTION_SHIFT | kind |
+				  (is_in_go(builder) ? EVENT_IN_GO : 0));
 }
 
 static void emit_handler(struct builder *builder, struct trampolines *out, const struct patch_point *at,
@@ -70,12 +83,27 @@ static void emit_handler(struct builder *builder, struct trampolines *out, const
 		emit_event(builder, out, at->place == PLACE_ENTRY ? EVENT_ENTRY : EVENT_EXIT);
 		return;
 	}
-	enum convention convention = is_in_go(builder) ? CONVENTION_GO : CONVENTION_C;
-	const struct handler_code *code = &builder->to->memory->code[convention].handlers.items[handler];
-	if (code->inline_size && at->flags_are_dead)
+	const struct handler_code *code = code_of(builder, handler);
+	bool is_inner = at->place == PLACE_INSTRUCTION;
+	if (code->inline_size && at->flags_are_dead) {
 		emit_bytes(&out->code, code->inline_bytes, code->inline_size);
-	else
-		glue_call(out, &builder->handlers[convention][handler], site);
+		return;
+	}
+	if (is_inner)
+		glue_step_aside(out, at);
+	glue_call(out, &builder->thunks[thunk_index(builder, handler, is_inner)], site);
+	if (is_inner)
+		glue_step_back(out, at);
+}
+
+static void emit_before_instruction(struct builder *builder, struct trampolines *out,
+				    const struct patch_point *at)
+{
+	const struct instruction_use *uses = builder->patched->instructions.items;
+	size_t count = builder->patched->instructions.count;
+	for (size_t i = count_below_key(uses, count, sizeof(*uses), at->address);
+	     i < count && uses[i].address == at->address; i++)
+		emit_handler(builder, out, at, point_of(builder, &uses[i].use)->handler, uses[i].use.site);
 }
 
 static void emit_replacement(struct builder *builder, struct trampolines *out, const struct patch_point *at)
@@ -117,6 +145,8 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 	const struct patched_function *patched = builder->patched;
 	if (at->place == PLACE_ENTRY)
 		emit_entry(builder, out, at);
+	if (at->place == PLACE_INSTRUCTION)
+		emit_before_instruction(builder, out, at);
 	for (size_t i = 0; at->place == PLACE_SYSCALL && i < patched->syscall_count; i++)
 		if (patched->syscalls[i].address == at->address)
 			glue_syscall(out, &patched->syscalls[i], builder->hooks);
@@ -134,6 +164,30 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 		emit_replacement(builder, out, at);
 }
 
+static void need_thunk(struct builder *builder, struct trampolines *out, uint32_t handler, bool is_inner)
+{
+	if (handler == NO_HANDLER || is_recording(builder))
+		return;
+	struct callee *thunk = &builder->thunks[thunk_index(builder, handler, is_inner)];
+	const struct handler_code *code = code_of(builder, handler);
+	uint64_t base = builder->to->script +
+			builder->to->memory->code_offsets[is_in_go(builder) ? CONVENTION_GO : CONVENTION_C];
+	if (!thunk->slot)
+		*thunk = glue_callee(out, base + (is_inner ? code->inner_thunk : code->thunk));
+}
+
+static void need_thunks(struct builder *builder, struct trampolines *out)
+{
+	vector_each(use, &builder->patched->entries)
+		need_thunk(builder, out, point_of(builder, use)->handler, false);
+	vector_each(use, &builder->patched->returns) {
+		need_thunk(builder, out, point_of(builder, use)->handler, false);
+		need_thunk(builder, out, point_of(builder, use)->entry_handler, false);
+	}
+	vector_each(at, &builder->patched->instructions)
+		need_thunk(builder, out, point_of(builder, &at->use)->handler, true);
+}
+
 static struct arena build(struct trampolines *out, const struct destination *to,
 			  const struct subject *subject, const function_list *functions, uint64_t start,
 			  uint64_t bias)
@@ -142,13 +196,11 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 	arena_begin(out, start, bias);
 	for (int hook = 0; hook < HOOK_COUNT; hook++)
 		builder.hooks[hook] = glue_callee(out, to->link->agent + agent_image.hooks[hook]);
-	for (int convention = 0; convention < CONVENTION_COUNT; convention++) {
-		const struct machine_code *code = &to->memory->code[convention];
-		uint64_t base = to->script + to->memory->code_offsets[convention];
-		builder.handlers[convention] = allocate(code->handlers.count, sizeof(struct callee));
-		for (size_t i = 0; i < code->handlers.count; i++)
-			builder.handlers[convention][i] =
-				glue_callee(out, base + code->handlers.items[i].thunk);
+	builder.thunks = allocate(to->memory->code[CONVENTION_C].handlers.count * 2 * CONVENTION_COUNT,
+				  sizeof(struct callee));
+	vector_each(patched, functions) {
+		builder.patched = *patched;
+		need_thunks(&builder, out);
 	}
 	emit_align(&out->code, 64);
 	uint64_t keystone = 0;
@@ -158,25 +210,26 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 			keystone = bias + (*patched)->function->address;
 		trampolines_add(out, (*patched)->plan, emit_point, &builder);
 	}
-	for (int convention = 0; convention < CONVENTION_COUNT; convention++)
-		free(builder.handlers[convention]);
+	free(builder.thunks);
 	return arena_finish(out, keystone);
 }
 
 // Takes the arena if its traps have to wait.
-static bool edit_live_code(const struct destination *to, struct arena *arena, struct error *err)
+static bool edit_code(const struct destination *to, struct arena *arena, struct error *err)
 {
 	struct code_access code = link_code(to->link);
 	for (size_t i = 0; to->arrival && i < to->arrival->frames.count; i++)
 		if (arena_covers(arena, to->arrival->frames.items[i].pc))
 			link_take_frame(to->link, &to->arrival->frames.items[i]);
-	for (enum edit_stage stage = 0; stage <= (to->arrival ? STAGE_JUMPS : STAGE_TRAPS); stage++)
+	for (enum edit_stage stage = 0; to->stopped && stage < STAGE_TRAPS; stage++)
 		if (!edits_apply(arena, &code, stage, err))
 			return false;
-	if (to->arrival) {
-		vector_push(&to->arrival->arenas, *arena);
-		*arena = (struct arena){ 0 };
-	}
+	if (!to->stopped && !edits_apply(arena, &code, STAGE_ALL_BUT_TRAPS, err))
+		return false;
+	if (!to->arrival)
+		return edits_apply(arena, &code, STAGE_TRAPS, err);
+	vector_push(&to->arrival->arenas, *arena);
+	*arena = (struct arena){ 0 };
 	return true;
 }
 
@@ -197,11 +250,12 @@ static bool install(const struct destination *to, const struct arena_entry *entr
 		if (thread->is_changed)
 			tracee_settle(thread);
 	}
-	return to->stopped ? edit_live_code(to, arena, err) : edits_apply(arena, &code, STAGE_ALL, err);
+	return edit_code(to, arena, err);
 }
 
+// A module's first arena has its notes.
 static bool place(const struct destination *to, const struct subject *subject, const function_list *functions,
-		  uint64_t bias, struct error *err)
+		  uint64_t bias, bool is_first, struct error *err)
 {
 	const struct module_facts *facts = module_facts(subject->file->module);
 	struct arena_entry entry = { .module_start = bias + facts->start,
@@ -212,8 +266,12 @@ static bool place(const struct destination *to, const struct subject *subject, c
 	// Once to learn the size, and once more when the address is known.
 	struct trampolines out;
 	struct arena arena = build(&out, to, subject, functions, entry.module_start, bias);
+	if (is_first) {
+		entry.notes = notes_emit(&out.code, to, subject, functions, bias);
+		entry.script_module = script_module_number(to->subjects->selection->script, subject->file);
+	}
 	entry.size = ROUND_UP(out.code.bytes.count, PAGE_BYTES);
-	bool is_empty = arena.edits.count == 0;
+	bool is_empty = arena.edits.count == 0 && !entry.notes;
 	arena_free(&arena);
 	trampolines_free(&out);
 	if (is_empty)
@@ -225,6 +283,8 @@ static bool place(const struct destination *to, const struct subject *subject, c
 		return false;
 	entry.start = (uint64_t)start;
 	arena = build(&out, to, subject, functions, entry.start, bias);
+	if (entry.notes)
+		notes_emit(&out.code, to, subject, functions, bias);
 	bool ok = install(to, &entry, &out, &arena, err);
 	arena_free(&arena);
 	trampolines_free(&out);
@@ -263,7 +323,7 @@ bool place_subject(const struct destination *to, struct subject *subject, uint64
 			       module_function_name(module, patched->function), module_path(module),
 			       to->link->pid);
 	}
-	ok = ok && (functions.count == 0 || place(to, subject, &functions, bias, err));
+	ok = ok && place(to, subject, &functions, bias, true, err);
 	vector_free(&functions);
 	return ok || fail_within(err, "cannot patch %s", module_path(module));
 }
@@ -331,5 +391,5 @@ bool place_choice(const struct destination *to, const struct choice *choice, str
 			return fail(err, "cannot write to process %d", to->link->pid);
 	}
 	const struct patched_function *only = patched;
-	return place(&now, subject, &(function_list){ &only, 1, 1 }, bias, err);
+	return place(&now, subject, &(function_list){ &only, 1, 1 }, bias, false, err);
 }

@@ -1,16 +1,25 @@
 // Puts a subject's patches into a process.
 #pragma once
 
+#include "agent/notes.h"
 #include "control/inject/link.h"
 #include "control/inject/run_memory.h"
 #include "control/select/subject.h"
 #include "process/signal_frames.h"
 
-// What an attach must see to besides the threads' registers.
+// What an injection must see to besides the threads' registers.
 struct arrival {
 	signal_frame_list frames;
 	VECTOR(struct arena) arenas; // whose traps wait until the threads have joined
 };
+
+// What a process ran until its exec.
+struct former_program {
+	const struct module_file *file; // or NULL
+	char name[PROGRAM_NAME_BYTES];
+};
+
+typedef VECTOR(const struct patched_function *) function_list;
 
 // A process that has an agent.
 struct destination {
@@ -18,7 +27,8 @@ struct destination {
 	struct subjects *subjects;
 	const struct run_memory *memory;
 	const struct module_file *program;
-	uint64_t script; // where the script image is
+	const struct former_program *former; // or NULL
+	uint64_t script;                     // where the script image is
 	// The threads that could be running the code. They are stopped, and are moved if they stand in the
 	// way.
 	struct stopped_process *stopped;

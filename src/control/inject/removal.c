@@ -268,7 +268,7 @@ bool remove_leftovers(const struct link *link, struct error *err)
 	if (!process_stop(&stopped, err) || !await_outside_agent(link, &stopped, err) ||
 	    !proc_mappings(stopped.threads.items[0].tid, &mappings, err))
 		return false;
-	struct borrowed_thread thread = { &stopped.threads.items[0], link->pid, link->memory, 0, false };
+	struct borrowed_thread thread = { .tracee = &stopped.threads.items[0], .pid = link->pid, .memory = link->memory };
 	pid_list descriptors = { 0 };
 	bool ok = borrowed_begin(&thread, &mappings, err);
 	if (ok)

@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include "arch/x86_64/emit.h"
+#include "base/scoped.h"
 #include "control/inject/link.h"
 #include "script/host/host.h"
 
-static void lay_out(struct shared_layout *layout, const struct script *script, const struct queue_shape *trace)
+static void lay_out(struct shared_layout *layout, const struct script *script,
+		    const struct queue_shape *trace)
 {
 	script_host_measure(script, layout);
 	layout->mailboxes = ROUND_UP(sizeof(struct shared_header), PAGE_BYTES);
@@ -20,7 +22,8 @@ static void lay_out(struct shared_layout *layout, const struct script *script, c
 	layout->sites = layout->output + layout->output_bytes;
 	layout->site_text = layout->sites + ROUND_UP(SITE_LIMIT * sizeof(struct shared_site), PAGE_BYTES);
 	layout->trace = layout->site_text + SITE_TEXT_BYTES;
-	layout->shards = layout->trace + QUEUE_HEADER_BYTES + (uint64_t)trace->buffer_bytes * trace->buffer_count;
+	layout->shards =
+		layout->trace + QUEUE_HEADER_BYTES + (uint64_t)trace->buffer_bytes * trace->buffer_count;
 	layout->size = layout->shards + (uint64_t)SHARD_LIMIT * layout->shard_bytes;
 }
 
@@ -81,21 +84,42 @@ static void append_hooks(struct emitter *image, const struct run_memory *memory,
 	}
 }
 
-static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script, struct error *err)
+// For each handler, the ways in that its points take.
+static uint8_t *find_entries(const struct script *script)
+{
+	uint8_t *entries = allocate(script->program.handlers.count + 1, 1);
+	vector_each(point, &script->points) {
+		uint8_t wanted = point->kind == POINT_ENTRY         ? ENTRY_THUNK
+				 : point->kind == POINT_RETURN      ? ENTRY_THUNK | ENTRY_BODY
+				 : point->kind == POINT_INSTRUCTION ? ENTRY_INNER_THUNK
+								    : ENTRY_BODY;
+		if (point->handler < script->program.handlers.count)
+			entries[point->handler] |= wanted;
+		if (point->entry_handler < script->program.handlers.count)
+			entries[point->entry_handler] |= wanted;
+	}
+	return entries;
+}
+
+static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script,
+			       struct error *err)
 {
 	bool clock_is_counter = memory->clock_is_counter;
 	struct script_image header = { .layout = memory->layout,
 				       .clock_is_counter = clock_is_counter,
-				       .controller_is_root = geteuid() == 0, .trace_shape = memory->trace_shape };
+				       .controller_is_root = geteuid() == 0,
+				       .trace_shape = memory->trace_shape };
 	append(image, &header, sizeof(header));
 	header.constants = append(image, script->program.constants.items, script->program.constants.count);
 	header.code = append(image, NULL, 0);
+	scoped_memory uint8_t *entries = find_entries(script);
 	for (enum convention convention = 0; convention < CONVENTION_COUNT; convention++) {
 		struct machine_code *code = &memory->code[convention];
 		if (!codegen_program(code, &script->program,
 				     &(struct codegen_options){ .convention = convention,
 								.clock_is_counter = clock_is_counter,
-								.may_owe = true },
+								.may_owe = true,
+								.entries = entries },
 				     err))
 			return false;
 		memory->code_offsets[convention] = append(image, code->bytes.items, code->bytes.count);
@@ -124,16 +148,19 @@ static bool create_code(struct run_memory *memory, const struct emitter *image, 
 	       fail_os(err, "cannot create the agent's memory");
 }
 
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter, struct queue_shape trace_shape,
-		       struct error *err)
+bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+		       struct queue_shape trace_shape, struct error *err)
 {
-	*memory = (struct run_memory){ .code_fd = -1, .shared_fd = -1, .clock_is_counter = clock_is_counter, .trace_shape = trace_shape };
+	*memory = (struct run_memory){ .code_fd = -1,
+				       .shared_fd = -1,
+				       .clock_is_counter = clock_is_counter,
+				       .trace_shape = trace_shape };
 	lay_out(&memory->layout, script, &trace_shape);
 	vector_each(point, &script->points)
 		memory->has_stubs |= point->kind == POINT_RETURN;
 	struct emitter image = { 0 };
-	bool ok = build_script_image(&image, memory, script, err) &&
-		  create_code(memory, &image, err) && create_shared(memory, err);
+	bool ok = build_script_image(&image, memory, script, err) && create_code(memory, &image, err) &&
+		  create_shared(memory, err);
 	vector_free(&image.bytes);
 	return ok;
 }

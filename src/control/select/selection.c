@@ -1,5 +1,7 @@
 #include "control/select/selection.h"
 
+#include <string.h>
+
 #include "base/scoped.h"
 
 struct cached_matches {
@@ -12,6 +14,14 @@ bool script_has_points(const struct script *script, enum point_kind kind)
 {
 	vector_each(point, &script->points)
 		if (point->kind == kind)
+			return true;
+	return false;
+}
+
+bool script_probes_processes(const struct script *script)
+{
+	vector_each(point, &script->points)
+		if (is_code_point(point) || is_life_point(point))
 			return true;
 	return false;
 }
@@ -81,14 +91,35 @@ bool selection_applies(const struct selection *selection, size_t index, const st
 {
 	const struct probe_point *point = &selection->script->points.items[index];
 	// The vDSO is no file, and is probed only where an IFUNC leads into it.
-	if (!is_function_point(point) || selection->progress[index].is_off || !file->identity.st_ino)
+	if (!is_code_point(point) || selection->progress[index].is_off || !file->identity.st_ino ||
+	    (point->site.module && point->site.module != file->module))
 		return false;
 	vector_each(name, &selection->excluded.modules)
 		if (name_fits(*name, file))
 			return false;
 	if (point->library && point->module && !(program && name_fits(point->module, program)))
 		return false;
+	if (point->site.module)
+		return true;
 	return named_module(point) ? name_fits(named_module(point), file) : file == selection->program;
+}
+
+// The sites that one written point has in one file come in a row.
+static bool are_siblings(const struct probe_point *a, const struct probe_point *b)
+{
+	return a->site.module && a->site.module == b->site.module && a->place == b->place &&
+	       a->probe == b->probe && !a->library == !b->library &&
+	       strcmp(a->module ? a->module : "", b->module ? b->module : "") == 0;
+}
+
+void selection_apply_all(const struct selection *selection, const struct module_file *file,
+			 const struct module_file *program, bool *applies)
+{
+	const struct probe_point *points = selection->script->points.items;
+	for (size_t i = 0; i < selection->script->points.count; i++)
+		applies[i] = i && are_siblings(&points[i - 1], &points[i])
+				     ? applies[i - 1]
+				     : selection_applies(selection, i, file, program);
 }
 
 bool selection_files(struct selection *selection, const struct probe_point *point, const file_list *loaded,
@@ -153,7 +184,11 @@ bool selection_check(struct selection *selection, const file_list *loaded, bool 
 	for (size_t i = 0; i < selection->script->points.count; i++) {
 		if (selection->progress[i].is_off)
 			continue;
-		if (!is_function_point(&selection->script->points.items[i]))
+		const struct probe_point *point = &selection->script->points.items[i];
+		if (point->site.module && i + 1 < selection->script->points.count && point[1].site.module &&
+		    point[1].probe == point->probe && point[1].place == point->place)
+			continue; // a `!` takes effect behind the last of its sites
+		if (!is_function_point(point) || point->site.module)
 			note_match(selection, i);
 		else if (!check_point(selection, i, loaded, anywhere, err))
 			return false;
@@ -174,10 +209,23 @@ void selection_get_ahead(struct selection *selection)
 
 void selection_report(struct selection *selection, notice_sink *sink)
 {
+	bool has_placed_site = false;
 	for (size_t i = 0; i < selection->script->points.count; i++) {
 		const struct probe_point *point = &selection->script->points.items[i];
 		const struct point_progress *progress = &selection->progress[i];
-		if (!is_function_point(point) || point->optional || progress->is_off || progress->was_placed)
+		// A resolved point is reported once, and only if none of its sites was placed.
+		if (point->site.module) {
+			bool is_last = i + 1 == selection->script->points.count || !point[1].site.module ||
+				       point[1].probe != point->probe || point[1].place != point->place;
+			has_placed_site |= progress->was_placed;
+			if (!is_last)
+				continue;
+			bool was_placed = has_placed_site;
+			has_placed_site = false;
+			if (was_placed)
+				continue;
+		}
+		if (!is_code_point(point) || point->optional || progress->is_off || progress->was_placed)
 			continue;
 		const char *name = named_module(point);
 		scoped_memory char *why = progress->last_tried && !progress->has_matched

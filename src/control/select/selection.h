@@ -33,6 +33,19 @@ static inline bool is_function_point(const struct probe_point *point)
 	return point->kind == POINT_ENTRY || point->kind == POINT_RETURN;
 }
 
+static inline bool is_code_point(const struct probe_point *point)
+{
+	return is_function_point(point) || point->kind == POINT_INSTRUCTION;
+}
+
+static inline bool is_life_point(const struct probe_point *point)
+{
+	return point->kind == POINT_PROCESS_BEGIN || point->kind == POINT_PROCESS_END ||
+	       point->kind == POINT_THREAD_BEGIN || point->kind == POINT_THREAD_END;
+}
+
+// Whether any handler runs in a probed process.
+bool script_probes_processes(const struct script *script);
 bool script_has_points(const struct script *script, enum point_kind kind);
 
 void selection_init(struct selection *selection, const struct script *script);
@@ -48,6 +61,9 @@ bool selection_check(struct selection *selection, const file_list *loaded, bool 
 // Whether a point is for this file, in a process that runs `program`.
 bool selection_applies(const struct selection *selection, size_t point, const struct module_file *file,
 		       const struct module_file *program);
+// The same for all points at once.
+void selection_apply_all(const struct selection *selection, const struct module_file *file,
+			 const struct module_file *program, bool *applies);
 // What the point matches there. It counts as a match for `!`.
 const function_matches *selection_match(struct selection *selection, size_t point, struct module_file *file);
 // Starts on the C library, which takes longest, while the program is still being launched.

@@ -72,7 +72,12 @@ const char *plan_refusal(const struct function_plan *plan, enum point_kind kind,
 static void note_skip(const struct subjects *subjects, struct subject *subject, const struct use *use,
 		      const char *reason)
 {
-	if (subject->skipped++ < MOST_SKIPS_NAMED)
+	const struct point_site *site = &point_of(subjects, use)->site;
+	if (subject->skipped++ >= MOST_SKIPS_NAMED)
+		return;
+	if (site->module)
+		notice(subjects->sink, "warning: skipped %s: %s", site->text, reason);
+	else
 		notice(subjects->sink, "warning: skipped process(\"%s\").function(\"%s\")%s: %s",
 		       module_path(subject->file->module), use->name, point_of(subjects, use)->suffix,
 		       reason);
@@ -128,7 +133,14 @@ static void plan(const struct subjects *subjects, struct subject *subject, struc
 	};
 	vector_each(use, &patched->returns)
 		wishes.entry |= keeps_pouch(subjects, use);
+	address_list addresses = { 0 };
+	vector_each(at, &patched->instructions)
+		if (!addresses.count || addresses.items[addresses.count - 1] != at->address)
+			vector_push(&addresses, at->address);
+	wishes.instructions = addresses.items;
+	wishes.instruction_count = addresses.count;
 	patched->plan = planner_plan(subject->planner, patched->function, &wishes);
+	vector_free(&addresses);
 	if (patched->guard == GUARD_RETURN_ADDRESS &&
 	    (patched->plan->returns != RETURN_AT_EXITS || !patched->plan->has_entry))
 		patched->guard = GUARD_NONE;
@@ -139,6 +151,25 @@ static void plan(const struct subjects *subjects, struct subject *subject, struc
 	if (patched->resolves.count && patched->plan->returns != RETURN_AT_EXITS)
 		vector_each(use, &patched->resolves)
 			note_skip(subjects, subject, use, "it is an IFUNC whose resolver cannot be watched");
+}
+
+static struct shared_site describe_site(const struct subjects *subjects, struct subject *subject,
+					const struct use *use)
+{
+	const struct probe_point *point = point_of(subjects, use);
+	struct shared_site site = { .module = subject->module_text, .hook = use->point };
+	if (point->site.module) {
+		site.point_prefix = sites_add_text(subjects->sites, point->site.text);
+		site.point_suffix = SITE_PREFIX_IS_ALL;
+		return site;
+	}
+	if (!subject->suffix_texts[use->point]) {
+		scoped_memory char *suffix = text_format("\")%s", point->suffix);
+		subject->suffix_texts[use->point] = sites_add_text(subjects->sites, suffix);
+	}
+	site.point_prefix = subject->prefix_text;
+	site.point_suffix = subject->suffix_texts[use->point];
+	return site;
 }
 
 static void number_sites(const struct subjects *subjects, struct subject *subject,
@@ -154,27 +185,109 @@ static void number_sites(const struct subjects *subjects, struct subject *subjec
 			note_skip(subjects, subject, use, refusal);
 		if (refusal)
 			continue;
-		if (!subject->suffix_texts[use->point]) {
-			scoped_memory char *suffix = text_format("\")%s", point->suffix);
-			subject->suffix_texts[use->point] = sites_add_text(subjects->sites, suffix);
-		}
-		struct shared_site site = { .point_prefix = subject->prefix_text, .point_suffix = subject->suffix_texts[use->point], .module = subject->module_text, .hook = use->point };
-		struct site_origin origin = { use->name, module_path(subject->file->module), patched->function->address, patched->returns.count && patched->plan->returns != RETURN_UNPROBED };
+		struct shared_site site = describe_site(subjects, subject, use);
+		struct site_origin origin = { use->name, module_path(subject->file->module),
+					      patched->function->address,
+					      patched->returns.count &&
+						      patched->plan->returns != RETURN_UNPROBED };
 		use->site = sites_add(subjects->sites, site, origin);
 		uses->items[kept++] = *use;
 	}
 	uses->count = kept;
 }
 
+static int compare_instruction_uses(const void *left, const void *right)
+{
+	const struct instruction_use *a = left, *b = right;
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return (a->use.point > b->use.point) - (a->use.point < b->use.point);
+}
+
+// Points of one list that stand for the same thing fire once.
+static bool is_repeat(const struct subjects *subjects, const struct instruction_use *first,
+		      const struct instruction_use *at)
+{
+	const struct probe_point *point = point_of(subjects, &at->use);
+	while (at-- > first && at->address == point->site.address &&
+	       point_of(subjects, &at->use)->probe == point->probe)
+		if (strcmp(point_of(subjects, &at->use)->site.text, point->site.text) == 0)
+			return true;
+	return false;
+}
+
+static void number_instructions(const struct subjects *subjects, struct subject *subject,
+				struct patched_function *patched)
+{
+	struct instruction_use *first = patched->instructions.items;
+	size_t kept = 0;
+	vector_each(at, &patched->instructions) {
+		first[kept] = *at;
+		struct use *use = &first[kept].use;
+		if (is_repeat(subjects, first, &first[kept]))
+			continue;
+		const char *refusal = sites_have_room(subjects->sites, 1)
+					      ? plan_instruction_refusal(patched->plan, at->address)
+					      : "there are too many probes";
+		if (refusal) {
+			note_skip(subjects, subject, use, refusal);
+			continue;
+		}
+		struct site_origin origin = { use->name, module_path(subject->file->module), at->address,
+					      false };
+		use->site = sites_add(subjects->sites, describe_site(subjects, subject, use), origin);
+		kept++;
+	}
+	patched->instructions.count = kept;
+}
+
+static void add_instruction(const struct subjects *subjects, struct subject *subject, struct use use,
+			    uint64_t address)
+{
+	// A cold part with a system call has a plan of its own, which has the first claim to its code.
+	struct patched_function key = { .function = module_function_at(subject->file->module, address) };
+	const struct patched_function *holder = htab_find(subject->by_function, &key);
+	const struct function *function = holder && holder->syscall_count
+						  ? key.function
+						  : planner_function_for(subject->planner, address);
+	if (function)
+		vector_push(&patched_for(subject, function)->instructions,
+			    (struct instruction_use){ address, use });
+	else
+		note_skip(subjects, subject, &use, "it lies in no known function");
+}
+
+static void add_resolved(const struct subjects *subjects, struct subject *subject, uint32_t index)
+{
+	const struct probe_point *point = &subjects->selection->script->points.items[index];
+	const struct point_site *site = &point->site;
+	struct use use = { .point = index, .name = site->name };
+	subjects->selection->progress[index].was_placed = true;
+	if (point->kind == POINT_INSTRUCTION) {
+		add_instruction(subjects, subject, use, site->address);
+		return;
+	}
+	const struct function *function = site->is_plt ? planner_stub(subject->planner, site->address)
+						       : module_function_at(site->module, site->address);
+	if (function && function->address == site->address)
+		add_probe(subjects, patched_for(subject, function), use);
+	else
+		note_skip(subjects, subject, &use,
+			  site->is_plt ? "it is no PLT stub of a known form"
+				       : "no known function starts there");
+}
+
 static int compare_matches(const void *left, const void *right)
 {
-	const struct function *a = ((const struct function_match *)left)->function, *b = ((const struct function_match *)right)->function;
+	const struct function *a = ((const struct function_match *)left)->function,
+			      *b = ((const struct function_match *)right)->function;
 	return (a > b) - (a < b);
 }
 
 static bool is_excluded(const function_matches *excluded, const struct function *function)
 {
-	return excluded->count && bsearch(&(struct function_match){ .function = function }, excluded->items, excluded->count, sizeof(*excluded->items), compare_matches);
+	return excluded->count && bsearch(&(struct function_match){ .function = function }, excluded->items,
+					  excluded->count, sizeof(*excluded->items), compare_matches);
 }
 
 static void add_probes(const struct subjects *subjects, struct subject *subject)
@@ -187,6 +300,10 @@ static void add_probes(const struct subjects *subjects, struct subject *subject)
 	for (uint32_t i = 0; i < selection->script->points.count; i++) {
 		if (!subject->applies[i] || selection->progress[i].is_off)
 			continue;
+		if (selection->script->points.items[i].site.module) {
+			add_resolved(subjects, subject, i);
+			continue;
+		}
 		vector_each(match, selection_match(selection, i, subject->file)) {
 			struct use use = { .point = i, .name = match->name };
 			const char *hazard = module_probe_hazard(subject->file->module, match->function);
@@ -209,15 +326,38 @@ static bool is_hooked_in_loader(int64_t number)
 	return is_hooked_call(number) || is_loader_call(number);
 }
 
-static void add_syscalls(struct subject *subject)
+static bool is_ever_hooked(int64_t number)
 {
-	if (subject->role != ROLE_LIBRARY ||
-	    !head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls)) {
-		subject->planner = planner_create(subject->file->module);
-		planner_find_syscalls(subject->planner,
-				      subject->role == ROLE_LIBRARY ? is_hooked_call : is_hooked_in_loader,
-				      &subject->syscalls);
+	return is_hooked_in_loader(number) || number == __NR_exit_group || number == __NR_close;
+}
+
+// Two calls matter only to some scripts: exit_group to probes on ends, and a loader's close to semaphores.
+static void find_syscalls(const struct script *script, struct subject *subject)
+{
+	bool is_loader = subject->role != ROLE_LIBRARY, wants_exit = false, wants_close = false;
+	vector_each(point, &script->points) {
+		wants_exit |= point->kind == POINT_PROCESS_END || point->kind == POINT_THREAD_END;
+		wants_close |= is_loader && point->site.semaphore;
 	}
+	if (!is_loader && !wants_exit &&
+	    head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls))
+		return;
+	bool (*is_usual)(int64_t) = is_loader ? is_hooked_in_loader : is_hooked_call;
+	subject->planner = planner_create(subject->file->module);
+	planner_find_syscalls(subject->planner, wants_exit || wants_close ? is_ever_hooked : is_usual,
+			      &subject->syscalls);
+	size_t kept = 0;
+	vector_each(site, &subject->syscalls)
+		if (site->number == SYSCALL_UNKNOWN || is_usual(site->number) ||
+		    (wants_exit && site->number == __NR_exit_group) ||
+		    (wants_close && site->number == __NR_close))
+			subject->syscalls.items[kept++] = *site;
+	subject->syscalls.count = kept;
+}
+
+static void add_syscalls(const struct subjects *subjects, struct subject *subject)
+{
+	find_syscalls(subjects->selection->script, subject);
 	// Without an unwind entry, a signal return is recognised by its bytes, which must then stay.
 	size_t kept = 0;
 	vector_each(site, &subject->syscalls)
@@ -261,11 +401,13 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 	subject->module_text = sites_add_text(subjects->sites, module_path(module));
 	subject->suffix_texts = allocate(subjects->selection->script->points.count, sizeof(uint32_t));
 	// The system calls come first, so that they have the first choice of padding.
-	add_syscalls(subject);
+	add_syscalls(subjects, subject);
 	add_guards(subjects, subject);
 	add_probes(subjects, subject);
 	vector_each(patched, &subject->functions) {
+		vector_sort(&(*patched)->instructions, compare_instruction_uses);
 		plan(subjects, subject, *patched);
+		number_instructions(subjects, subject, *patched);
 		number_sites(subjects, subject, *patched, &(*patched)->entries);
 		number_sites(subjects, subject, *patched, &(*patched)->returns);
 	}
@@ -279,8 +421,7 @@ struct subject *subject_for(struct subjects *subjects, struct module_file *file,
 {
 	size_t count = subjects->selection->script->points.count;
 	bool *applies = allocate(count, sizeof(bool));
-	for (size_t i = 0; i < count; i++)
-		applies[i] = selection_applies(subjects->selection, i, file, program);
+	selection_apply_all(subjects->selection, file, program, applies);
 	vector_each(known, &subjects->all) {
 		if ((*known)->file == file && (*known)->role == role &&
 		    memcmp((*known)->applies, applies, count) == 0) {
@@ -346,6 +487,23 @@ struct patched_function *subject_add_choice(struct subjects *subjects, struct su
 	return patched;
 }
 
+bool subjects_life_site(struct subjects *subjects, uint32_t point, uint32_t *site_ret)
+{
+	const struct script *script = subjects->selection->script;
+	if (!subjects->life_sites)
+		subjects->life_sites = allocate(script->points.count, sizeof(uint32_t));
+	if (!subjects->life_sites[point] && sites_have_room(subjects->sites, 1)) {
+		struct shared_site site = { .point_prefix = sites_add_text(subjects->sites,
+									   script->points.items[point].text),
+					    .point_suffix = SITE_PREFIX_IS_ALL,
+					    .module = sites_add_text(subjects->sites, "") };
+		subjects->life_sites[point] =
+			1 + sites_add(subjects->sites, site, (struct site_origin){ "", "", 0, false });
+	}
+	*site_ret = subjects->life_sites[point] - 1;
+	return subjects->life_sites[point];
+}
+
 void subjects_free(struct subjects *subjects)
 {
 	vector_each(item, &subjects->all) {
@@ -354,6 +512,7 @@ void subjects_free(struct subjects *subjects)
 			vector_free(&(*patched)->entries);
 			vector_free(&(*patched)->returns);
 			vector_free(&(*patched)->resolves);
+			vector_free(&(*patched)->instructions);
 			vector_free(&(*patched)->stale);
 			free(*patched);
 		}
@@ -366,4 +525,5 @@ void subjects_free(struct subjects *subjects)
 		free(subject);
 	}
 	vector_free(&subjects->all);
+	free(subjects->life_sites);
 }

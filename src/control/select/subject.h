@@ -14,6 +14,11 @@ struct use {
 
 typedef VECTOR(struct use) use_list;
 
+struct instruction_use {
+	uint64_t address;
+	struct use use;
+};
+
 // An edit of a plan that has been replaced, which a process may still have.
 struct stale_edit {
 	uint64_t address;
@@ -27,6 +32,7 @@ struct patched_function {
 	const struct function_plan *plan;
 	use_list entries, returns; // in the script's order; the returns' sites are consecutive
 	use_list resolves;         // as an IFUNC's resolver: the probes for the function that it chooses
+	VECTOR(struct instruction_use) instructions; // by address, and then in the script's order
 	enum guard guard;
 	const struct syscall_site *syscalls;
 	size_t syscall_count;
@@ -56,6 +62,7 @@ struct subjects {
 	struct site_table *sites;
 	notice_sink *sink;
 	VECTOR(struct subject *) all;
+	uint32_t *life_sites; // by point: 0, or 1 + its site
 };
 
 enum module_role role_of_program(const struct module_file *program);
@@ -71,4 +78,6 @@ struct subject *subject_for(struct subjects *subjects, struct module_file *file,
 struct patched_function *subject_add_choice(struct subjects *subjects, struct subject *subject,
 					    uint64_t address, const struct patched_function *resolver,
 					    bool may_replan);
+// The site of a point on the beginning or end of a process or thread; false if there is no room for it.
+bool subjects_life_site(struct subjects *subjects, uint32_t point, uint32_t *site_ret);
 void subjects_free(struct subjects *subjects);

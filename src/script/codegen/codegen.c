@@ -43,8 +43,13 @@ static bool generate_handler(struct generator *g, struct machine_code *code, con
 		return false;
 	if (stack_bytes > code->stack_bytes)
 		code->stack_bytes = stack_bytes;
-	entries->thunk = x86_thunk(g, handler);
-	entries->body = x86_body(g, handler);
+	unsigned wanted = g->options->entries ? g->options->entries[code->handlers.count - 1] : ~0U;
+	if (wanted & ENTRY_THUNK)
+		entries->thunk = x86_thunk(g, handler, 0);
+	if ((wanted & ENTRY_INNER_THUNK) && handler->role == IR_AT_SITE)
+		entries->inner_thunk = x86_thunk(g, handler, INNER_DROP_BYTES);
+	if (wanted & ENTRY_BODY)
+		entries->body = x86_body(g, handler);
 	x86_inline_counter(entries, g->program, handler);
 	return true;
 }

@@ -13,16 +13,22 @@ enum {
 	CODEGEN_MOST_ARGUMENTS = 1 << 16,
 };
 
+// The ways into a handler.
+enum handler_entry { ENTRY_THUNK = 1, ENTRY_INNER_THUNK = 2, ENTRY_BODY = 4 };
+
 struct codegen_options {
 	enum convention convention;
-	bool clock_is_counter; // otherwise IR_CLOCK is the runtime call RUNTIME_CLOCK
-	bool may_owe;          // the reader of shards calls shard_settle()
+	bool clock_is_counter;  // otherwise IR_CLOCK is the runtime call RUNTIME_CLOCK
+	bool may_owe;           // the reader of shards calls shard_settle()
+	const uint8_t *entries; // for each handler, those to generate; NULL for all
 };
 
 struct handler_code {
 	// Entered from a trampoline: saves what it uses, passes the gate, and pushes or pops the call's
 	// record.
 	uint32_t thunk;
+	// The same before any instruction: the program's %rsp is INNER_DROP_BYTES higher.
+	uint32_t inner_thunk;
 	// A handler_body, for calls whose return address is replaced. The agent keeps their records.
 	uint32_t body;
 	// If the whole handler is one instruction that changes only the shard and the flags, that

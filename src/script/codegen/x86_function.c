@@ -49,14 +49,19 @@ struct target x86_target(const struct codegen_options *options)
 
 static bool may_fault(const struct generator *g, const struct ir_instruction *instruction)
 {
-	return instruction->op == IR_PEEK ||
+	return instruction->op == IR_PEEK || instruction->op == IR_POKE ||
 	       (instruction->op == IR_ARGUMENT && instruction->index >= g->convention->argument_count);
 }
 
 static bool check_instruction(const struct ir_instruction *instruction, struct error *err)
 {
-	if (instruction->op == IR_REGISTER && gpr_from_dwarf(instruction->index) == GPR_COUNT)
+	enum ir_op op = instruction->op;
+	if ((op == IR_REGISTER || op == IR_SET_REGISTER) && gpr_from_dwarf(instruction->index) == GPR_COUNT)
 		return fail(err, "DWARF register %u is not a general register", instruction->index);
+	if (op == IR_SET_REGISTER && gpr_from_dwarf(instruction->index) == RSP)
+		return fail(err, "the stack pointer cannot be changed");
+	if ((op == IR_VECTOR || op == IR_SET_VECTOR) && instruction->index - DWARF_XMM0 >= VECTOR_COUNT)
+		return fail(err, "DWARF register %u is not among xmm0 to xmm15", instruction->index);
 	if (instruction->op == IR_ARGUMENT && instruction->index >= CODEGEN_MOST_ARGUMENTS)
 		return fail(err, "only a function's first %d arguments can be read", CODEGEN_MOST_ARGUMENTS);
 	if (instruction->offset > CODEGEN_MOST_OFFSET)
@@ -95,6 +100,7 @@ void x86_begin_routine(struct generator *g, uint32_t function)
 	g->function = &g->functions[function];
 	g->labels = assemble_new_labels(g->a, g->function->ir->label_count);
 	g->in_thunk = g->on_program_stack = g->in_handler = false;
+	g->dropped_bytes = g->changed = 0;
 	g->done = assemble_new_label(g->a);
 	g->stopped = IR_NO_LABEL;
 	g->a->written = 0;
@@ -186,6 +192,13 @@ static void (*const writers[])(struct generator *, const struct ir_instruction *
 	[IR_RESULT] = x86_read_program,
 	[IR_REGISTER] = x86_read_program,
 	[IR_SITE] = x86_read_program,
+	[IR_VECTOR] = x86_vector,
+	[IR_PC] = x86_find_address,
+	[IR_MODULE_BIAS] = x86_find_address,
+	[IR_MODULE_TLS] = x86_find_address,
+	[IR_POKE] = x86_poke,
+	[IR_SET_REGISTER] = x86_set_register,
+	[IR_SET_VECTOR] = x86_vector,
 	[IR_CLOCK] = x86_clock,
 	[IR_CYCLES] = x86_cycles,
 	[IR_SHARD_ADD] = x86_shard_add,
@@ -199,7 +212,8 @@ static void (*const writers[])(struct generator *, const struct ir_instruction *
 static bool is_needless(const struct generator *g, const struct ir_instruction *instruction)
 {
 	if (instruction->result.kind != IR_VIRTUAL || instruction->op == IR_CALL ||
-	    instruction->op == IR_RUNTIME || may_fault(g, instruction))
+	    instruction->op == IR_RUNTIME || instruction->op == IR_MODULE_BIAS ||
+	    instruction->op == IR_MODULE_TLS || may_fault(g, instruction))
 		return false;
 	enum home_kind kind = g->function->allocation.homes[instruction->result.number].kind;
 	return kind == HOME_NONE || kind == HOME_FOLDED;

@@ -18,6 +18,10 @@
 
 // In a set of inputs, beside the GPR_BIT of each of the program's registers.
 enum { INPUT_SITE = 1 << GPR_COUNT };
+// So far above its own bit, another says that a register is changed too.
+enum { CHANGED_SHIFT = 32 };
+
+enum { DWARF_XMM0 = 17, VECTOR_COUNT = 16 };
 
 // The most that a detour and its call put on the stack.
 enum { DETOUR_BYTES = 80 };
@@ -46,6 +50,8 @@ struct generator {
 	const struct instruction_flow *flow; // of the current instruction
 	uint32_t labels;                     // the assembler's number for the IR's first
 	bool in_thunk;
+	uint32_t dropped_bytes; // by which the trampoline has lowered %rsp
+	uint32_t changed;       // the program's registers that a thunk keeps in the view's `hit`
 	bool on_program_stack;
 	uint32_t pushed_bytes;   // below the frame
 	enum ir_space rcx_space; // whose start %rcx holds, unless the assembler calls it unknown
@@ -126,6 +132,13 @@ void x86_safe_load(struct generator *g, enum gpr to, struct operand from, bool i
 // PEEK, ARGUMENT, RESULT, REGISTER and SITE.
 void x86_read_program(struct generator *g, const struct ir_instruction *instruction);
 
+// VECTOR and SET_VECTOR.
+void x86_vector(struct generator *g, const struct ir_instruction *instruction);
+// PC, MODULE_BIAS and MODULE_TLS.
+void x86_find_address(struct generator *g, const struct ir_instruction *instruction);
+void x86_poke(struct generator *g, const struct ir_instruction *instruction);
+void x86_set_register(struct generator *g, const struct ir_instruction *instruction);
+
 // --- x86_measure.c ---
 
 void x86_cycles(struct generator *g, const struct ir_instruction *instruction);
@@ -159,5 +172,5 @@ void x86_pop_record(struct generator *g, const struct ir_handler *handler, uint3
 // --- x86_handler.c ---
 
 // Each returns the offset of the code.
-uint32_t x86_thunk(struct generator *g, const struct ir_handler *handler);
+uint32_t x86_thunk(struct generator *g, const struct ir_handler *handler, uint32_t dropped_bytes);
 uint32_t x86_body(struct generator *g, const struct ir_handler *handler);

@@ -110,6 +110,28 @@ static void leave_hit_for_callees(struct generator *g, uint64_t inputs)
 	}
 }
 
+static uint32_t changed_by(const struct generator *g, const struct ir_handler *handler)
+{
+	const struct call_node *node = &g->graph[handler->function];
+	return (node->own.inputs | node->callees.inputs) >> CHANGED_SHIFT;
+}
+
+// Puts the new values where the thunk's end, or the body's caller, takes the registers from.
+static void hand_back_changes(struct generator *g, uint32_t changed)
+{
+	if (changed && !g->in_thunk)
+		x86_move(g, reg(RCX), VIEW(hit.given));
+	for (int r = 0; r < GPR_COUNT; r++) {
+		if (!(changed & GPR_BIT(r)))
+			continue;
+		x86_move(g,
+			 g->in_thunk ? x86_at_return_address(g, x86_red_zone_slot(r), RCX)
+				     : mem(RCX, offsetof(struct registers, value[r])),
+			 VIEW(hit.registers.value[r]));
+		g->a->written |= GPR_BIT(r);
+	}
+}
+
 // All that a thunk does behind the gate. It ends on the program's stack, falling through or at `leave`.
 static void serve(struct generator *g, const struct ir_handler *handler, uint32_t leave)
 {
@@ -121,11 +143,13 @@ static void serve(struct generator *g, const struct ir_handler *handler, uint32_
 		x86_write_record(g, handler);
 	else if (handler->role == IR_EMPTIES_POUCH)
 		x86_pop_record(g, handler, g->on_program_stack ? leave : unwind);
-	leave_hit_for_callees(g, g->graph[handler->function].callees.inputs);
+	leave_hit_for_callees(g, g->graph[handler->function].callees.inputs | changed_by(g, handler));
+	g->changed = changed_by(g, handler);
 	if (g->on_program_stack &&
 	    (function->allocation.clobbers || function->frame_bytes || function->may_fault))
 		enter_frame(g);
 	run(g, handler, unwind);
+	hand_back_changes(g, g->changed);
 	assemble_bind(g->a, unwind);
 	if (!g->on_program_stack)
 		x86_leave_own_stack(g);
@@ -171,9 +195,10 @@ static void restore_program(struct generator *g, uint32_t changed)
 	ASSEMBLE(g->a, MOV, reg(RAX), saved(RAX));
 }
 
-uint32_t x86_thunk(struct generator *g, const struct ir_handler *handler)
+uint32_t x86_thunk(struct generator *g, const struct ir_handler *handler, uint32_t dropped_bytes)
 {
 	x86_begin_routine(g, handler->function);
+	g->dropped_bytes = dropped_bytes;
 	g->in_thunk = g->on_program_stack = true;
 	uint32_t retry = assemble_new_label(g->a);
 	uint32_t not_open = assemble_new_label(g->a);
@@ -209,6 +234,8 @@ static void receive_hit(struct generator *g, const struct ir_handler *handler)
 		if (inputs & GPR_BIT(r))
 			x86_move(g, VIEW(hit.registers.value[r]),
 				 mem(RDI, offsetof(struct registers, value[r])));
+	if (changed_by(g, handler))
+		x86_move(g, VIEW(hit.given), reg(RDI));
 	if (handler->role != IR_AT_SITE)
 		x86_move(g, VIEW(hit.pouch), reg(RSI));
 	if (inputs & INPUT_SITE) {
@@ -225,6 +252,7 @@ uint32_t x86_body(struct generator *g, const struct ir_handler *handler)
 	x86_prologue(g);
 	// RUNTIME_LOCK's 0 is the result if it gives up.
 	run(g, handler, leave);
+	hand_back_changes(g, changed_by(g, handler));
 	x86_move(g, reg(RAX), imm(true));
 	assemble_bind(g->a, leave);
 	x86_epilogue(g);

@@ -15,13 +15,33 @@ struct outcome {
 	int64_t scratch[8];
 	uint64_t history; // a digest of the runtime calls and their arguments, in order
 	uint64_t stops;
+	// The program's.
+	struct registers registers;
+	uint64_t vectors[16][2];
+	uint8_t memory[sizeof(random_readable)];
 };
 
 static struct outcome *current;
 static struct codegen_options options;
 
+static const int by_dwarf[] = {
+	RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15
+};
+
+enum { DWARF_XMM0 = 17 };
+
+// Module 0 is not loaded.
+static int64_t address_of(enum sought_address sought, uint32_t module)
+{
+	if (sought == SOUGHT_PC)
+		return 0x7f0000401234;
+	return module ? 0x7f0000000000 * sought + module : (int64_t)NO_ADDRESS;
+}
+
 static int64_t answer(unsigned call, const int64_t arguments[5])
 {
+	if (call == CALLED_FIND_ADDRESS)
+		return address_of(arguments[0], arguments[1]);
 	if (call == RUNTIME_STOPPED)
 		return (int64_t)++current->stops;
 	// Reading the clock changes nothing, so an unused reading may be left out.
@@ -56,7 +76,7 @@ static uint64_t argument(uint32_t index)
 	bool is_go = options.convention == CONVENTION_GO;
 	size_t count = is_go ? COUNT(go) : COUNT(c);
 	if (index < count)
-		return rig_before.registers.value[is_go ? go[index] : c[index]];
+		return current->registers.value[is_go ? go[index] : c[index]];
 	return rig.program_sp[1 + index - count];
 }
 
@@ -75,9 +95,7 @@ static bool observe(struct evaluator *evaluator, const struct ir_instruction *in
 		    int64_t *result)
 {
 	(void)evaluator;
-	static const int by_dwarf[] = { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP,
-					R8,  R9,  R10, R11, R12, R13, R14, R15 };
-	const uint64_t *registers = rig_before.registers.value;
+	const uint64_t *registers = current->registers.value;
 	switch (instruction->op) {
 	case IR_PEEK:
 		return peek(instruction, a, result);
@@ -93,9 +111,36 @@ static bool observe(struct evaluator *evaluator, const struct ir_instruction *in
 	case IR_SITE:
 		*result = RIG_SITE;
 		break;
+	case IR_VECTOR:
+		*result = (int64_t)rig_vectors[instruction->index - DWARF_XMM0][instruction->offset / 8];
+		break;
+	case IR_PC:
+		*result = address_of(SOUGHT_PC, 0);
+		break;
+	case IR_MODULE_BIAS:
+	case IR_MODULE_TLS:
+		*result = address_of(instruction->op == IR_MODULE_BIAS ? SOUGHT_BIAS : SOUGHT_TLS,
+				     instruction->index);
+		return *result != (int64_t)NO_ADDRESS;
 	default:
 		*result = answer(RUNTIME_CLOCK, NULL);
 	}
+	return true;
+}
+
+static bool change(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
+		   int64_t b)
+{
+	(void)evaluator;
+	uint64_t offset = (uint64_t)a - (uint64_t)random_readable;
+	if (instruction->op == IR_SET_REGISTER)
+		current->registers.value[by_dwarf[instruction->index]] = a;
+	else if (instruction->op == IR_SET_VECTOR)
+		rig_vectors[instruction->index - DWARF_XMM0][0] = a;
+	else if (offset <= sizeof(random_readable) - instruction->width)
+		memcpy(random_readable + offset, &b, instruction->width);
+	else
+		return false;
 	return true;
 }
 
@@ -107,11 +152,16 @@ static void run_evaluator(void)
 		.context = &rig.view->context,
 		.runtime = answers,
 		.observe = observe,
+		.change = change,
 		.pouch = rig.records,
 		.shard_values = rig.shard->values,
 	};
-	if (evaluate(&evaluator, handler->function, NULL) == IR_HANDLER_STOPPED && handler->may_stop)
+	if (evaluate(&evaluator, handler->function, NULL) == IR_HANDLER_STOPPED && handler->may_stop) {
 		current->stops++;
+		// It keeps its lock.
+		if (handler->lock != IR_NO_LOCK)
+			((struct script_lock *)rig.globals)[handler->lock].owner = RIG_LOCK_NAME;
+	}
 	evaluator_free(&evaluator);
 }
 
@@ -125,12 +175,22 @@ static void run(struct outcome *outcome, enum engine engine)
 	memset(rig.view->context.scratch, 0, sizeof(outcome->scratch));
 	memset(&rig.view->hit, 0, sizeof(rig.view->hit));
 	rig.view->context.failed = 0;
+	outcome->registers = rig_before.registers;
+	uint64_t seed = 1;
+	for (size_t i = 0; i < sizeof(random_readable); i++)
+		random_readable[i] = (uint8_t)next_random(&seed);
+	for (size_t i = 0; i < 2 * COUNT(rig_vectors); i++)
+		rig_vectors[i / 2][i % 2] = next_random(&seed);
 	if (engine == BY_EVALUATOR)
 		run_evaluator();
 	else if (engine == BY_THUNK)
 		rig_hit(0);
 	else
 		assert_true(rig_hit_body(0, rig.records));
+	if (engine != BY_EVALUATOR)
+		outcome->registers = rig.changed;
+	memcpy(outcome->vectors, rig_vectors, sizeof(outcome->vectors));
+	memcpy(outcome->memory, random_readable, sizeof(outcome->memory));
 	if (options.may_owe)
 		shard_settle(rig.shard, program.shard_value_bytes);
 	memcpy(outcome->globals, rig.globals, sizeof(outcome->globals));
@@ -146,6 +206,7 @@ static void compare_engines(uint64_t seed, bool single_step)
 	random_program(seed);
 	rig_load(&program, options, seed);
 	rig.answer = answer;
+	rig.allows_changes = true;
 	rig.single_step = single_step;
 	rig.divert_at = seed % 50;
 	static struct outcome want, got;
@@ -217,11 +278,26 @@ static void division_is_exact_and_never_traps(void **state)
 	}
 }
 
+static void an_inner_thunk_sees_the_stack_pointer_from_before_the_trampoline(void **state)
+{
+	(void)state;
+	enum { DWARF_RSP = 7 };
+	reset_program();
+	begin_handler(IR_AT_SITE, 0);
+	store(IR_IN_GLOBALS, 0, COMPUTE(.op = IR_REGISTER, .index = DWARF_RSP));
+	APPEND(.op = IR_RETURN);
+	rig_load(&program, (struct codegen_options){ 0 }, 1);
+	rig.at_instruction = true;
+	rig_hit(0);
+	assert_int_equal(*(uint64_t *)rig.globals, (uint64_t)rig.program_sp + INNER_DROP_BYTES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_programs_do_what_the_evaluator_does),
 		cmocka_unit_test(random_programs_keep_the_stack_rule_at_every_step),
+		cmocka_unit_test(an_inner_thunk_sees_the_stack_pointer_from_before_the_trampoline),
 		cmocka_unit_test(division_is_exact_and_never_traps),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -139,7 +139,11 @@ static void block(unsigned depth, unsigned length);
 
 static struct ir_instruction fallible(uint32_t label)
 {
-	uint32_t kind = below(4);
+	uint32_t kind = below(5);
+	if (kind == 4)
+		return (struct ir_instruction){ .op = below(2) ? IR_MODULE_BIAS : IR_MODULE_TLS,
+						.index = below(4),
+						.label = label };
 	if (kind == 0)
 		return (struct ir_instruction){ .op = IR_ARGUMENT,
 						.index = below(RIG_STACK_ARGUMENTS),
@@ -160,7 +164,14 @@ static void try_and_catch(unsigned depth)
 	uint32_t failed = new_label();
 	uint32_t end = new_label();
 	size_t scope = maker.variables.count;
-	assign(fallible(failed));
+	struct ir_instruction attempt = fallible(failed);
+	if (attempt.op == IR_PEEK && below(3) == 0) {
+		attempt.op = IR_POKE;
+		attempt.b = operand();
+		append(attempt);
+	} else {
+		assign(attempt);
+	}
 	block(depth + 1, below(3));
 	maker.variables.count = scope;
 	APPEND(.op = IR_JUMP, .label = end);
@@ -216,11 +227,28 @@ static void loop(unsigned depth)
 	APPEND(.op = IR_BRANCH, .condition = IR_LESS, .a = round, .b = constant(below(4)), .label = top);
 }
 
+static void vector_or_change(void)
+{
+	enum { DWARF_RSP = 7, DWARF_XMM0 = 17 };
+	uint32_t kind = below(3), number = below(16);
+	if (kind == 0) {
+		assign((struct ir_instruction){
+			.op = IR_VECTOR, .index = DWARF_XMM0 + number, .offset = 8 * below(2) });
+	} else if (kind == 1) {
+		APPEND(.op = IR_SET_VECTOR, .index = DWARF_XMM0 + number, .a = operand());
+	} else if (number != DWARF_RSP) {
+		APPEND(.op = IR_SET_REGISTER, .index = number, .a = operand());
+	}
+}
+
 static void simple_statement(void)
 {
-	static const enum ir_op reads[] = { IR_RESULT, IR_REGISTER, IR_REGISTER, IR_SITE };
+	static const enum ir_op reads[] = { IR_RESULT, IR_REGISTER, IR_REGISTER, IR_SITE, IR_PC };
 	struct ir_instruction instruction;
-	switch (below(10)) {
+	switch (below(11)) {
+	case 5:
+		vector_or_change();
+		break;
 	case 0:
 		assign(place(IR_LOAD));
 		break;

@@ -10,7 +10,7 @@ enum {
 	RANDOM_ARGUMENTS = 5,
 };
 
-// All that the programs may peek at without a fault.
+// All that the programs may peek at or poke without a fault.
 extern uint8_t random_readable[128];
 
 // Makes `program`, with one handler.

@@ -19,12 +19,13 @@ enum {
 };
 
 void rig_enter(const void *trampoline, const void *thunk);
-bool rig_call_body(const struct registers *, void *pouch, uint64_t site, const void *body, uint64_t stack);
+bool rig_call_body(struct registers *, void *pouch, uint64_t site, const void *body, uint64_t stack);
 int64_t rig_called(unsigned call, const int64_t arguments[6], uint64_t sp);
 extern const char rig_trampoline[], rig_other_trampoline[], rig_diversion[], rig_stubs[];
 
 struct rig rig;
 struct cpu rig_before, rig_after;
+uint64_t rig_vectors[16][2];
 
 static uint8_t *code, *block, *own_stack;
 static uint64_t program_stack[PROGRAM_STACK_WORDS];
@@ -200,16 +201,19 @@ static void check_rules(void)
 
 void rig_hit(uint32_t handler)
 {
+	const struct handler_code *entries = &rig.code.handlers.items[handler];
 	uint64_t stack[PROGRAM_STACK_WORDS];
 	memcpy(stack, program_stack, sizeof(stack));
 	rig.steps = 0;
 	rig_before.registers.value[RSP] = (uint64_t)rig.program_sp;
 	rig_before.flags = (rig_before.flags & STATUS_FLAGS) | (rig.single_step ? TRAP_FLAG : 0);
 	rig_enter(rig.at_other_site ? rig_other_trampoline : rig_trampoline,
-		  code + rig.code.handlers.items[handler].thunk);
+		  code + (rig.at_instruction ? entries->inner_thunk : entries->thunk));
 
 	check_rules();
-	assert_memory_equal(&rig_after.registers, &rig_before.registers, sizeof(struct registers));
+	rig.changed = rig_after.registers;
+	if (!rig.allows_changes)
+		assert_memory_equal(&rig.changed, &rig_before.registers, sizeof(struct registers));
 	assert_int_equal(rig_after.flags & STATUS_FLAGS, rig_before.flags & STATUS_FLAGS);
 	assert_int_equal(rig.shard->busy, 0);
 	size_t above = rig.program_sp - program_stack;
@@ -223,10 +227,13 @@ bool rig_hit_body(uint32_t handler, void *pouch)
 	// The site has 32 bits, and the rest of its register is undefined.
 	uint64_t site = 0xabcd00000000U | (rig.at_other_site ? RIG_OTHER_SITE : RIG_SITE);
 	rig.shard->busy = 1;
-	bool ran = rig_call_body(&rig_before.registers, pouch, site,
-				 code + rig.code.handlers.items[handler].body, rig.view->stack_top);
+	rig.changed = rig_before.registers;
+	bool ran = rig_call_body(&rig.changed, pouch, site, code + rig.code.handlers.items[handler].body,
+				 rig.view->stack_top);
 	check_rules();
 	assert_memory_equal(&rig_after, &rig_before, 8 * __builtin_popcount(SYSV_CALLEE_SAVED));
+	if (!rig.allows_changes)
+		assert_memory_equal(&rig.changed, &rig_before.registers, sizeof(struct registers));
 	assert_int_equal(rig.shard->busy, 1);
 	rig.shard->busy = 0;
 	return ran;

@@ -27,7 +27,13 @@ enum {
 };
 
 // These follow the runtime's own numbers.
-enum { CALLED_AWAIT_GATE = RUNTIME_CALL_COUNT, CALLED_SPILL_CALLS, CALLED_FIND_CALL, CALLED_KINDS };
+enum {
+	CALLED_AWAIT_GATE = RUNTIME_CALL_COUNT,
+	CALLED_SPILL_CALLS,
+	CALLED_FIND_CALL,
+	CALLED_FIND_ADDRESS,
+	CALLED_KINDS
+};
 
 struct cpu {
 	struct registers registers;
@@ -36,6 +42,8 @@ struct cpu {
 
 // What the next hit starts with.
 extern struct cpu rig_before;
+// The vector registers before a hit, and after it.
+extern uint64_t rig_vectors[16][2];
 
 struct rig {
 	struct thread_view *view;
@@ -52,6 +60,9 @@ struct rig {
 	unsigned faults;
 
 	bool at_other_site;
+	bool at_instruction; // enters the inner thunk, as if %rsp had been lowered
+	bool allows_changes; // to the program's registers, which are left in `changed`
+	struct registers changed;
 	// Checks the rule for %rsp and the bound on the stack before each instruction.
 	bool single_step;
 	unsigned steps;

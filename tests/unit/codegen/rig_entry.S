@@ -4,6 +4,19 @@
 
 	.text
 
+// The agent never touches the vector registers, but the rig's C code does.
+.macro load_vectors
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+	movdqu rig_vectors+16*\n(%rip), %xmm\n
+	.endr
+.endm
+
+.macro store_vectors
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+	movdqu %xmm\n, rig_vectors+16*\n(%rip)
+	.endr
+.endm
+
 // void rig_enter(const void *trampoline, const void *thunk)
 	.globl rig_enter
 rig_enter:
@@ -13,6 +26,7 @@ rig_enter:
 	mov %rsp, own_sp(%rip)
 	mov %rdi, trampoline(%rip)
 	mov %rsi, thunk(%rip)
+	load_vectors
 	push rig_before+FLAGS(%rip)
 	popf
 	.set offset, 0
@@ -49,6 +63,7 @@ finish:
 	pop rig_after+FLAGS(%rip)
 	push $0
 	popf
+	store_vectors
 	.irp r, r15, r14, r13, r12, rbp, rbx
 	pop %\r
 	.endr
@@ -67,7 +82,9 @@ rig_call_body:
 	mov rig_before+offset(%rip), %\r
 	.set offset, offset + 8
 	.endr
+	load_vectors
 	call *%rcx
+	store_vectors
 	.set offset, 0
 	.irp r, rbx, rbp, r12, r13, r14, r15
 	mov %\r, rig_after+offset(%rip)
@@ -99,7 +116,9 @@ called:
 	mov %eax, %edi
 	mov %rsp, %rsi
 	mov %r10, %rdx
+	store_vectors
 	call rig_called
+	load_vectors
 	add $56, %rsp
 	.irp r, rcx, rdx, rsi, rdi, r8, r9, r10, r11
 	movabs $0x5b5b5b5b5b5b5b5b, %\r

@@ -11,7 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, ARENA_SIZE = 32 << 20, MOST_MODULES = 32 };
+#include "arch/x86_64/decode.h"
+
+enum { PAGE = 4096, ARENA_SIZE = 48 << 20, MOST_MODULES = 32 };
 
 static const struct live_module *applied[MOST_MODULES];
 static size_t applied_count;
@@ -174,6 +176,18 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 		emit_literal(e, "\x0f\x05");
 		return;
 	}
+	if (point->place == PLACE_INSTRUCTION) {
+		emit_move_sp(e, -128);
+		emit_u8(e, 0x9c); // pushf
+		emit_count(e, &counts->instructions);
+		if (point->flags_are_dead)
+			emit_literal(e, "\x66\x81\x34\x24\xd5\x08"); // xorw $status_flags, (%rsp)
+		emit_u8(e, 0x9d);                                    // popf
+		if (!point->may_run_backwards)
+			emit_u8(e, 0xfc); // cld
+		emit_move_sp(e, 128);
+		return;
+	}
 	emit_u8(e, 0x9c); // pushf
 	if (point->place != PLACE_TAIL_JUMP)
 		emit_count(e, point->place == PLACE_ENTRY ? &counts->entries : &counts->returns);
@@ -194,6 +208,24 @@ struct live_counts *live_add(struct live_module *live, const struct function_pla
 	return &live->counts[live->plans.count - 1];
 }
 
+void live_instructions(struct live_module *live, const struct function *function, address_list *addresses)
+{
+	static struct decoder *decoder;
+	decoder = decoder ? decoder : decoder_create();
+	uint64_t size;
+	const uint8_t *bytes = module_bytes(live->module, function->address, &size);
+	struct instruction i;
+	for (uint64_t at = 0; bytes && at < function->size && decode(decoder, bytes + at, size - at, 0, &i);
+	     at += i.form.size)
+		vector_push(addresses, function->address + at);
+}
+
+static int compare_edits(const void *left, const void *right)
+{
+	return ((const struct code_edit *)left)->at - ((const struct code_edit *)right)->at;
+}
+
+// Calls nothing, as that might be patched.
 static void on_trap(int number, siginfo_t *info, void *context)
 {
 	(void)number;
@@ -201,11 +233,11 @@ static void on_trap(int number, siginfo_t *info, void *context)
 	greg_t *rip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 	for (size_t i = 0; i < applied_count; i++) {
 		const struct trampolines *out = &applied[i]->out;
-		vector_each(edit, &out->edits) {
-			if (edit->kind == EDIT_TRAP && (greg_t)out->code.origin + edit->at == *rip - 1) {
-				*rip = (greg_t)out->code.origin + edit->target;
-				return;
-			}
+		const struct code_edit *edit = edit_at(out->edits.items, (uint32_t)out->edits.count,
+						       *rip - 1 - (greg_t)out->code.origin);
+		if (edit && edit->kind == EDIT_TRAP) {
+			*rip = (greg_t)out->code.origin + edit->target;
+			return;
 		}
 	}
 	abort();
@@ -216,6 +248,7 @@ void live_apply(struct live_module *live)
 	const struct trampolines *out = &live->out;
 	require(!out->out_of_reach && out->code.bytes.count < ARENA_SIZE / 2, "fit the trampolines");
 	require(applied_count < MOST_MODULES, "patch so many modules");
+	vector_sort(&live->out.edits, compare_edits);
 	applied[applied_count++] = live;
 	sigaction(SIGTRAP, &(struct sigaction){ .sa_sigaction = on_trap, .sa_flags = SA_SIGINFO }, NULL);
 	if (out->code.bytes.count)

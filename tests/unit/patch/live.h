@@ -7,7 +7,7 @@
 #include "patch/plan.h"
 
 struct live_counts {
-	uint64_t entries, returns, syscalls;
+	uint64_t entries, returns, syscalls, instructions;
 };
 
 struct live_module {
@@ -24,6 +24,8 @@ const void *live_library(const char *name);
 void live_open(struct live_module *live, const void *address);
 void live_close(struct live_module *live);
 struct live_counts *live_add(struct live_module *live, const struct function_plan *plan);
+// Appends the start of each instruction from a function's start to its end, padding included.
+void live_instructions(struct live_module *live, const struct function *function, address_list *addresses);
 void live_apply(struct live_module *live);
 
 // Runs a function in a child process. Returns its result, or 128 plus the signal that ended it.

@@ -11,6 +11,7 @@
 #include "base/scoped.h"
 #include "live.h"
 #include "support.h"
+#include "symbols/sorted.h"
 
 static const char *const libraries[] = { "libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2", "libdw.so.1" };
 
@@ -150,6 +151,69 @@ static void patched_libraries_compute_the_same_and_every_call_returns(void **sta
 	assert_int_equal(run_in_child(run_patched, &(struct plan_wishes){ .entry = true }), 0);
 	assert_int_equal(run_in_child(run_patched, &(struct plan_wishes){ .entry = true, .returns = true }),
 			 0);
+}
+
+// A point before each instruction, or with `one_in` before a seeded choice, along with entries and returns.
+static void plan_instructions(struct live_module *live, uint64_t one_in, size_t *wished, size_t *refused)
+{
+	size_t count;
+	const struct function *functions = module_functions(live->module, &count);
+	address_list *wanted = allocate(count, sizeof(*wanted)), all = { 0 };
+	uint64_t seed = 11;
+	for (size_t i = 0; i < count; i++) {
+		const struct function *owner = planner_function_for(live->planner, functions[i].address);
+		all.count = 0;
+		live_instructions(live, &functions[i], &all);
+		vector_each(address, &all)
+			if (owner && next_random(&seed) % one_in == 0)
+				vector_push(&wanted[owner - functions], *address);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct plan_wishes wishes = next_random(&seed) % 2 ? everything : (struct plan_wishes){ 0 };
+		if (wanted[i].count)
+			sort_by_key(wanted[i].items, wanted[i].count, sizeof(uint64_t));
+		wishes.instructions = wanted[i].items;
+		wishes.instruction_count = wanted[i].count;
+		const struct function_plan *plan = planner_plan(live->planner, &functions[i], &wishes);
+		live_add(live, plan);
+		// Padding is no instruction.
+		vector_each(address, &wanted[i]) {
+			const char *refusal = plan_instruction_refusal(plan, *address);
+			*refused += refusal && !strstr(refusal, "not the start");
+		}
+		*wished += wanted[i].count;
+		vector_free(&wanted[i]);
+	}
+	vector_free(&all);
+	free(wanted);
+}
+
+static int run_with_instruction_points(const void *one_in)
+{
+	uint64_t expected = exercise_libraries(), hits = 0;
+	static struct live_module modules[3];
+	size_t wished = 0, refused = 0;
+	for (size_t i = 0; i < COUNT(modules); i++) {
+		live_open(&modules[i], live_library(libraries[i]));
+		plan_instructions(&modules[i], *(const uint64_t *)one_in, &wished, &refused);
+	}
+	if (refused * 1000 > wished)
+		return 2;
+	for (size_t i = 0; i < COUNT(modules); i++)
+		live_apply(&modules[i]);
+	if (exercise_libraries() != expected)
+		return 1;
+	for (size_t i = 0; i < COUNT(modules); i++)
+		for (size_t n = 0; n < modules[i].plans.count; n++)
+			hits += modules[i].counts[n].instructions;
+	return hits > 100000 ? 0 : 3;
+}
+
+static void libraries_compute_the_same_with_points_before_their_instructions(void **state)
+{
+	(void)state;
+	assert_int_equal(run_in_child(run_with_instruction_points, &(uint64_t){ 1 }), 0);
+	assert_int_equal(run_in_child(run_with_instruction_points, &(uint64_t){ 5 }), 0);
 }
 
 // Checking them against objdump.
@@ -304,6 +368,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(nearly_every_function_gets_both_probes_without_a_trap),
 		cmocka_unit_test(patched_libraries_compute_the_same_and_every_call_returns),
+		cmocka_unit_test(libraries_compute_the_same_with_points_before_their_instructions),
 		cmocka_unit_test(objdump_sees_no_way_into_overwritten_bytes),
 		cmocka_unit_test(plans_for_damaged_code_do_not_overlap),
 	};
