@@ -64,7 +64,9 @@ struct module {
 	VECTOR(struct code_segment) segments, code; // all that are loaded; the executable ones
 	VECTOR(struct address_range) code_sections, plt_sections, data_sections;
 	bool has_sections;
+	Elf *symbol_file; // holds `symtab`: `elf`, or a separate debug file
 	Elf_Scn *symtab;
+	bool borrows_elf;
 	struct address_range eh_frame;
 	uint64_t eh_frame_header, go_table;
 	struct dynamic_tags dynamic;
@@ -117,6 +119,8 @@ static inline bool symbol_is_function(const struct symbol *symbol)
 
 // module.c
 
+// The same file with the symbol table of another, or NULL if that has none. Both must outlive it.
+struct module *module_with_symbols(const struct module *module, Elf *symbol_file);
 // Reads to the end of the segment, or of `size` if that comes first.
 struct cursor module_cursor(const struct module *module, uint64_t address, uint64_t size);
 const struct address_range *module_code_section_at(const struct module *module, uint64_t address);

@@ -209,7 +209,7 @@ static bool read_headers(struct module *module, int fd, struct error *err)
 {
 	const char *path = module->path;
 	elf_version(EV_CURRENT);
-	module->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	module->elf = module->symbol_file = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!module->elf)
 		return fail(err, "cannot read %s: %s", path, elf_errmsg(-1));
 	GElf_Ehdr header;
@@ -247,6 +247,31 @@ bool module_open(struct module **module_ret, int fd, const char *path, struct er
 	return true;
 }
 
+struct module *module_with_symbols(const struct module *module, Elf *symbol_file)
+{
+	Elf_Scn *table = NULL;
+	for (GElf_Shdr header; (table = elf_nextscn(symbol_file, table));) {
+		if (gelf_getshdr(table, &header) && header.sh_type == SHT_SYMTAB)
+			break;
+	}
+	if (!table)
+		return NULL;
+	struct module *twin = allocate(1, sizeof(*twin));
+	*twin = (struct module){ .path = text_copy(module->path),
+				 .elf = module->elf,
+				 .borrows_elf = true,
+				 .file = module->file,
+				 .file_size = module->file_size,
+				 .facts = module->facts,
+				 .has_sections = module->has_sections };
+	struct error cannot_fail;
+	read_program_headers(twin, &cannot_fail);
+	read_sections(twin);
+	twin->symbol_file = symbol_file;
+	twin->symtab = table;
+	return twin;
+}
+
 void module_close(struct module *module)
 {
 	if (!module)
@@ -271,7 +296,8 @@ void module_close(struct module *module)
 	vector_free(&module->spelling_index);
 	free(module->best_names);
 	dwarf_cfi_end(module->cfi);
-	elf_end(module->elf);
+	if (!module->borrows_elf)
+		elf_end(module->elf);
 	free(module->path);
 	free(module);
 }

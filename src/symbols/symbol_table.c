@@ -71,7 +71,7 @@ static void add_static_symbols(struct module *module)
 	if (!gelf_getshdr(module->symtab, &header))
 		return;
 	Elf_Data *table = elf_rawdata(module->symtab, NULL);
-	Elf_Data *text = elf_rawdata(elf_getscn(module->elf, header.sh_link), NULL);
+	Elf_Data *text = elf_rawdata(elf_getscn(module->symbol_file, header.sh_link), NULL);
 	if (!table || !text)
 		return;
 	struct strings names = strings_from(text->d_buf, text->d_size);

@@ -16,6 +16,10 @@ void debug_close(struct debug *debug);
 // Finds the DWARF, in the module or in a separate file; fails with why there is none, and how to get it.
 // Whatever needs DWARF calls this itself.
 bool debug_require(struct debug *debug, struct error *err);
+// The module as it was before it was stripped: a twin with the symbols of its separate debug file, in which
+// to match and name functions. The module itself if it has its symbols, or there is no such file. Reads no
+// DWARF.
+struct module *debug_symbols(struct debug *debug);
 
 // Types. Typedefs and qualifiers are seen through, and survive only in the name.
 
@@ -208,8 +212,8 @@ bool debug_return_value(struct debug *debug, const struct debug_site *entry, str
 // is searched first. The location uses no register.
 bool debug_global(struct debug *debug, const struct debug_site *near, const char *name,
 		  struct debug_value *value_ret, struct error *err);
-// "item", "struct item", "union u", "enum e", "class ns::c", a typedef or a base type; stars may follow. The
-// file of `near`, which may be NULL, is searched first.
+// "item", "struct item", "union u", "enum e", "class ns::c", a typedef or a base type; stars or "@FILE" may
+// follow. The file of `near`, which may be NULL, is searched first.
 bool debug_find_type(struct debug *debug, const struct debug_site *near, const char *name,
 		     const struct debug_type **type_ret, struct error *err);
 

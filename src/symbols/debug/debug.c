@@ -1,0 +1,137 @@
+// The life of a module's debug information, and small tools for the rest of the folder.
+#include "symbols/debug/internal.h"
+
+struct pair {
+	uintptr_t key;
+	const void *value;
+};
+
+static hashval_t pair_hash(const void *pair)
+{
+	return (hashval_t)(((const struct pair *)pair)->key * 0x9e3779b97f4a7c15ULL >> 32);
+}
+
+static int pair_equals(const void *a, const void *b)
+{
+	return ((const struct pair *)a)->key == ((const struct pair *)b)->key;
+}
+
+static htab_t map_create(void)
+{
+	return htab_create_alloc(31, pair_hash, pair_equals, free, allocate, free);
+}
+
+void *map_get(htab_t map, uintptr_t key)
+{
+	const struct pair *pair = htab_find(map, &(struct pair){ .key = key });
+	return pair ? (void *)pair->value : NULL;
+}
+
+void map_put(htab_t map, uintptr_t key, const void *value)
+{
+	struct pair pair = { key, value };
+	struct pair **slot = (struct pair **)htab_find_slot(map, &pair, INSERT);
+	if (!*slot)
+		*slot = allocate(1, sizeof(pair));
+	**slot = pair;
+}
+
+void *debug_keep(struct debug *debug, void *block)
+{
+	vector_push(&debug->kept, block);
+	return block;
+}
+
+struct debug *debug_open(struct module *module)
+{
+	struct debug *debug = allocate(1, sizeof(*debug));
+	debug->module = module;
+	debug->units = map_create();
+	debug->types = map_create();
+	debug->prefixes = map_create();
+	debug->entries = map_create();
+	debug->signatures = map_create();
+	debug->expressions = expression_table();
+	return debug;
+}
+
+static void unit_free(struct unit *unit)
+{
+	vector_free(&unit->functions);
+	vector_free(&unit->inlined);
+	vector_free(&unit->sources);
+	vector_free(&unit->definitions);
+	vector_free(&unit->names);
+	vector_free(&unit->imports);
+	free(unit);
+}
+
+void debug_close(struct debug *debug)
+{
+	if (!debug)
+		return;
+	debug_close_files(debug);
+	vector_each(unit, &debug->indexed)
+		unit_free(*unit);
+	vector_each(block, &debug->kept)
+		free(*block);
+	htab_delete(debug->units);
+	htab_delete(debug->types);
+	htab_delete(debug->prefixes);
+	htab_delete(debug->entries);
+	htab_delete(debug->signatures);
+	htab_delete(debug->expressions);
+	vector_free(&debug->kept);
+	vector_free(&debug->unit_dies);
+	vector_free(&debug->unit_spans);
+	vector_free(&debug->indexed);
+	vector_free(&debug->names);
+	vector_free(&debug->marks);
+	vector_free(&debug->stubs);
+	vector_free(&debug->slots);
+	vector_free(&debug->data_slots);
+	vector_free(&debug->data_symbols);
+	vector_free(&debug->references);
+	free(debug);
+}
+
+static bool is_form_of(const char *found, const char *name)
+{
+	found += strncmp(found, ".zdebug", strlen(".zdebug")) == 0 ? 2 : found[0] == '.';
+	size_t length = strlen(++name);
+	return strncmp(found, name, length) == 0 && (!found[length] || strcmp(found + length, ".dwo") == 0);
+}
+
+struct cursor elf_section(Elf *elf, const char *name)
+{
+	size_t names = 0;
+	elf_getshdrstrndx(elf, &names);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		const char *found =
+			gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+		Elf_Data *data = found && is_form_of(found, name) ? elf_getdata(section, NULL) : NULL;
+		if (!data || !data->d_buf)
+			continue;
+		return (struct cursor){ .next = data->d_buf,
+					.left = data->d_size,
+					.address = header.sh_addr };
+	}
+	return (struct cursor){ .failed = true };
+}
+
+bool debug_tls(struct debug *debug, struct debug_tls *tls_ret)
+{
+	GElf_Phdr header;
+	for (int i = 0; gelf_getphdr(debug->module->elf, i, &header); i++) {
+		if (header.p_type != PT_TLS)
+			continue;
+		// The block ends at or below the thread pointer, and is aligned as its image in the file is.
+		uint64_t alignment = MAX(header.p_align, 1);
+		uint64_t padding = -(header.p_vaddr + header.p_memsz) & (alignment - 1);
+		*tls_ret = (struct debug_tls){ header.p_memsz, alignment,
+					       (int64_t) - (header.p_memsz + padding) };
+		return true;
+	}
+	return false;
+}
