@@ -73,7 +73,7 @@ void job_end(struct job *job);
 void job_fail(struct job *job, const struct error *err);
 void script_begin(struct job *job);
 // Prints and runs timers until the run ends, and then runs the end probes.
-void *script_thread(void *job);
+void *script_thread(void *user); // takes the job
 
 // followers.c
 

@@ -148,14 +148,14 @@ void recorder_finish(struct job *job)
 	job->recording = NULL;
 }
 
-static bool was_placed(const struct job *job, const char *module, const char *function)
+static bool has_matched(const struct job *job, const char *pattern, bool is_module)
 {
 	const struct script *script = job->options->script;
 	for (size_t i = 0; i < script->points.count; i++) {
 		const struct probe_point *point = &script->points.items[i];
 		const struct point_progress *progress = &job->selection.progress[i];
-		if (module ? progress->last_tried && strcmp(point->module, module) == 0
-			   : progress->was_placed && strcmp(point->function, function) == 0)
+		if (is_module ? progress->last_tried && strcmp(point->module, pattern) == 0
+			      : progress->was_placed && strcmp(point->function, pattern) == 0)
 			return true;
 	}
 	return false;
@@ -165,11 +165,11 @@ void recorder_report(const struct job *job)
 {
 	const struct record_settings *settings = job->options->record;
 	vector_each(module, &settings->modules)
-		if (!was_placed(job, *module, NULL))
+		if (!has_matched(job, *module, true))
 			notice(job->options->warn, "warning: no process loaded a module named \"%s\"",
 			       *module);
 	vector_each(function, &settings->functions)
-		if (!was_placed(job, NULL, *function))
+		if (!has_matched(job, *function, false))
 			notice(job->options->warn,
 			       "warning: no function matched \"%s\"; `stylet list` shows what there is",
 			       *function);
