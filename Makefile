@@ -1,5 +1,6 @@
 # A front for CMake and CTest.
 #   make test TESTS=REGEX      only the tests with matching names
+#   make stress ROUNDS=N       in place of 1,000; SEED=N varies the moments at which Stylet is killed
 #   make bench ROWS='NAME...'  only those rows
 
 BUILD ?= build
@@ -14,7 +15,7 @@ define build
 		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
 endef
 
-.PHONY: all demo test bench lint format clean
+.PHONY: all demo test stress bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -32,6 +33,11 @@ test:
 	@scripts/packages install build demo test
 	$(call build,ON)
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(TESTS),-R '$(TESTS)')
+
+stress:
+	@scripts/packages install build demo test
+	$(call build,OFF)
+	cd tests/stress && STYLET=$(abspath $(STYLET)) PYTHONPATH=../e2e python3 -B -m unittest stress
 
 bench:
 	@scripts/packages install build demo bench

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from attaching import attach_pause, redis_histogram
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
 
@@ -190,6 +191,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "start": start_up,
     "memory": memory,
     "stock": stock_programs,
+    "pause": attach_pause,
+    "redis": redis_histogram,
     "record": recording,
     "record-stock": stock_recordings,
 }

@@ -80,7 +80,15 @@ static bool has_joined(const struct link *link, const struct tracee *thread)
 	return base && base != link->agent + agent_image.idle_gs;
 }
 
-// An idle thread's signals do not wait for it to come out of our code.
+static bool is_in_an_arena(const struct journal *journal, uint64_t pc)
+{
+	for (uint32_t i = 0; i < journal->status->arena_count; i++)
+		if (pc - journal->status->arenas[i].start < journal->status->arenas[i].size)
+			return true;
+	return false;
+}
+
+// An idle thread's signals do not wait for it to come out of our code, and may not pass through the agent.
 static bool will_return_to_our_code(struct journal *journal, const struct tracee *thread)
 {
 	const struct link *link = &journal->link;
@@ -90,9 +98,13 @@ static bool will_return_to_our_code(struct journal *journal, const struct tracee
 		proc_mappings(thread->tid, &journal->mappings, &ignored);
 	signal_frames_find(&frames, link->memory, &journal->mappings, state_sp(&thread->state));
 	bool will = false;
-	vector_each(frame, &frames)
-		will |= frame->restorer == link->agent + agent_image.restorer &&
-			is_in_our_code(journal, frame->pc);
+	vector_each(frame, &frames) {
+		// A frame that our restorer is done with has a return address in that place.
+		bool is_ours = frame->restorer == link->agent + agent_image.restorer;
+		if (is_ours || !is_in_agent(link, frame->restorer))
+			will |= is_in_our_code(journal, frame->pc) ||
+				(!is_ours && is_in_an_arena(journal, frame->pc));
+	}
 	vector_free(&frames);
 	return will;
 }
@@ -268,7 +280,9 @@ bool remove_leftovers(const struct link *link, struct error *err)
 	if (!process_stop(&stopped, err) || !await_outside_agent(link, &stopped, err) ||
 	    !proc_mappings(stopped.threads.items[0].tid, &mappings, err))
 		return false;
-	struct borrowed_thread thread = { .tracee = &stopped.threads.items[0], .pid = link->pid, .memory = link->memory };
+	struct borrowed_thread thread = { .tracee = &stopped.threads.items[0],
+					  .pid = link->pid,
+					  .memory = link->memory };
 	pid_list descriptors = { 0 };
 	bool ok = borrowed_begin(&thread, &mappings, err);
 	if (ok)

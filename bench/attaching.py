@@ -1,0 +1,103 @@
+"""What attaching costs a process that is already running."""
+import contextlib
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from measure import ENVIRONMENT, Bench, Command, Failure, Row
+
+# Timers start once the probes are in.
+ANNOUNCE = 'global announced probe timer.ms(1) { if (!announced++) println("attached") }'
+REQUESTS, PEER_REQUESTS, PIPELINE = 1_000_000, 200_000, 64
+
+
+@contextlib.contextmanager
+def running(*argv: str) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+                          env=ENVIRONMENT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def attached(argv: Sequence[str], expected: str) -> Iterator[None]:
+    """For a tracer that says when it is attached, and prints its results on Ctrl-C."""
+    with running(*argv) as tracer:
+        assert tracer.stdout and tracer.stderr
+        if not any(line == "attached\n" for line in iter(tracer.stdout.readline, "")):
+            raise Failure(f"{Path(argv[0]).name} did not attach: {tracer.stderr.read()[-300:]}")
+        yield
+        tracer.send_signal(signal.SIGINT)
+        if not re.search(expected, output := tracer.stdout.read()):
+            raise Failure(f"{Path(argv[0]).name} printed {output[-100:]!r}")
+        tracer.wait()
+
+
+def stylet_on(bench: Bench, pid: int, script: str) -> list[str]:
+    return [str(bench.stylet_path), "run", "-e", f"{script} {ANNOUNCE}", "-p", str(pid)]
+
+
+def longest_pause_ms(program: "subprocess.Popen[str]") -> float:
+    assert program.stdin and program.stdout
+    print(file=program.stdin, flush=True)
+    return int(program.stdout.readline()) / 1e6
+
+
+def attach_pause(bench: Bench) -> Iterator[Row]:
+    path = bench.build("programs/pauses.c")
+    script = 'global n probe process.function("hot") { n++ } probe end { printf("hits: %d", n) }'
+    for threads in (1, 64):
+        attaches, detaches, under_gdb = [], [], []
+        for _ in range(2 * bench.rounds):
+            # A new process each time, as the first attach has the most to do.
+            with running(path, str(threads - 1)) as program:
+                longest_pause_ms(program)
+                with attached(stylet_on(bench, program.pid, script), "hits: [1-9]"):
+                    attaches.append(longest_pause_ms(program))
+                detaches.append(longest_pause_ms(program))
+                if len(under_gdb) < bench.PEER_ROUNDS:
+                    Command(("gdb", "-batch", "-nx", "-p", str(program.pid), "-ex", "break hot"), "Breakpoint 1").run()
+                    under_gdb.append(longest_pause_ms(program))
+        ours, theirs = min(attaches), min(under_gdb)
+        yield Row(f"the longest pause on attach, {threads} thread{'s' * (threads > 1)}", "under a tenth of gdb's",
+                  f"{ours:.2f} ms: 1/{theirs / ours:.0f} of it; {min(detaches):.2f} ms on detach", ours < theirs / 10,
+                  f"gdb: {theirs:.0f} ms")
+
+
+def redis_histogram(bench: Bench) -> Iterator[Row]:
+    limit, socket = 0.03, bench.folder / "redis.socket"
+    script = ('global t probe process.function("setCommand").return'
+              "{ t <<< gettimeofday_ns() - @entry(gettimeofday_ns()) }"
+              'probe end { printf("hits: %d\\n", @count(t)); print(@hist_log(t)) }')
+    peer_script = ("uprobe:PROGRAM:setCommand { @start[tid] = nsecs }"
+                   "uretprobe:PROGRAM:setCommand { @t = hist(nsecs - @start[tid]); @hits = count() }"
+                   'interval:ms:10 /!@announced/ { @announced = 1; printf("attached\\n") }')
+
+    def throughput(requests: int) -> float:
+        load = ("redis-benchmark", "-s", str(socket), "-t", "set", "-P", str(PIPELINE), "-n", str(requests), "-c", "5", "-q")
+        return requests / Command(load, "requests per second").run()[0]
+
+    with running("redis-server", "--port", "0", "--unixsocket", str(socket), "--save", "", "--logfile", "/dev/null") as server:
+        while not socket.exists():
+            if server.poll() is not None:
+                raise Failure("redis-server did not start")
+            time.sleep(0.01)
+        alone = probed = peer = 0.0
+        for turn in range(3 * bench.rounds):
+            alone = max(alone, throughput(REQUESTS))
+            with attached(stylet_on(bench, server.pid, script), f"hits: {REQUESTS}\n"):
+                probed = max(probed, throughput(REQUESTS))
+            if turn < bench.PEER_ROUNDS and not bench.peer_absence:
+                argv = ("bpftrace", "-B", "none", "-e", peer_script.replace("PROGRAM", f"/proc/{server.pid}/exe"),
+                        "-p", str(server.pid))
+                with attached(argv, f"@hits: {PEER_REQUESTS}\n"):
+                    peer = max(peer, throughput(PEER_REQUESTS))
+    cost = 1 - probed / alone
+    yield Row("a latency histogram on redis's `setCommand`", f"costs under {limit:.0%} of pipelined throughput",
+              f"{cost:.1%}: {probed:,.0f} requests a second, against {alone:,.0f}", cost < limit,
+              f"{1 - peer / alone:.0%}" if peer else "absent")
