@@ -52,7 +52,9 @@ def attach_pause(bench: Bench) -> Iterator[Row]:
     path = bench.build("programs/pauses.c")
     script = 'global n probe process.function("hot") { n++ } probe end { printf("hits: %d", n) }'
     for threads in (1, 64):
-        attaches, detaches, under_gdb = [], [], []
+        attaches: list[float] = []
+        detaches: list[float] = []
+        under_gdb: list[float] = []
         for _ in range(2 * bench.rounds):
             # A new process each time, as the first attach has the most to do.
             with running(path, str(threads - 1)) as program:

@@ -133,6 +133,8 @@ struct agent_command {
 	uint64_t arguments[START_ARGUMENTS];
 	struct arena_entry arena;
 	int64_t result; // negative: an errno
+	// The thread says when it is done, and then waits to be stopped for as long as the controller lives.
+	uint32_t will_be_stopped, is_done;
 };
 
 enum request_kind {

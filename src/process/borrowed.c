@@ -82,8 +82,10 @@ void borrowed_end(struct borrowed_thread *thread)
 
 static void fail_for_descriptors(const struct borrowed_thread *thread, struct error *err)
 {
-	fail(err, "it has too many open files to take Stylet's for a moment; raise its limit with "
-		  "`prlimit --nofile --pid %d`", thread->pid);
+	fail(err,
+	     "it has too many open files to take Stylet's for a moment; raise its limit with "
+	     "`prlimit --nofile --pid %d`",
+	     thread->pid);
 	err->number = EMFILE;
 }
 

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -154,13 +155,27 @@ bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, stru
 	return true;
 }
 
+// For a signal that has stopped a borrowed thread. Fails if it is a real fault.
+static bool pass_over(struct tracee *tracee, int signal, struct error *err)
+{
+	siginfo_t info = { 0 };
+	if (!is_fault(signal) || ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &info) < 0)
+		return true;
+	if (info.si_code > 0)
+		return fail(err, "thread %d got SIG%s in what it was given", tracee->tid,
+			    sigabbrev_np(signal));
+	tracee->put_off_signal = signal;
+	return true;
+}
+
 // For a thread that has been let run with PTRACE_SYSCALL.
 static bool await_syscall_stop(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
 			       struct error *err)
 {
 	for (;;) {
 		int stop = await_stop(tracee->tid, deadline);
-		if (stop == STOP_LATE) {
+		// Also a thread that never runs out of system calls.
+		if (stop == STOP_LATE || (stop > 0 && monotonic_ns() > deadline + PATIENCE_NS)) {
 			tracee_interrupt(tracee->tid);
 			await_stop(tracee->tid, monotonic_ns() + PATIENCE_NS);
 			return fail(err, "thread %d did not finish what it was given", tracee->tid);
@@ -171,14 +186,8 @@ static bool await_syscall_stop(struct tracee *tracee, int64_t deadline, struct m
 			return fail(err, "thread %d has ended", tracee->tid);
 		if (stop == SYSCALL_STOP)
 			return true;
-		siginfo_t info = { 0 };
-		if (!is_event(stop) && is_fault(stop) &&
-		    ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &info) == 0) {
-			if (info.si_code > 0)
-				return fail(err, "thread %d faulted at %#lx", tracee->tid,
-					    state_pc(state_ret));
-			tracee->put_off_signal = stop;
-		}
+		if (!is_event(stop) && !pass_over(tracee, stop, err))
+			return false;
 		ptrace(PTRACE_SYSCALL, tracee->tid, 0, stop == SIGSTOP ? (long)SIGSTOP : 0L);
 	}
 }
@@ -223,6 +232,32 @@ bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct
 	const uint64_t change_nothing[6] = { SIG_SETMASK, 0, 0, sizeof(uint64_t) };
 	int64_t result;
 	return run_then_call(tracee, pc, resume_code, SYS_rt_sigprocmask, change_nothing, &result, err);
+}
+
+bool tracee_run_until(struct tracee *tracee, uint64_t pc, uint64_t flag, struct error *err)
+{
+	enum { NAP_NS = 20000 };
+	int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	struct machine_state state;
+	uint32_t is_set = 0;
+	if (!start_at(tracee, pc) || ptrace(PTRACE_CONT, tracee->tid, 0, 0) < 0)
+		return fail_os(err, "cannot set the registers of thread %d", tracee->tid);
+	while (memory_read(tracee->memory, flag, &is_set, sizeof(is_set)) && !is_set &&
+	       monotonic_ns() < deadline && await_stop(tracee->tid, 0) == STOP_LATE)
+		sleep_ns(NAP_NS);
+	// If a signal has stopped it early, it goes on in steps.
+	tracee_interrupt(tracee->tid);
+	int stop = await_stop(tracee->tid, monotonic_ns() + PATIENCE_NS);
+	if (stop < 0)
+		return fail(err, "thread %d did not finish what it was given", tracee->tid);
+	if (!is_event(stop) && !pass_over(tracee, stop, err))
+		return false;
+	if (stop == SIGSTOP)
+		tracee->put_off_signal = SIGSTOP;
+	while (memory_read(tracee->memory, flag, &is_set, sizeof(is_set)) && !is_set)
+		if (!next_syscall_stop(tracee, deadline, &state, err))
+			return false;
+	return true;
 }
 
 bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err)

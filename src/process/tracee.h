@@ -40,9 +40,13 @@ bool tracee_syscall(struct tracee *tracee, uint64_t resume_code, int64_t number,
 		    int64_t *result_ret, struct error *err);
 // Runs from `pc` until the resume code is reached.
 bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct error *err);
+// Quicker, for code that makes many system calls: runs from `pc` until the 32-bit flag is set. The code must
+// then wait.
+bool tracee_run_until(struct tracee *tracee, uint64_t pc, uint64_t flag, struct error *err);
 // Sets a borrowed thread to run from `pc`, with two arguments, once it is let run.
 bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err);
-// Sets a borrowed thread to run from `pc` when it is released, and to come back through the resume code alone.
+// Sets a borrowed thread to run from `pc` when it is released, and to come back through the resume code
+// alone.
 void tracee_send_off(struct tracee *tracee, uint64_t pc);
 // Writes back the state and the signal mask, and leaves the thread stopped.
 void tracee_settle(struct tracee *tracee);

@@ -53,6 +53,14 @@ class Threads(LiveTest):
             self.expect_clean(program.pid)
             self.expect_success(program)
 
+    def test_a_thread_makes_an_exec_meanwhile(self) -> None:
+        with self.running(self.build("restless.c")) as program:
+            for _ in range(30):
+                # The attach may find the process between two programs, and fail.
+                self.assertIn(self.stylet("run", "-e", COUNT, "-T", "0.005", "-p", str(program.pid)).status, (0, 125))
+                self.assertIsNone(program.process.poll())
+            self.expect_success(program)
+
     def test_no_wait_is_cut_short(self) -> None:
         self.build("blocked.c")
         for first in range(WAIT_KINDS):

@@ -160,4 +160,8 @@ void command_run(struct agent_command *command, char *data)
 void command_from_controller(void)
 {
 	command_run(&controller_command, NULL);
+	__atomic_store_n(&controller_command.is_done, 1, __ATOMIC_RELEASE);
+	// A sleep would overwrite what the kernel has kept to restart the thread's own.
+	while (controller_command.will_be_stopped && controller_is_alive())
+		SYS(sched_yield, 0);
 }

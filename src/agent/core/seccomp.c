@@ -152,8 +152,9 @@ int64_t seccomp_install(const struct system_call *call, uint64_t filter)
 
 	if (agent.is_strict)
 		threads_forbid_counter();
-	seccomp_filters.forbid_sockets = !seccomp_allows(CALL(socketpair, LOCAL_FAMILY, DATAGRAMS | O_CLOEXEC)) ||
-					 !seccomp_allows(CALL(recvmsg, 3, 1));
+	seccomp_filters.forbid_sockets =
+		!seccomp_allows(CALL(socketpair, LOCAL_FAMILY, DATAGRAMS | O_CLOEXEC)) ||
+		!seccomp_allows(CALL(recvmsg, 3, 1));
 	agent_status.is_confined =
 		!seccomp_allows(CALL(rt_sigprocmask, SIG_SETMASK, 1, 0, sizeof(sigset_t))) ||
 		!seccomp_allows(CALL(rt_sigaction, SIGSEGV, 1, 1, sizeof(sigset_t))) ||

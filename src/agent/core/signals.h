@@ -1,7 +1,7 @@
 // The program's signals. Every handler is really ours, and runs on a signal stack of ours; from there the
-// signal is handed on as the kernel would have, once the thread is back in the program's own code. The signals
-// of faults, which probes and moved instructions can raise, are never really blocked or ignored. The program sees its own handlers, masks and
-// stacks throughout.
+// signal is handed on as the kernel would have, once the thread is back in the program's own code. The
+// signals of faults, which probes and moved instructions can raise, are never really blocked or ignored. The
+// program sees its own handlers, masks and stacks throughout.
 #pragma once
 
 #include "agent/core/agent.h"
@@ -9,7 +9,9 @@
 #pragma GCC visibility push(hidden)
 
 #define SIGNAL_BIT(number) (1ULL << ((number)-1))
-#define KEPT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE))
+#define KEPT_SIGNALS                                                                           \
+	(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGILL) | \
+	 SIGNAL_BIT(SIGFPE))
 
 static inline bool is_function(const struct sigaction *action)
 {

@@ -181,9 +181,12 @@ bool threads_release(void)
 	for (uint32_t i = 0; i < agent.block_count; i++)
 		if (agent.block_taken[i] && agent_blocks[i]->head.thread.is_sharer)
 			return false;
-	while (agent.block_count) {
-		SYS(munmap, (uint64_t)agent_blocks[--agent.block_count], block_bytes());
-		agent.block_taken[agent.block_count] = 0;
+	// Blocks mostly lie each below the one before, and the controller steps through every system call.
+	for (uint64_t size = block_bytes(); agent.block_count;) {
+		uint64_t start = (uint64_t)agent_blocks[agent.block_count - 1], end = start;
+		for (; agent.block_count && (uint64_t)agent_blocks[agent.block_count - 1] == end; end += size)
+			agent.block_taken[--agent.block_count] = 0;
+		SYS(munmap, start, end - start);
 	}
 	return true;
 }

@@ -191,7 +191,9 @@ static bool send_threads(struct injection *injection, const struct arrival *arri
 	vector_each(frame, &arrival->frames)
 		if (is_plain_restorer(link->memory, frame->restorer))
 			link_take_frame(link, frame);
-	struct agent_command prepare = { .kind = COMMAND_PREPARE, .arguments = { stopped->threads.count } };
+	struct agent_command prepare = { .kind = COMMAND_PREPARE,
+					 .arguments = { stopped->threads.count },
+					 .will_be_stopped = stopped->threads.count > 1 };
 	if (link_command(link, &prepare, "make room for its threads' probes", err) < 0)
 		return false;
 	for (size_t i = 0; i < stopped->threads.count; i++) {

@@ -92,10 +92,14 @@ static bool command_by_thread(struct link *link, const struct agent_command *com
 			      struct error *err)
 {
 	uint64_t slot = link->agent + agent_image.command, resume = link->agent + agent_image.resume;
+	uint64_t entry = link->agent + agent_image.command_entry;
 	if (!memory_write(link->memory, slot, command, sizeof(*command)))
 		return fail_os(err, "cannot write to process %d", link->pid);
 	return tracee_borrow(link->tracee, link->memory, resume, err) &&
-	       tracee_run(link->tracee, link->agent + agent_image.command_entry, resume, err) &&
+	       (command->will_be_stopped
+			? tracee_run_until(link->tracee, entry,
+					   slot + offsetof(struct agent_command, is_done), err)
+			: tracee_run(link->tracee, entry, resume, err)) &&
 	       (memory_read(link->memory, slot + offsetof(struct agent_command, result), result_ret,
 			    sizeof(*result_ret)) ||
 		fail_os(err, "cannot read from process %d", link->pid));
