@@ -89,7 +89,8 @@ class Timelines(ExportTest):
         packets = self.packets(threads)
         self.assertEqual(packets[0]["sequence_flags"], 1)
         self.assertEqual({packet["trusted_packet_sequence_id"] for packet in packets}, {1})
-        names, tracks, events, arguments = {}, {}, [], []
+        tracks: dict[int, Any] = {}
+        names, events, arguments = {}, [], []
         for packet in packets:
             for interned in packet.get("interned_data", []):
                 names.update({name["iid"]: name["name"] for name in interned["event_names"]})

@@ -1,7 +1,5 @@
 // Callgrind's format. Its readers take a function's inclusive cost to be the sum of the calls to it, so only
 // the outermost of recursive calls has a cost, and calls that nothing made get a caller of their own.
-#include <inttypes.h>
-
 #include "base/scoped.h"
 #include "trace/export/export.h"
 #include "trace/export/modules.h"
@@ -37,18 +35,31 @@ struct callgrind {
 	struct printer out;
 };
 
+static void put_number(struct printer *out, const char *before, uint64_t number, const char *after)
+{
+	put_text(out, before);
+	put_decimal(out, number, 0, 0);
+	put_text(out, after);
+}
+
+static void put_costs(struct printer *out, const char *before, uint64_t ns, uint64_t calls)
+{
+	put_number(out, before, ns, "");
+	put_number(out, " ", calls, "\n");
+}
+
 // A name always follows its number, so one that itself begins with "(7)" is read as it is.
-static void put_position(struct callgrind *callgrind, const char *prefix, uint32_t function)
+static void put_position(struct callgrind *callgrind, bool is_callee, uint32_t function)
 {
 	struct printer *out = &callgrind->out;
 	uint32_t module = function ? callgrind->module_firsts[function - 1] + 1 : 0;
-	put_format(out, "%sob=(%" PRIu32 ")", prefix, module + 1);
+	put_number(out, is_callee ? "cob=(" : "ob=(", module + 1, ")");
 	if (!callgrind->is_module_named[module]) {
 		const char *path = module ? callgrind->trace->functions[module - 1].module : "";
 		scoped_memory char *name = name_shortened(*path ? path : "???", "");
 		put_format(out, " %s", name);
 	}
-	put_format(out, "\n%sfn=(%" PRIu32 ")", prefix, function + 1);
+	put_number(out, is_callee ? "\ncfn=(" : "\nfn=(", function + 1, ")");
 	if (!callgrind->is_function_named[function])
 		put_format(out, " %s", label_of(callgrind->labels, function ? function - 1 : FUNCTION_NONE));
 	put_text(out, "\n");
@@ -72,12 +83,12 @@ static void put_arcs(struct callgrind *callgrind)
 	qsort(arcs, count, sizeof(*arcs), compare_arcs);
 	for (const struct arc *arc = arcs; arc < arcs + count; arc++) {
 		if (arc == arcs || arc->caller != arc[-1].caller)
-			put_position(callgrind, "", arc->caller);
-		put_position(callgrind, "c", arc->callee);
+			put_position(callgrind, false, arc->caller);
+		put_position(callgrind, true, arc->callee);
 		// A call that began before the part exported is not counted, but an arc with no calls would
 		// be read as its caller's own cost.
-		put_format(&callgrind->out, "calls=%" PRIu64 " 0\n0 %" PRIu64 " %" PRIu64 "\n",
-			   arc->calls ? arc->calls : 1, arc->ns, arc->inner_calls);
+		put_number(&callgrind->out, "calls=", arc->calls ? arc->calls : 1, " 0\n");
+		put_costs(&callgrind->out, "0 ", arc->ns, arc->inner_calls);
 	}
 	memset(arcs, 0, ARC_SLOTS * sizeof(*arcs));
 	callgrind->arc_count = 0;
@@ -149,11 +160,11 @@ static void put_own_costs(struct callgrind *callgrind)
 	uint64_t whole_ns = 0;
 	scoped_memory struct profile_row *rows = flat_profile_take(callgrind->profile, &count);
 	for (const struct profile_row *row = rows; row < rows + count; row++) {
-		put_position(callgrind, "", row->function + 1);
-		put_format(&callgrind->out, "0 %" PRIu64 " %" PRIu64 "\n", row->self_ns, row->calls);
+		put_position(callgrind, false, row->function + 1);
+		put_costs(&callgrind->out, "0 ", row->self_ns, row->calls);
 		whole_ns += row->self_ns;
 	}
-	put_format(&callgrind->out, "\ntotals: %" PRIu64 " %" PRIu64 "\n", whole_ns, callgrind->calls);
+	put_costs(&callgrind->out, "\ntotals: ", whole_ns, callgrind->calls);
 }
 
 bool export_callgrind(struct export_job *job, struct error *err)

@@ -65,7 +65,6 @@ static const struct trace_step *keyed_steps(struct flat_profile *profile, const 
 	return profile->keyed.items;
 }
 
-// Whether a step enters or leaves is too irregular to predict, so this loop computes where it might branch.
 void flat_profile_add(struct flat_profile *profile, const struct trace_batch *batch)
 {
 	const struct trace_step *step =
@@ -77,25 +76,28 @@ void flat_profile_add(struct flat_profile *profile, const struct trace_batch *ba
 	for (const struct trace_step *end = step + batch->count; step < end; step++) {
 		uint64_t ns = step->ns;
 		uint32_t key = step->function, kind = step->kind;
-		int64_t enters = step_is_enter(step), change = 2 * enters - 1;
 		struct tally *tally = &tallies[key];
-		if (__builtin_expect(!tally->is_met, false)) {
-			tally->is_met = true;
-			vector_push(&profile->met, key);
+		if (step_is_enter(step)) {
+			if (!tally->is_met) {
+				tally->is_met = true;
+				vector_push(&profile->met, key);
+			}
+			tallies[top->key].self_ns += ns - last_ns;
+			tally->open++;
+			tally->calls += kind == STEP_CALL;
+			*++top = (struct frame){ ns, key };
+		} else {
+			uint64_t duration_ns = ns - top->start_ns;
+			top--;
+			tally->self_ns += ns - last_ns;
+			if (--tally->open == 0)
+				tally->total_ns += duration_ns;
+			if (kind == STEP_UNTIMED)
+				tally->untimed++;
+			if (duration_ns > tally->longest_ns)
+				tally->longest_ns = duration_ns;
 		}
-		tallies[top->key].self_ns += ns - last_ns;
 		last_ns = ns;
-		uint64_t ended_ns = (ns - top->start_ns) & (uint64_t)(enters - 1);
-		tally->open += (uint32_t)change;
-		tally->total_ns += ended_ns & -(uint64_t)(tally->open == 0);
-		tally->calls += kind == STEP_CALL;
-		if (__builtin_expect(kind == STEP_UNTIMED, false))
-			tally->untimed++;
-		if (__builtin_expect(ended_ns > tally->longest_ns, false))
-			tally->longest_ns = ended_ns;
-		top[1].start_ns = ns;
-		top[1].key = key;
-		top += change;
 	}
 	profile->last_ns = last_ns;
 }
