@@ -20,12 +20,16 @@ static const char UNTRACED[] =
 	"its place is known only later in the function, and cannot be traced back to the entry";
 static const char OVERWRITTEN[] = "the compiler describes only a value that the function gives it later";
 
+const char MISDESCRIBED[] = "it is passed by reference, and the compiler misstates where the reference is";
+
 struct finding {
 	struct debug_value value;
 	bool is_proof;
+	// GCC loses track of the address of a structure that Microsoft's convention passes by reference, and
+	// names some register that holds it for a while.
+	bool is_untracked;
 	struct debug_value by_convention[CONVENTION_COUNT];
 	int64_t home_slot; // how far above the stack pointer Microsoft's convention has room for it
-	bool is_on_stack;  // somewhere in the caller's frame or the function's own
 };
 
 struct inquiry {
@@ -105,37 +109,45 @@ static struct debug_value supplied_part(const struct inquiry *inquiry, const str
 	return part;
 }
 
-static unsigned registers_of(const struct debug_value *value)
+// Where a location in the finished frame is at the entry, going by the frame's usual shape. It is no proof.
+static struct debug_value without_frame(struct inquiry *inquiry, const struct debug_value *value)
 {
-	unsigned registers = 0;
-	for (size_t i = 0; i < value->location.count; i++) {
-		const struct debug_piece *piece = &value->location.pieces[i];
-		registers |= piece->kind == PIECE_REGISTER ? GPR_BIT(piece->number)
-							   : expression_registers(piece->expression);
-	}
-	return registers;
+	const struct debug_piece *piece = value->location.pieces;
+	int64_t offset, size = frame_size(inquiry->debug, inquiry->entry);
+	expression base =
+		piece && piece->kind == PIECE_MEMORY ? expression_base(piece->expression, &offset) : NULL;
+	if (!base || value->location.count > 1 || base->operation != DEBUG_REGISTER ||
+	    base->value != (size == FRAME_VARIES ? RBP : RSP))
+		return value_unavailable(value->type, UNTRACED);
+	expression address = make_with(inquiry->debug, DEBUG_ADD, make_register(inquiry->debug, RSP), offset);
+	address = make_with(inquiry->debug, DEBUG_SUBTRACT, address, size == FRAME_VARIES ? WORD : size);
+	return value_in(inquiry->debug, value->type,
+			(struct debug_piece){ .kind = PIECE_MEMORY, .expression = address });
 }
 
+// `is_doubtful` is set if the body may have stored what is found, or if it is a guess.
 static struct debug_value trace_back(struct inquiry *inquiry, struct description *description, uint64_t from,
-				     bool *is_late)
+				     bool *is_doubtful)
 {
 	struct viewpoint there = { inquiry->function, { from, 0 }, from == inquiry->entry };
 	struct debug_value value = evaluate(inquiry->debug, type_of(inquiry->debug, &description->variable),
 					    description, &there);
 	if (value.unavailable)
 		return value;
-	// LLVM gives offsets from the stack pointer of the finished frame, even where that is set up later.
-	if (inquiry->producer == BY_LLVM && (registers_of(&value) & GPR_BIT(RSP)) &&
-	    is_outside_frame(inquiry->debug, from))
-		return value_unavailable(value.type, UNTRACED);
 	if (inquiry->prologue_end != from) {
 		prologue_free(inquiry->prologue);
 		inquiry->prologue = prologue_follow(inquiry->debug, inquiry->entry, from);
 		inquiry->prologue_end = from;
 	}
-	if (!inquiry->prologue)
-		return value_unavailable(value.type, UNTRACED);
-	value = prologue_trace_back(inquiry->prologue, &value, is_late);
+	// Compilers may put off making the frame, and GCC mixes the prologue with the first statements.
+	bool needs_frame = assumes_frame(description, inquiry->function);
+	*is_doubtful |= needs_frame && inquiry->producer == BY_GCC;
+	if (!inquiry->prologue || (needs_frame && is_outside_frame(inquiry->debug, from))) {
+		*is_doubtful = true;
+		return needs_frame && inquiry->producer == BY_LLVM ? without_frame(inquiry, &value)
+								   : value_unavailable(value.type, UNTRACED);
+	}
+	value = prologue_trace_back(inquiry->prologue, &value, is_doubtful);
 	if (value.unavailable)
 		value.unavailable = UNTRACED;
 	return value;
@@ -153,22 +165,25 @@ static void locate(struct inquiry *inquiry, Dwarf_Die *parameter, struct finding
 	struct debug_value direct =
 		evaluate(inquiry->debug, type_of(inquiry->debug, parameter), &first, &at_entry);
 	struct debug_value supplied = supplied_part(inquiry, &direct);
-	unsigned frame_registers = registers_of(&direct) & (GPR_BIT(RSP) | GPR_BIT(RBP));
-	finding->is_on_stack = frame_registers && direct.location.pieces[0].kind == PIECE_MEMORY;
+	bool is_in_frame = value_registers(&direct) & (GPR_BIT(RSP) | GPR_BIT(RBP));
 	finding->is_proof = !is_before(inquiry->body, first.start);
-	bool may_wait_for_frame = frame_registers && (inquiry->producer == BY_LLVM || supplied.unavailable);
+	bool waits_for_frame =
+		assumes_frame(&first, inquiry->function) || (is_in_frame && supplied.unavailable);
 	bool holds_at_entry = first.is_from_list && first.start.address <= inquiry->entry;
-	if (holds_at_entry && !may_wait_for_frame) {
+	if (holds_at_entry && !waits_for_frame) {
 		finding->value = supplied;
 		return;
 	}
 	// A location that is not from a list, and any in a frame, holds once the prologue has run.
 	uint64_t from = first.is_from_list && !holds_at_entry ? first.start.address : inquiry->body.address;
-	bool is_late = first.is_from_list && from >= first.end.address && from != first.start.address;
-	struct debug_value traced = trace_back(inquiry, &first, from, &is_late);
+	bool is_doubtful = first.is_from_list && from >= first.end.address && from != first.start.address;
+	finding->is_untracked = inquiry->producer == BY_GCC && !first.is_from_list && !is_in_frame &&
+				value_registers(&direct) && direct.location.pieces[0].kind == PIECE_MEMORY;
+	is_doubtful |= finding->is_untracked;
+	struct debug_value traced = trace_back(inquiry, &first, from, &is_doubtful);
 	finding->value = supplied_part(inquiry, &traced);
-	finding->is_proof &= !is_late && !finding->value.unavailable;
-	if (finding->value.unavailable && !frame_registers && !supplied.unavailable)
+	finding->is_proof &= !is_doubtful && !finding->value.unavailable;
+	if (finding->value.unavailable && !is_in_frame && !supplied.unavailable)
 		finding->value = supplied;
 }
 
@@ -236,24 +251,70 @@ static bool is_calculated(struct debug *debug, const struct debug_value *value)
 	return false;
 }
 
+// An object that is passed by reference, with the reference on the stack, is said by LLVM to be in that slot.
+static bool is_slot_mistaken(const struct inquiry *inquiry, const struct finding *finding,
+			     enum convention convention)
+{
+	const struct debug_value *value = &finding->value;
+	const struct debug_piece *piece = value->location.pieces;
+	if (!piece || piece->kind != PIECE_MEMORY || stack_offset(piece->expression) < 0)
+		return false;
+	if (die_family(inquiry->function) == FAMILY_RUST)
+		return value->type->size > VECTOR_BYTES;
+	return passes_by_reference(inquiry->debug, convention, value->type);
+}
+
+// LLVM describes only the members that are in use, but each word of a small structure is passed whole.
+static struct debug_value with_whole_words(struct inquiry *inquiry, const struct finding *finding,
+					   const struct debug_value *expected)
+{
+	const struct debug_value *value = &finding->value;
+	if (value->unavailable || !expected || expected->unavailable)
+		return *value;
+	if (expected->location.pieces[0].kind == PIECE_MEMORY)
+		return inquiry->is_conventional ? *expected : *value;
+	piece_list pieces = { 0 };
+	for (size_t i = 0; i < value->location.count; i++) {
+		struct debug_piece piece = value->location.pieces[i];
+		struct origin origin = origin_in(inquiry->debug, &piece, 0);
+		bool is_vector = origin.kind == FROM_VECTOR &&
+				 origin.offset % VECTOR_BYTES == (int64_t)(piece.offset % WORD);
+		bool is_general = origin.kind == FROM_VALUE && origin.base->operation == DEBUG_REGISTER &&
+				  origin.offset == (int64_t)(piece.offset % WORD);
+		if (piece.kind != PIECE_MISSING && ((!is_vector && !is_general) || origin.is_masked)) {
+			vector_free(&pieces);
+			return *value;
+		}
+		while (piece.kind != PIECE_MISSING && pieces.count <= piece.offset / WORD)
+			vector_push(&pieces, (struct debug_piece){ .size = WORD });
+		if (piece.kind != PIECE_MISSING && pieces.items)
+			pieces.items[piece.offset / WORD] = (struct debug_piece){
+				.kind = is_vector ? PIECE_VECTOR : PIECE_REGISTER,
+				.size = WORD,
+				.number = (unsigned)(is_vector ? origin.offset / VECTOR_BYTES
+							       : origin.base->value)
+			};
+	}
+	return value_from_pieces(inquiry->debug, value->type, &pieces);
+}
+
 // LLVM drops a location that lasts for no instruction, so after `n++` or `a = b` on a function's first line,
 // the first location is that of the new value. Callers may pass nothing for what the function does not use.
 static struct debug_value judge_for_llvm(struct inquiry *inquiry, const struct finding *finding,
-					 const struct debug_value *expected)
+					 const struct debug_value *expected, bool agrees)
 {
 	const struct debug_value *value = &finding->value;
-	if (!inquiry->is_conventional || !expected || expected->unavailable) {
-		if (is_calculated(inquiry->debug, value))
-			return value_unavailable(value->type, OVERWRITTEN);
-		return finding->is_proof || value->unavailable ? *value
-							       : value_unavailable(value->type, UNTRACED);
+	if (value->unavailable || agrees)
+		return with_whole_words(inquiry, finding, expected);
+	bool is_changed = is_calculated(inquiry->debug, value);
+	if (inquiry->is_conventional && expected && !expected->unavailable) {
+		bool is_passed = is_changed && value_registers(value) == value_registers(expected) &&
+				 !(value_registers(value) & GPR_BIT(RSP));
+		return is_passed ? *expected : value_unavailable(value->type, OVERWRITTEN);
 	}
-	bool is_in_memory =
-		expected->location.pieces[0].kind == PIECE_MEMORY && registers_of(expected) == GPR_BIT(RSP);
-	bool is_used = is_calculated(inquiry->debug, value) && registers_of(value) == registers_of(expected);
-	if (is_in_memory ? finding->is_on_stack && value->unavailable : is_used)
-		return *expected;
-	return value->unavailable ? *value : value_unavailable(value->type, OVERWRITTEN);
+	if (is_changed || !finding->is_proof)
+		return value_unavailable(value->type, is_changed ? OVERWRITTEN : UNTRACED);
+	return with_whole_words(inquiry, finding, expected);
 }
 
 // Of two parameters in one place, one was assigned the other.
@@ -291,10 +352,17 @@ static void conclude(struct inquiry *inquiry, struct signature *signature, struc
 				       : follows_convention(inquiry, finding, CONVENTION_SYSV) &&
 						 follows_convention(inquiry, finding, CONVENTION_MS);
 		struct debug_value *value = &arguments[i].value;
+		arguments[i].is_misdescribed =
+			inquiry->producer == BY_LLVM ? is_slot_mistaken(inquiry, finding, convention)
+						     : finding->is_untracked && convention != CONVENTION_SYSV;
 		if (tells_all && !expected->unavailable)
 			*value = *expected;
-		else if (!agrees && inquiry->producer == BY_LLVM)
-			*value = judge_for_llvm(inquiry, finding, expected);
+		else if (arguments[i].is_misdescribed)
+			*value = inquiry->is_conventional && expected && !expected->unavailable
+					 ? *expected
+					 : value_unavailable(finding->value.type, MISDESCRIBED);
+		else if (inquiry->producer == BY_LLVM)
+			*value = judge_for_llvm(inquiry, finding, expected, agrees);
 		else if (agrees || finding->is_proof || finding->value.unavailable)
 			*value = finding->value;
 		else

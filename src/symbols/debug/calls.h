@@ -44,13 +44,17 @@ struct passing {
 struct passing passing_begin(struct debug *debug, enum convention convention, Dwarf_Die *function);
 struct debug_value passing_next(struct passing *passing, const struct debug_type *type);
 struct debug_value passing_result(struct debug *debug, enum convention convention, Dwarf_Die *function);
+bool passes_by_reference(struct debug *debug, enum convention convention, const struct debug_type *type);
 
 // arguments.c
 
 struct argument {
 	Dwarf_Die die;
 	struct debug_value value;
+	bool is_misdescribed; // its location is wrong throughout the function
 };
+
+extern const char MISDESCRIBED[];
 
 struct signature {
 	const struct argument *arguments; // all that the source has, named or not

@@ -232,6 +232,13 @@ struct debug_value passing_next(struct passing *passing, const struct debug_type
 	return (passing->convention == CONVENTION_MS ? next_for_ms : next_for_sysv)(passing, type, &classes);
 }
 
+bool passes_by_reference(struct debug *debug, enum convention convention, const struct debug_type *type)
+{
+	struct classes classes = classify(debug, type, FAMILY_CXX);
+	return convention == CONVENTION_MS ? !fits_ms_register(type, &classes)
+					   : classes.whole == CLASS_REFERENCE;
+}
+
 struct debug_value passing_result(struct debug *debug, enum convention convention, Dwarf_Die *function)
 {
 	const struct debug_type *type = type_of(debug, function);

@@ -122,6 +122,10 @@ struct debug {
 	Dwarf *dwarf, *shared; // `shared` is what dwz moved out of several files
 	struct error why_none;
 	Dwarf_CFI *eh_frame;
+	struct {
+		const struct function *function;
+		int64_t size;
+	} measured; // the last answer of `frame_size`
 
 	die_list unit_dies;
 	span_list unit_spans; // sorted
@@ -293,6 +297,9 @@ struct debug_value value_unavailable(const struct debug_type *type, const char *
 // Takes the pieces, and makes them cover the type exactly.
 struct debug_value value_from_pieces(struct debug *debug, const struct debug_type *type, piece_list *pieces);
 struct debug_value value_in(struct debug *debug, const struct debug_type *type, struct debug_piece piece);
+// A bit for each general register that it depends on, and above these for each vector register.
+#define VECTOR_BIT(number) (1U << (GPR_COUNT + (number)))
+unsigned value_registers(const struct debug_value *value);
 bool description_at(Dwarf_Die *variable, unsigned attribute, struct moment at, struct description *found_ret);
 // The one that starts soonest at or after an address.
 bool description_first(Dwarf_Die *variable, uint64_t from, struct description *found_ret);
@@ -300,8 +307,13 @@ bool description_first(Dwarf_Die *variable, uint64_t from, struct description *f
 struct debug_value value_at(struct debug *debug, Dwarf_Die *variable, const struct viewpoint *viewpoint);
 // The canonical frame address, or NULL.
 expression frame_address(struct debug *debug, uint64_t address);
+// How far the function at the address keeps the stack pointer below the return address for most of its code.
+enum { FRAME_VARIES = -1 };
+int64_t frame_size(struct debug *debug, uint64_t address);
 // Whether the function has no frame at the address, although it has one elsewhere.
 bool is_outside_frame(struct debug *debug, uint64_t address);
+// Whether it counts from rsp or rbp, as they are in the finished frame, rather than from the frame address.
+bool assumes_frame(const struct description *description, Dwarf_Die *function);
 
 // evaluate.c
 

@@ -54,6 +54,18 @@ struct debug_value value_in(struct debug *debug, const struct debug_type *type, 
 	return value_from_pieces(debug, type, &pieces);
 }
 
+unsigned value_registers(const struct debug_value *value)
+{
+	unsigned registers = 0;
+	for (size_t i = 0; i < value->location.count; i++) {
+		const struct debug_piece *piece = &value->location.pieces[i];
+		registers |= piece->kind == PIECE_VECTOR     ? VECTOR_BIT(piece->number)
+			     : piece->kind == PIECE_REGISTER ? GPR_BIT(piece->number)
+							     : expression_registers(piece->expression);
+	}
+	return registers;
+}
+
 struct descriptions {
 	struct description current;
 	ptrdiff_t next;
@@ -175,14 +187,46 @@ expression frame_address(struct debug *debug, uint64_t address)
 	return evaluate_address(debug, &rule, &(struct viewpoint){ .at.address = address });
 }
 
-bool is_outside_frame(struct debug *debug, uint64_t address)
+int64_t frame_size(struct debug *debug, uint64_t address)
 {
 	const struct function *function = module_function_at(debug->module, address);
-	int64_t offset;
-	if (!function || module_frame_offset(debug->module, address, &offset) != FRAME_RSP || offset != WORD)
-		return false;
+	if (!function || function == debug->measured.function)
+		return function ? debug->measured.size : 0;
+	int64_t size = 0, current = 0;
+	uint64_t longest = 0, length = 0;
 	for (uint64_t at = function->address; at < function->address + function->size; at++) {
-		if (module_frame_offset(debug->module, at, &offset) != FRAME_RSP || offset != WORD)
+		int64_t offset;
+		enum frame_kind kind = module_frame_offset(debug->module, at, &offset);
+		if (kind != FRAME_RSP) {
+			size = FRAME_VARIES;
+			break;
+		}
+		length = offset == current ? length + 1 : 1;
+		current = offset;
+		if (offset > WORD && length > longest) {
+			longest = length;
+			size = offset - WORD;
+		}
+	}
+	debug->measured.function = function;
+	debug->measured.size = size;
+	return size;
+}
+
+bool is_outside_frame(struct debug *debug, uint64_t address)
+{
+	int64_t offset;
+	return module_frame_offset(debug->module, address, &offset) == FRAME_RSP && offset == WORD &&
+	       frame_size(debug, address) != 0;
+}
+
+bool assumes_frame(const struct description *description, Dwarf_Die *function)
+{
+	bool is_base_a_register = die_producer(function) == BY_LLVM;
+	for (size_t i = 0; i < description->count; i++) {
+		const Dwarf_Op *op = &description->operations[i];
+		if (op->atom == DW_OP_breg6 || op->atom == DW_OP_breg7 ||
+		    (op->atom == DW_OP_fbreg && is_base_a_register))
 			return true;
 	}
 	return false;

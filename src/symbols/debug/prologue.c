@@ -236,10 +236,17 @@ static bool is_copy(const ZydisDecodedInstruction *instruction)
 	return false;
 }
 
-static void move_stack_pointer(struct prologue *p, int64_t distance)
+// Compilers push any register just to make room, so only the frame's own addresses are taken for stores.
+static void step_over_push(struct prologue *p)
 {
-	struct bytes *rsp = &p->now.general[RSP];
-	*rsp = bytes_of(make_with(p->debug, DEBUG_ADD, number_in(p->debug, rsp, WORD), distance));
+	struct bytes pushed = read_operand(p, &p->operands[0]), *rsp = &p->now.general[RSP];
+	expression top = make_with(p->debug, DEBUG_SUBTRACT, number_in(p->debug, rsp, WORD), WORD);
+	*rsp = bytes_of(top);
+	int64_t offset;
+	expression base = expression_base(top, &offset);
+	if (base && pushed.at[0].kind == FROM_VALUE &&
+	    (expression_registers(pushed.at[0].base) & GPR_BIT(RSP)))
+		vector_push(&p->stores, (struct store){ base, offset, WORD, pushed });
 }
 
 static bool step_with_constant(struct prologue *p, int64_t constant)
@@ -287,8 +294,7 @@ static void step(struct prologue *p)
 	} else if (mnemonic == ZYDIS_MNEMONIC_LEA) {
 		write_operand(p, first, bytes_of(address_of(p, second)));
 	} else if (mnemonic == ZYDIS_MNEMONIC_PUSH) {
-		// What is pushed is no variable's first value: compilers push any register just to make room.
-		move_stack_pointer(p, -WORD);
+		step_over_push(p);
 	} else if (mnemonic == ZYDIS_MNEMONIC_CALL) {
 		step_over_call(p);
 	} else if (mnemonic == ZYDIS_MNEMONIC_FLD && is_long_double) {

@@ -5,9 +5,6 @@
 
 enum { MOST_STEPS = 200, MOST_CALLERS = 32, DEEPEST_CALLER = 2, LONGEST_CALLER = 1 << 16 };
 
-// Sets of registers have a bit for each general one, and above these for each vector register.
-#define VECTOR_BIT(number) (1U << (GPR_COUNT + (number)))
-
 // What the code from some address on does with the registers as they are there.
 struct usage {
 	struct debug *debug;
@@ -143,18 +140,6 @@ static bool is_real(struct usage *usage, const struct function *caller, const st
 	return address == reference->after && (instruction.attributes & ZYDIS_ATTRIB_IS_RELATIVE);
 }
 
-static unsigned result_registers(const struct debug_value *value)
-{
-	unsigned registers = 0;
-	for (size_t i = 0; i < value->location.count; i++) {
-		const struct debug_piece *piece = &value->location.pieces[i];
-		registers |= piece->kind == PIECE_VECTOR     ? VECTOR_BIT(piece->number)
-			     : piece->kind == PIECE_REGISTER ? GPR_BIT(piece->number)
-							     : expression_registers(piece->expression);
-	}
-	return registers;
-}
-
 static struct debug_value find_result(struct debug *debug, const struct site *site, int depth);
 
 static bool is_result_used(struct debug *debug, uint64_t entry, unsigned wanted, int depth)
@@ -186,7 +171,7 @@ static bool is_result_used(struct debug *debug, uint64_t entry, unsigned wanted,
 		    debug_entry(debug, caller->address, &site, &ignored)) {
 			struct debug_value passed_on =
 				find_result(debug, (const struct site *)site, depth + 1);
-			wanted &= ~(usage.returned & result_registers(&passed_on));
+			wanted &= ~(usage.returned & value_registers(&passed_on));
 		}
 	}
 	return !wanted;
@@ -242,7 +227,7 @@ static struct debug_value find_result(struct debug *debug, const struct site *si
 			    dwarf_hasattr(&function, DW_AT_call_all_calls) ||
 			    dwarf_hasattr(&function, DW_AT_GNU_all_call_sites);
 	if (!value.unavailable && producer == BY_LLVM && is_optimised && !signature->is_exported &&
-	    !is_result_used(debug, entry, result_registers(&value), depth))
+	    !is_result_used(debug, entry, value_registers(&value), depth))
 		return value_unavailable(type,
 					 "no caller is seen to use it, so the compiler may have left it out");
 	return value;

@@ -39,34 +39,12 @@ void scope_members(Dwarf_Die *scope, int tag, die_list *members)
 	vector_free(&own);
 }
 
-static bool uses_registers(const struct debug_value *value)
-{
-	for (size_t i = 0; i < value->location.count; i++) {
-		const struct debug_piece *piece = &value->location.pieces[i];
-		if (piece->kind == PIECE_REGISTER || piece->kind == PIECE_VECTOR ||
-		    expression_registers(piece->expression))
-			return true;
-	}
-	return false;
-}
-
-static bool uses_frame(const struct debug_value *value)
-{
-	for (size_t i = 0; i < value->location.count; i++) {
-		if (expression_registers(value->location.pieces[i].expression) &
-		    (GPR_BIT(RSP) | GPR_BIT(RBP)))
-			return true;
-	}
-	return false;
-}
-
 struct survey {
 	struct debug *debug;
 	struct site *site;
 	struct viewpoint viewpoint;
 	bool is_in_prologue, lacks_frame;
-	const struct signature
-		*signature; // if the site is at the entry of the function whose variables these are
+	const struct signature *signature; // NULL for an inlined copy
 	variable_list variables;
 };
 
@@ -84,10 +62,10 @@ static struct debug_value value_in_body(struct survey *survey, Dwarf_Die *variab
 
 	struct debug_value value = value_at(survey->debug, variable, viewpoint);
 	bool has_started = survey->site->public.kind == SITE_STATEMENT || is_parameter;
-	if (!has_started && uses_registers(&value))
+	if (!has_started && value_registers(&value))
 		return value_unavailable(value.type, "it has no value yet at the start of its function");
-	if ((survey->is_in_prologue && !description.is_from_list && uses_registers(&value)) ||
-	    (survey->lacks_frame && uses_frame(&value)))
+	if ((survey->is_in_prologue && !description.is_from_list && value_registers(&value)) ||
+	    (survey->lacks_frame && is_described && assumes_frame(&description, viewpoint->function)))
 		return value_unavailable(value.type,
 					 "it is in the function's frame, which is not set up at this place");
 	return value;
@@ -96,7 +74,10 @@ static struct debug_value value_in_body(struct survey *survey, Dwarf_Die *variab
 static struct debug_value parameter_value(struct survey *survey, Dwarf_Die *parameter, size_t index)
 {
 	const struct signature *signature = survey->signature;
-	if (!signature)
+	if (signature && index < signature->count && signature->arguments[index].is_misdescribed &&
+	    !survey->viewpoint.is_entry)
+		return value_unavailable(signature->arguments[index].value.type, MISDESCRIBED);
+	if (!signature || !survey->viewpoint.is_entry)
 		return value_in_body(survey, parameter, true);
 	// Statements that need no code may have changed it, but then it has a list of locations.
 	struct description description;
@@ -156,17 +137,16 @@ static void survey_site(struct debug *debug, struct site *site)
 	struct copy *copy = &site->copy;
 	struct moment here = { site->public.address, site->view }, entry;
 	struct survey survey = { .debug = debug, .site = site, .viewpoint = { &copy->outer, here } };
-	if (die_start(debug, &copy->outer, &entry) && here.address >= entry.address) {
+	bool has_entry = die_start(debug, &copy->outer, &entry);
+	if (has_entry && here.address >= entry.address) {
 		struct moment body = body_start(&copy->outer, entry.address);
 		survey.viewpoint.is_entry = here.address == entry.address;
 		survey.is_in_prologue = here.address < body.address ||
 					(here.address == entry.address && here.view < body.view);
 	}
-	if (survey.viewpoint.is_entry && copy->die.addr == copy->outer.addr)
+	if (has_entry && copy->die.addr == copy->outer.addr)
 		survey.signature = signature_of(debug, &copy->outer, entry.address);
-	// GCC finds the frame as an unwinder does, which works everywhere.
-	survey.lacks_frame = site->public.kind != SITE_ENTRY && die_producer(&copy->outer) == BY_LLVM &&
-			     is_outside_frame(debug, here.address);
+	survey.lacks_frame = site->public.kind == SITE_ENTRY || is_outside_frame(debug, here.address);
 
 	vector_reserve(&survey.variables, 1);
 	add_members(&survey, &copy->die, DW_TAG_formal_parameter);
