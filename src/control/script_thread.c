@@ -1,7 +1,10 @@
 // The handlers that run in the controller, and the script's output.
+#include <fcntl.h>
 #include <sys/param.h>
 
 #include "base/futex.h"
+#include "base/scoped.h"
+#include "control/commands.h"
 #include "control/job.h"
 
 #define POLL_NS (10 * NS_PER_MS)
@@ -30,6 +33,29 @@ static void drain(struct job *job)
 	struct error err;
 	if (!script_host_drain(job->host, &err))
 		job_fail(job, &err);
+	if (job->commands)
+		commands_advance(job->commands);
+}
+
+static void switch_output(struct job *job)
+{
+	struct error err;
+	scoped_memory char *path = text_format("%s.%u", job->options->output_path, ++job->output_switches);
+	scoped_fd fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+	if (fd < 0 || dup3(fd, fileno(job->output), O_CLOEXEC) < 0) {
+		fail_os(&err, "cannot write to %s", path);
+		job_fail(job, &err);
+	}
+}
+
+// An order of a kind that the script never gives is forged.
+static void take_order(void *user, enum script_order order, const char *text)
+{
+	struct job *job = user;
+	if (order == ORDER_COMMAND && job->commands)
+		commands_add(job->commands, text);
+	else if (order == ORDER_NEXT_FILE && job->options->script->switches_files && job->options->output_path)
+		switch_output(job);
 }
 
 static enum handler_outcome run_handler(struct job *job, uint32_t handler)
@@ -71,25 +97,32 @@ static bool run_in_order(struct job *job, enum point_kind kind)
 
 void script_begin(struct job *job)
 {
+	if (job->options->script->runs_commands)
+		job->commands = commands_create(job->options, script_probes_processes(job->options->script));
+	script_host_take_orders(job->host, take_order, job);
 	clock_keep(job->options->clock, &job->memory.shared->clock);
 	if (run_handler(job, job->options->script->initialise) == HANDLER_DONE)
 		run_in_order(job, POINT_BEGIN);
 	drain(job);
 }
 
+struct timer {
+	const struct probe_point *point;
+	int64_t due;
+};
+
+typedef VECTOR(struct timer) timer_list;
+
 // Returns when the next is due. A timer that has fallen behind does not catch up.
-static int64_t run_timers(struct job *job, int64_t *due, int64_t latest)
+static int64_t run_timers(struct job *job, const timer_list *timers, int64_t latest)
 {
-	const struct script *script = job->options->script;
-	for (size_t i = 0; i < script->points.count && job_is_active(job); i++) {
-		const struct probe_point *point = &script->points.items[i];
-		if (point->kind != POINT_TIMER || job->is_off[i])
-			continue;
-		if (monotonic_ns() >= due[i]) {
-			run_handler(job, point->handler);
-			due[i] += ((monotonic_ns() - due[i]) / point->interval_ns + 1) * point->interval_ns;
+	vector_each(timer, timers) {
+		int64_t interval_ns = timer->point->interval_ns;
+		if (job_is_active(job) && monotonic_ns() >= timer->due) {
+			run_handler(job, timer->point->handler);
+			timer->due += ((monotonic_ns() - timer->due) / interval_ns + 1) * interval_ns;
 		}
-		latest = MIN(latest, due[i]);
+		latest = MIN(latest, timer->due);
 	}
 	return latest;
 }
@@ -100,20 +133,22 @@ static void serve_until_the_end(struct job *job)
 	struct shared_header *shared = job->memory.shared;
 	int64_t start = monotonic_ns(),
 		deadline = options->time_limit_ns ? start + options->time_limit_ns : INT64_MAX;
-	int64_t *due = allocate(options->script->points.count, sizeof(*due));
-	for (size_t i = 0; i < options->script->points.count; i++)
-		due[i] = start + MIN(options->script->points.items[i].interval_ns, INT64_MAX - start);
+	timer_list timers = { 0 };
+	vector_each(point, &options->script->points)
+		if (point->kind == POINT_TIMER && !job->is_off[point - options->script->points.items])
+			vector_push(&timers, (struct timer){ point, start + MIN(point->interval_ns,
+										INT64_MAX - start) });
 	for (;;) {
 		uint32_t bell = __atomic_load_n(&shared->output_bell, __ATOMIC_ACQUIRE);
 		clock_keep(options->clock, &shared->clock);
 		recorder_tick(job);
-		int64_t wake = run_timers(job, due, MIN(monotonic_ns() + POLL_NS, deadline));
+		int64_t wake = run_timers(job, &timers, MIN(monotonic_ns() + POLL_NS, deadline));
 		drain(job);
 		if (!job_is_active(job) || monotonic_ns() >= deadline)
 			break;
 		futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
 	}
-	free(due);
+	vector_free(&timers);
 }
 
 void *script_thread(void *user)
@@ -134,5 +169,8 @@ void *script_thread(void *user)
 	else
 		run_handler(job, job->options->script->print_globals);
 	drain(job);
+	if (job->commands)
+		commands_finish(job->commands);
+	job->commands = NULL;
 	return NULL;
 }

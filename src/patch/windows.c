@@ -72,13 +72,14 @@ void layout_restore(struct layout *layout, struct layout_state state)
 	layout->has_entry = state.has_entry;
 }
 
-// Takes an instruction for this plan, unless it has to stay as it is.
-static bool take(struct layout *layout, const struct part *part, const struct instruction *i)
+// Takes an instruction for this plan, unless it has to stay as it is. A trap changes only the first byte, so
+// control may still arrive at the others.
+static bool take(struct layout *layout, const struct part *part, const struct instruction *i, bool by_trap)
 {
 	struct body *body = layout->body;
 	unsigned first = body_marks(body, part, i->address, 1);
 	unsigned rest = body_marks(body, part, i->address + 1, i->form.size - 1U);
-	if (((first | rest) & BYTE_FROZEN) || (rest & BYTE_PINNED) || !can_relocate(i))
+	if (((first | rest) & BYTE_FROZEN) || ((rest & BYTE_PINNED) && !by_trap) || !can_relocate(i))
 		return false;
 	if (first & (BYTE_MOVED | BYTE_RETARGETED))
 		return true;
@@ -100,7 +101,7 @@ static int redirect(struct layout *layout, uint64_t source, int depth)
 	if (branch.form.immediate_size != DISTANCE_SIZE)
 		return depth < DEEPEST_REDIRECTION ? COST_WINDOW + cover(layout, source, depth + 1)
 						   : IMPOSSIBLE;
-	if (!take(layout, part, &branch))
+	if (!take(layout, part, &branch, false))
 		return IMPOSSIBLE;
 	change_mark(layout, part_mark(part, source), BYTE_RETARGETED, 0);
 	vector_push(&layout->retargeted, source);
@@ -176,7 +177,7 @@ static int move_run(struct layout *layout, const struct part *part, struct choic
 		bool is_unwished =
 			i.form.operation == DOES_SYSCALL && !(*mark & BYTE_SYSCALL_POINT) && at != point;
 		if (is_unwished || (!is_first && !may_be_inner(layout, part, &previous, at)) ||
-		    !take(layout, part, &i))
+		    !take(layout, part, &i, is_first && choice.kind == EDIT_TRAP))
 			return IMPOSSIBLE;
 		if (!(*mark & BYTE_MOVED))
 			cost += 1 + (is_call(&i) ? COST_CALL : 0);

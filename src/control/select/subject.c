@@ -73,6 +73,7 @@ static void note_skip(const struct subjects *subjects, struct subject *subject, 
 		      const char *reason)
 {
 	const struct point_site *site = &point_of(subjects, use)->site;
+	subject->has_skipped_site |= site->module != NULL;
 	if (subject->skipped++ >= MOST_SKIPS_NAMED)
 		return;
 	if (site->module)
@@ -412,8 +413,9 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 		number_sites(subjects, subject, *patched, &(*patched)->returns);
 	}
 	if (subject->skipped > MOST_SKIPS_NAMED)
-		notice(subjects->sink, "warning: skipped %zu more in %s; `stylet list` names them all",
-		       subject->skipped - MOST_SKIPS_NAMED, module_path(module));
+		notice(subjects->sink, "warning: skipped %zu more in %s%s",
+		       subject->skipped - MOST_SKIPS_NAMED, module_path(module),
+		       subject->has_skipped_site ? "" : "; `stylet list` names them all");
 }
 
 struct subject *subject_for(struct subjects *subjects, struct module_file *file, enum module_role role,

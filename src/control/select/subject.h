@@ -55,12 +55,14 @@ struct subject {
 	bool may_replace_return;
 	uint32_t prefix_text, module_text, *suffix_texts;
 	size_t skipped;
+	bool has_skipped_site; // a resolved one
 };
 
 struct subjects {
 	struct selection *selection;
 	struct site_table *sites;
 	notice_sink *sink;
+	struct frame_names *frame_names; // NULL unless the script takes backtraces
 	VECTOR(struct subject *) all;
 	uint32_t *life_sites; // by point: 0, or 1 + its site
 };
