@@ -81,10 +81,7 @@ struct block_head {
 	};
 	struct event_stream events;
 	uint64_t signal_top;
-	union {
-		struct shard shard;
-		uint8_t window[SHARD_MOST_BYTES];
-	};
+	uint8_t shard[SHARD_MOST_BYTES]; // a struct shard, mapped from the shared memory
 };
 
 struct block {
@@ -108,6 +105,7 @@ struct agent {
 	bool has_disarmed_traps;
 	bool is_strict; // seccomp's strict mode
 	struct actions actions;
+	uint64_t command_line[2]; // its start and end, if the script reads it
 	uint32_t block_count;
 	uint32_t block_taken[SHARD_LIMIT];
 };

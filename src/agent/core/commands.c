@@ -45,7 +45,7 @@ static int64_t start(const uint64_t *argument)
 {
 	idle_block.thread.view.self = &idle_block.thread;
 	idle_block.thread.actions = &agent.actions;
-	idle_block.shard.gate = GATE_CLOSED;
+	((struct shard *)idle_block.shard)->gate = GATE_CLOSED;
 	int64_t result = map_run(argument);
 	SYS(close, argument[START_CODE_FD]);
 	SYS(close, argument[START_SHARED_FD]);
@@ -63,6 +63,8 @@ static int64_t start(const uint64_t *argument)
 	// up.
 	if (argument[START_FLAGS] & START_SINGLE_THREAD)
 		SYS(membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+	agent.command_line[0] = argument[START_COMMAND_LINE];
+	agent.command_line[1] = argument[START_COMMAND_LINE_END];
 	signals_take_over(&agent.actions, argument[START_CAUGHT_SIGNALS]);
 	return (int64_t)agent.script;
 }

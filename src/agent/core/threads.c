@@ -17,7 +17,7 @@ static size_t block_bytes(void)
 
 static struct shard *shard_of(struct thread *thread)
 {
-	return &block_of(thread)->head.shard;
+	return (struct shard *)block_of(thread)->head.shard;
 }
 
 static int claim_shard(void)

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/backtrace.h"
 #include "arch/x86_64/emit.h"
 #include "base/scoped.h"
 #include "control/inject/link.h"
@@ -21,7 +23,9 @@ static void lay_out(struct shared_layout *layout, const struct script *script,
 	layout->output = layout->globals + layout->globals_bytes;
 	layout->sites = layout->output + layout->output_bytes;
 	layout->site_text = layout->sites + ROUND_UP(SITE_LIMIT * sizeof(struct shared_site), PAGE_BYTES);
-	layout->trace = layout->site_text + SITE_TEXT_BYTES;
+	layout->stacks = layout->site_text + SITE_TEXT_BYTES;
+	layout->trace = layout->stacks +
+			(layout->backtrace_frames ? ROUND_UP(sizeof(struct stack_table), PAGE_BYTES) : 0);
 	layout->shards =
 		layout->trace + QUEUE_HEADER_BYTES + (uint64_t)trace->buffer_bytes * trace->buffer_count;
 	layout->size = layout->shards + (uint64_t)SHARD_LIMIT * layout->shard_bytes;
@@ -44,6 +48,13 @@ static void show_presence(struct run_memory *memory)
 static bool create_shared(struct run_memory *memory, struct error *err)
 {
 	struct stat file;
+	struct rlimit limit;
+	// Going past it would raise SIGXFSZ.
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < memory->layout.size)
+		return fail(err,
+			    "the limit on a file's size is too low for %lu bytes of shared memory; raise it "
+			    "with ulimit -f",
+			    memory->layout.size);
 	memory->shared_fd = memfd_create(SHARED_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	// Unsealed, a process could shrink the file and our next read would raise SIGBUS.
 	if (memory->shared_fd < 0 || ftruncate(memory->shared_fd, (off_t)memory->layout.size) < 0 ||
@@ -153,14 +164,15 @@ bool run_memory_create(struct run_memory *memory, const struct script *script, b
 {
 	*memory = (struct run_memory){ .code_fd = -1,
 				       .shared_fd = -1,
+				       .reads_command_line = script->reads_command_line,
 				       .clock_is_counter = clock_is_counter,
 				       .trace_shape = trace_shape };
 	lay_out(&memory->layout, script, &trace_shape);
 	vector_each(point, &script->points)
 		memory->has_stubs |= point->kind == POINT_RETURN;
 	struct emitter image = { 0 };
-	bool ok = build_script_image(&image, memory, script, err) && create_code(memory, &image, err) &&
-		  create_shared(memory, err);
+	bool ok = build_script_image(&image, memory, script, err) && create_shared(memory, err) &&
+		  create_code(memory, &image, err);
 	vector_free(&image.bytes);
 	return ok;
 }
