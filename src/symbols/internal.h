@@ -63,7 +63,7 @@ struct module {
 	struct module_facts facts;
 	VECTOR(struct code_segment) segments, code; // all that are loaded; the executable ones
 	VECTOR(struct address_range) code_sections, plt_sections, data_sections;
-	bool has_sections;
+	bool has_sections, has_dwarf;
 	Elf *symbol_file; // holds `symtab`: `elf`, or a separate debug file
 	Elf_Scn *symtab;
 	bool borrows_elf;
@@ -137,6 +137,17 @@ const struct symbol *module_symbols_at(struct module *module, uint64_t address, 
 // unwind.c
 
 void module_load_frames(struct module *module);
+
+// An FDE's instructions, and its CIE's.
+struct frame_program {
+	uint64_t address, size, code_alignment;
+	int64_t data_alignment;
+	struct cursor initial, instructions;
+	bool is_signal_frame;
+};
+
+void module_each_frame_program(struct module *module, void (*visit)(void *user, const struct frame_program *),
+			       void *user);
 // Reads a DW_EH_PE_* value. An indirect one is not followed.
 uint64_t cursor_encoded(struct cursor *cursor, unsigned encoding);
 

@@ -228,6 +228,11 @@ static const char *describe_function(struct module *module, const struct functio
 		      : keep_name(module, offset_name(module, module->path, function));
 }
 
+bool module_has_symbol(struct module *module, const struct function *function)
+{
+	return best_symbol(module, function->address) != NULL;
+}
+
 const char *module_function_name(struct module *module, const struct function *function)
 {
 	// A caller may describe code of its own finding.

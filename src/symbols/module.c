@@ -182,6 +182,8 @@ static void read_sections(struct module *module)
 		if (!gelf_getshdr(section, &header))
 			break;
 		const char *name = elf_strptr(module->elf, names, header.sh_name);
+		module->has_dwarf |=
+			name && (strcmp(name, ".debug_info") == 0 || strcmp(name, ".zdebug_info") == 0);
 		if (header.sh_type == SHT_SYMTAB)
 			module->symtab = section;
 		else if (name && (header.sh_flags & SHF_ALLOC) && header.sh_type != SHT_NOBITS &&
@@ -205,11 +207,9 @@ static void read_sections(struct module *module)
 			    (struct address_range){ segment->address, segment->size });
 }
 
-static bool read_headers(struct module *module, int fd, struct error *err)
+static bool read_headers(struct module *module, struct error *err)
 {
 	const char *path = module->path;
-	elf_version(EV_CURRENT);
-	module->elf = module->symbol_file = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!module->elf)
 		return fail(err, "cannot read %s: %s", path, elf_errmsg(-1));
 	GElf_Ehdr header;
@@ -222,7 +222,7 @@ static bool read_headers(struct module *module, int fd, struct error *err)
 	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
 		return fail(err, "%s is neither an executable nor a shared library", path);
 	module->file = (const uint8_t *)elf_rawfile(module->elf, &module->file_size);
-	if (!module->file || elf_cntl(module->elf, ELF_C_FDDONE) < 0)
+	if (!module->file)
 		return fail(err, "cannot read %s: %s", path, elf_errmsg(-1));
 
 	module->facts.entry = header.e_entry;
@@ -234,17 +234,33 @@ static bool read_headers(struct module *module, int fd, struct error *err)
 	return true;
 }
 
-bool module_open(struct module **module_ret, int fd, const char *path, struct error *err)
+static bool open_elf(struct module **module_ret, Elf *elf, const char *path, struct error *err)
 {
-	scoped_fd file = fd;
 	struct module *module = allocate(1, sizeof(*module));
 	module->path = text_copy(path);
-	if (!read_headers(module, file, err)) {
+	module->elf = module->symbol_file = elf;
+	if (!read_headers(module, err)) {
 		module_close(module);
 		return false;
 	}
 	*module_ret = module;
 	return true;
+}
+
+bool module_open(struct module **module_ret, int fd, const char *path, struct error *err)
+{
+	scoped_fd file = fd;
+	elf_version(EV_CURRENT);
+	if (!open_elf(module_ret, elf_begin(file, ELF_C_READ_MMAP, NULL), path, err))
+		return false;
+	elf_cntl((*module_ret)->elf, ELF_C_FDDONE);
+	return true;
+}
+
+bool module_open_twin(struct module **module_ret, const struct module *original, struct error *err)
+{
+	return open_elf(module_ret, elf_memory((char *)original->file, original->file_size), original->path,
+			err);
 }
 
 struct module *module_with_symbols(const struct module *module, Elf *symbol_file)
@@ -300,6 +316,11 @@ void module_close(struct module *module)
 		elf_end(module->elf);
 	free(module->path);
 	free(module);
+}
+
+bool module_has_dwarf(const struct module *module)
+{
+	return module->has_dwarf;
 }
 
 const char *module_path(const struct module *module)

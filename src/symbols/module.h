@@ -48,6 +48,8 @@ typedef VECTOR(uint64_t) address_list;
 
 // Takes the descriptor. `path` is for names and messages. Refuses all but x86-64 executables and libraries.
 bool module_open(struct module **module_ret, int fd, const char *path, struct error *err);
+// A second view of the same bytes, for another thread. The original must outlive its use.
+bool module_open_twin(struct module **module_ret, const struct module *original, struct error *err);
 void module_close(struct module *module);
 const char *module_path(const struct module *module);
 const struct module_facts *module_facts(const struct module *module);
@@ -55,10 +57,14 @@ const struct code_segment *module_code(const struct module *module, size_t *coun
 // The file's bytes for an address in any loaded segment, or NULL. `size_ret` is how many follow.
 const uint8_t *module_bytes(const struct module *module, uint64_t address, uint64_t *size_ret);
 
+// Whether the file carries its own debug information.
+bool module_has_dwarf(const struct module *module);
+
 // Sorted by address.
 const struct function *module_functions(struct module *module, size_t *count_ret);
 // The one that holds the address, or NULL.
 const struct function *module_function_at(struct module *module, uint64_t address);
+bool module_has_symbol(struct module *module, const struct function *function);
 // Its best name, as in a match.
 const char *module_function_name(struct module *module, const struct function *function);
 

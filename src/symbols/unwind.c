@@ -28,6 +28,7 @@ struct cie {
 	uint8_t address_encoding, lsda_encoding;
 	bool is_understood, has_augmentation, has_personality, is_signal_frame;
 	enum verdict rules;
+	Dwarf_CIE entry;
 };
 
 struct frame_reader {
@@ -93,6 +94,7 @@ static struct frame_reader reader_open(struct module *module)
 static struct cie parse_cie(const Dwarf_CIE *entry, uint64_t offset)
 {
 	struct cie cie = { .offset = offset,
+			   .entry = *entry,
 			   .lsda_encoding = DW_EH_PE_omit,
 			   .has_augmentation = entry->augmentation[0] == 'z' };
 	struct cursor in = { .next = entry->augmentation_data, .left = entry->augmentation_data_size };
@@ -221,36 +223,74 @@ static bool is_cold_part_of(const struct module *module, const struct frame *par
 	return false;
 }
 
-static void add_frame(struct frame_reader *reader, const Dwarf_FDE *fde)
+// Returns its CIE, or NULL if it makes no sense.
+static struct cie *read_fde(struct frame_reader *reader, const Dwarf_FDE *fde,
+			    struct frame_program *program_ret, uint64_t *lsda_ret)
 {
-	struct module *module = reader->module;
 	size_t index = keyed_count_below(&reader->cies, fde->CIE_pointer);
 	if (index == reader->cies.count)
-		return;
+		return NULL;
 	struct cie *cie = &reader->cies.items[index];
 	if (cie->offset != fde->CIE_pointer || !cie->is_understood)
-		return;
+		return NULL;
 
 	struct cursor in = cursor_after(reader->section, (uint64_t)(fde->start - reader->section.next));
 	in.left = MIN(in.left, (uint64_t)(fde->end - fde->start));
 	uint64_t address = cursor_encoded(&in, cie->address_encoding);
 	uint64_t size = cursor_encoded(&in, cie->address_encoding & ENCODING_FORMAT);
-	uint64_t lsda = 0;
+	*lsda_ret = 0;
 	if (cie->has_augmentation) {
 		uint64_t length = cursor_uleb(&in);
 		struct cursor augmentation = in;
 		if (length && cie->lsda_encoding != DW_EH_PE_omit)
-			lsda = cursor_encoded(&augmentation, cie->lsda_encoding);
+			*lsda_ret = cursor_encoded(&augmentation, cie->lsda_encoding);
 		cursor_skip(&in, length);
 	}
-	const struct address_range *section = module_code_section_at(module, address);
+	const struct address_range *section = module_code_section_at(reader->module, address);
 	if (in.failed || !size || size > UINT32_MAX || !section)
-		return;
+		return NULL;
+	program_ret->address = address;
+	program_ret->size = MIN(size, section->address + section->size - address);
+	program_ret->instructions = in;
+	return cie;
+}
 
+void module_each_frame_program(struct module *module, void (*visit)(void *user, const struct frame_program *),
+			       void *user)
+{
+	struct frame_reader reader = reader_open(module);
+	Dwarf_FDE fde;
+	for (Dwarf_Off offset = 0; next_fde(&reader, &offset, &fde);) {
+		struct frame_program program;
+		uint64_t lsda;
+		const struct cie *cie = read_fde(&reader, &fde, &program, &lsda);
+		if (!cie)
+			continue;
+		const uint8_t *initial = cie->entry.initial_instructions;
+		program.initial =
+			(struct cursor){ .next = initial,
+					 .left = (uint64_t)(cie->entry.initial_instructions_end - initial) };
+		program.code_alignment = cie->entry.code_alignment_factor;
+		program.data_alignment = cie->entry.data_alignment_factor;
+		program.is_signal_frame = cie->is_signal_frame;
+		visit(user, &program);
+	}
+	vector_free(&reader.cies);
+}
+
+static void add_frame(struct frame_reader *reader, const Dwarf_FDE *fde)
+{
+	struct module *module = reader->module;
+	struct frame_program program;
+	uint64_t lsda;
+	struct cie *cie = read_fde(reader, fde, &program, &lsda);
+	if (!cie)
+		return;
+	uint64_t address = program.address;
 	struct frame frame = {
 		.address = address,
-		.size = (uint32_t)MIN(size, section->address + section->size - address),
-		.starts_as_entry = starts_as_entry(module, cie, address, in),
+		.size = (uint32_t)program.size,
+		.starts_as_entry = starts_as_entry(module, cie, address, program.instructions),
 		.is_signal_frame = cie->is_signal_frame,
 	};
 	if (frame.starts_as_entry && module->frames.count && !module->symtab)

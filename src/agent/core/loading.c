@@ -3,6 +3,7 @@
 #include <linux/fcntl.h>
 
 #include "agent/core/arenas.h"
+#include "agent/core/backtrace.h"
 #include "agent/core/hooks.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/signals.h"
@@ -80,6 +81,7 @@ void before_munmap(const struct system_call *call)
 void loading_forget(void)
 {
 	reported.count = 0;
+	backtrace_forget();
 }
 
 void hook_resolved(struct thread *thread, struct hook *hook)

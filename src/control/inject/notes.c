@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "script/host/frame_names.h"
 #include "symbols/loader_data.h"
 #include "symbols/sorted.h"
 
@@ -107,6 +108,19 @@ static void find_life_probes(const struct destination *to, life_probe_list *prob
 	}
 }
 
+static void emit_unwind_table(struct emitter *out, struct module_notes *notes, struct frame_names *names,
+			      struct module *module, uint64_t bias)
+{
+	const unwind_rows *rows;
+	notes->frame_module = frame_names_add(names, module, bias, &rows);
+	if (!notes->frame_module)
+		return;
+	emit_align(out, sizeof(uint64_t));
+	notes->unwind_rows = (uint32_t)out->bytes.count;
+	notes->unwind_row_count = (uint32_t)rows->count;
+	emit_bytes(out, rows->items, rows->count * sizeof(*rows->items));
+}
+
 uint32_t notes_emit(struct emitter *out, const struct destination *to, const struct subject *subject,
 		    const function_list *functions, uint64_t bias)
 {
@@ -128,8 +142,11 @@ uint32_t notes_emit(struct emitter *out, const struct destination *to, const str
 	notes.semaphore_count = (uint32_t)semaphores.count;
 	notes.life_probe_count = (uint32_t)probes.count;
 
+	if (to->subjects->frame_names)
+		emit_unwind_table(out, &notes, to->subjects->frame_names, subject->file->module, bias);
+
 	uint32_t offset = 0;
-	if (is_named || semaphores.count || probes.count || notes.loader.musl_debug ||
+	if (notes.frame_module || is_named || semaphores.count || probes.count || notes.loader.musl_debug ||
 	    notes.loader.glibc_global || notes.loader.glibc_slots) {
 		emit_align(out, sizeof(uint64_t));
 		offset = (uint32_t)out->bytes.count;

@@ -2,12 +2,14 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "agent/runtime/lock.h"
+#include "base/scoped.h"
 #include "script/host/state.h"
 
 enum { SPINNING_ROUNDS = 200, SLEEP_NS = 50 * 1000 };
@@ -57,13 +59,44 @@ int64_t host_fact(UNUSED struct script_context *context, enum host_fact fact)
 		return getegid();
 	case HOST_CPU:
 		return sched_getcpu();
+	case HOST_ARGUMENTS_START:
+	case HOST_ARGUMENTS_END:
+		break;
 	}
 	return -1;
+}
+
+int64_t runtime_signal(struct script_context *context, UNUSED int64_t number)
+{
+	return runtime_raise(context, "there is no probed thread to signal");
 }
 
 void host_execname(UNUSED struct script_context *context, char name[16])
 {
 	prctl(PR_GET_NAME, name);
+}
+
+int64_t runtime_unwind(UNUSED struct script_context *context, UNUSED uint64_t sp, UNUSED uint64_t bp,
+		       UNUSED uint64_t bx, UNUSED int64_t wanted, UNUSED int64_t level)
+{
+	return 0;
+}
+
+int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64_t is_return)
+{
+	return (int64_t)frame_names_locate(host_of(context)->frame_names, address, is_return);
+}
+
+// A whole stack stays a token, so that it is not cut.
+int64_t runtime_name(struct script_context *context, char *to, int64_t capacity, const char *style,
+		     uint64_t number)
+{
+	runtime_name_token(context, to, capacity, style, number);
+	if (*style == STYLE_STACK || *style == STYLE_STACK_LINES)
+		return (int64_t)to;
+	size_t length;
+	scoped_memory char *name = frame_names_expand(host_of(context)->frame_names, to, strlen(to), &length);
+	return runtime_string_copy(context, to, capacity, name);
 }
 
 // The same clock as probed threads read, so that times from both sides can be subtracted.

@@ -1,0 +1,15 @@
+#include "cli/short_command.h"
+
+static const char usage[] =
+	"usage: stylet leaks [OPTION...] (-- COMMAND ARG... | -p PID)\n"
+	"\n"
+	"Lists the memory that was allocated during the run and not freed, by call stack, largest first.\n"
+	"\n" SHORT_COMMAND_OPTIONS "\n"
+	"example: stylet leaks -T 60 -p 1234\n";
+
+int command_leaks(int count, char **arguments)
+{
+	struct short_command command = { .name = "leaks", .usage = usage };
+	int status = short_command_parse(&command, count, arguments);
+	return status == SHORT_COMMAND_READY ? short_command_run(&command) : status;
+}

@@ -1,0 +1,108 @@
+#include "cli/short_command.h"
+
+#include <getopt.h>
+#include <string.h>
+
+enum { OPTION_SCRIPT = 256, OPTION_ALLOW_SECCOMP };
+
+static void free_vectors(struct short_command *command)
+{
+	vector_free(&command->functions);
+	vector_free(&command->script.arguments);
+	vector_free(&command->script.assignments);
+	vector_free(&command->script.limits);
+}
+
+static bool find_script(struct short_command *command)
+{
+	size_t length = strlen(command->name);
+	for (const struct shipped_script *script = shipped_scripts; script->name; script++) {
+		if (strncmp(script->name, command->name, length) != 0 ||
+		    strcmp(script->name + length, ".stp") != 0)
+			continue;
+		command->script.name = script->name;
+		command->script.text = script->text;
+		command->script.length = strlen(script->text);
+		return true;
+	}
+	return false;
+}
+
+static bool take_option(struct short_command *command, int option, struct error *err)
+{
+	switch (option) {
+	case 1:
+		vector_push(&command->functions, optarg);
+		return command->takes_functions ||
+		       fail(err, "unexpected '%s'; a command goes after --", optarg);
+	case 'm':
+		if (command->module)
+			return fail(err, "-m is given twice; it takes a glob");
+		command->module = optarg;
+		return true;
+	case 'p':
+		return parse_pid(optarg, &command->run.pid, err);
+	case 'o':
+		command->run.output_path = optarg;
+		return true;
+	case 'T':
+		return parse_seconds(optarg, &command->run.time_limit_ns, err);
+	case 'G':
+		vector_push(&command->script.assignments, optarg);
+		return true;
+	case 'D':
+		vector_push(&command->script.limits, optarg);
+		return true;
+	default:
+		return command->run.allow_seccomp = true;
+	}
+}
+
+static int parse(struct short_command *command, int count, char **arguments)
+{
+	static const struct option long_options[] = { { "script", no_argument, NULL, OPTION_SCRIPT },
+						      { "allow-seccomp", no_argument, NULL,
+							OPTION_ALLOW_SECCOMP },
+						      { "help", no_argument, NULL, 'h' },
+						      { 0 } };
+	const char *letters = command->takes_functions ? "-:m:p:o:T:G:D:h" : "-:p:o:T:G:D:h";
+	struct error err;
+	if (!find_script(command))
+		return print_misuse("", "this build has no script for `%s`", command->name);
+	for (int option; (option = getopt_long(count, arguments, letters, long_options, NULL)) != -1;) {
+		if (option == 'h' || option == OPTION_SCRIPT) {
+			fputs(option == 'h' ? command->usage : command->script.text, stdout);
+			return finish_printing();
+		}
+		if (option == '?' || option == ':')
+			return print_bad_option(command->name, option, arguments);
+		if (!take_option(command, option, &err))
+			return print_misuse(command->name, "%s", err.message);
+	}
+	command->run.command = optind < count ? arguments + optind : NULL;
+	if (command->takes_functions && !command->functions.count)
+		return print_misuse(command->name, "name at least one function");
+	if (!command->run.command == !command->run.pid)
+		return print_misuse(command->name, "give either a command after --, or -p PID");
+	return SHORT_COMMAND_READY;
+}
+
+int short_command_parse(struct short_command *command, int count, char **arguments)
+{
+	clock_begin(&command->clock);
+	command->run = (struct run_options){ .source = &command->script,
+					     .clock = &command->clock,
+					     .warn = print_line,
+					     .complain = print_lines };
+	int status = parse(command, count, arguments);
+	if (status != SHORT_COMMAND_READY)
+		free_vectors(command);
+	return status;
+}
+
+int short_command_run(struct short_command *command)
+{
+	int status = run_script(&command->run);
+	free_vectors(command);
+	return status;
+}

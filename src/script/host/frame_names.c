@@ -1,0 +1,208 @@
+#include "script/host/frame_names.h"
+
+#include <inttypes.h>
+#include <libiberty/libiberty.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/runtime/untrusted.h"
+#include "base/scoped.h"
+#include "symbols/debug/debug.h"
+
+struct known_module {
+	struct module *original; // the placing thread's, whose tables it builds when it likes
+	unwind_rows rows;
+	address_list biases;
+	// The printing thread's.
+	struct module *twin;
+	struct debug *debug;
+};
+
+struct frame_names {
+	struct stack_table *stacks;
+	pthread_mutex_t lock; // over the list, and each module's biases
+	VECTOR(struct known_module *) modules;
+};
+
+struct frame_names *frame_names_create(struct stack_table *stacks)
+{
+	struct frame_names *names = allocate(1, sizeof(*names));
+	names->stacks = stacks;
+	pthread_mutex_init(&names->lock, NULL);
+	return names;
+}
+
+void frame_names_destroy(struct frame_names *names)
+{
+	if (!names)
+		return;
+	vector_each(item, &names->modules) {
+		struct known_module *known = *item;
+		if (known->debug)
+			debug_close(known->debug);
+		module_close(known->twin);
+		vector_free(&known->rows);
+		vector_free(&known->biases);
+		free(known);
+	}
+	vector_free(&names->modules);
+	pthread_mutex_destroy(&names->lock);
+	free(names);
+}
+
+uint32_t frame_names_add(struct frame_names *names, struct module *module, uint64_t bias,
+			 const unwind_rows **rows_ret)
+{
+	size_t index = 0;
+	while (index < names->modules.count && names->modules.items[index]->original != module)
+		index++;
+	if (index == FRAME_MOST_MODULES)
+		return 0;
+	bool is_new = index == names->modules.count;
+	struct known_module *known = is_new ? allocate(1, sizeof(*known)) : names->modules.items[index];
+	if (is_new) {
+		known->original = module;
+		module_unwind_rows(module, &known->rows);
+	}
+	pthread_mutex_lock(&names->lock);
+	if (is_new)
+		vector_push(&names->modules, known);
+	if (is_new || known->biases.items[known->biases.count - 1] != bias)
+		vector_push(&known->biases, bias);
+	pthread_mutex_unlock(&names->lock);
+	*rows_ret = &known->rows;
+	return (uint32_t)index + 1;
+}
+
+uint64_t frame_names_locate(struct frame_names *names, uint64_t address, bool is_return)
+{
+	uint64_t found = 0;
+	bool is_ambiguous = false;
+	pthread_mutex_lock(&names->lock);
+	for (size_t i = 0; i < names->modules.count; i++) {
+		const struct module_facts *facts = module_facts(names->modules.items[i]->original);
+		vector_each(bias, &names->modules.items[i]->biases) {
+			if (address - is_return - *bias - facts->start >= facts->end - facts->start)
+				continue;
+			uint64_t frame = (uint64_t)(i + 1) << FRAME_MODULE_SHIFT | (address - *bias);
+			is_ambiguous |= found && found != frame;
+			found = frame;
+		}
+	}
+	pthread_mutex_unlock(&names->lock);
+	return (found && !is_ambiguous ? found : address & FRAME_ADDRESS) | (is_return ? FRAME_IS_RETURN : 0);
+}
+
+// NULL if the frame names none.
+static struct known_module *module_of(struct frame_names *names, uint64_t frame)
+{
+	uint64_t index = (frame >> FRAME_MODULE_SHIFT) - 1;
+	pthread_mutex_lock(&names->lock);
+	struct known_module *known = index < names->modules.count ? names->modules.items[index] : NULL;
+	pthread_mutex_unlock(&names->lock);
+	struct error ignored;
+	if (known && !known->twin && module_open_twin(&known->twin, known->original, &ignored))
+		known->debug = debug_open(known->twin);
+	return known && known->twin ? known : NULL;
+}
+
+// Code without a symbol is named as `stylet list` names it, by its offset in the module.
+static void write_symbol(FILE *out, struct module *module, uint64_t address, uint64_t within, char style)
+{
+	const struct function *function = module_function_at(module, within);
+	if (!function || !module_has_symbol(module, function)) {
+		fprintf(out, "%s+%#" PRIx64, lbasename(module_path(module)),
+			address - module_facts(module)->start);
+		return;
+	}
+	fputs(module_function_name(module, function), out);
+	if (style != STYLE_NAME)
+		fprintf(out, "+0x%" PRIx64, address - function->address);
+	if (style == STYLE_FULL || style == STYLE_FULL_LINE)
+		fprintf(out, "/0x%" PRIx64, function->size);
+}
+
+static void write_frame(FILE *out, struct frame_names *names, uint64_t frame, char style)
+{
+	struct known_module *known = module_of(names, frame);
+	uint64_t address = frame & FRAME_ADDRESS, within = address - !!(frame & FRAME_IS_RETURN);
+	if (!known) {
+		if (style == STYLE_MODULE)
+			fputs("<unknown>", out);
+		else
+			fprintf(out, "0x%" PRIx64, address);
+		return;
+	}
+	const char *path = module_path(known->twin);
+	bool is_only_line = style == STYLE_FILE_LINE || style == STYLE_FILE || style == STYLE_LINE;
+	struct debug_line line;
+	bool has_line = (is_only_line || style == STYLE_FULL_LINE || style == STYLE_STACK_LINES) &&
+			debug_line_at(known->debug, within, &line);
+	if (style == STYLE_MODULE) {
+		fputs(path, out);
+	} else if (!is_only_line) {
+		write_symbol(out, debug_symbols(known->debug), address, within, style);
+		if (has_line)
+			fprintf(out, " at %s:%u", line.file, line.line);
+		if (style != STYLE_NAME && style != STYLE_BRIEF)
+			fprintf(out, " [%s]",
+				style == STYLE_FULL || style == STYLE_FULL_LINE ? path : lbasename(path));
+	} else if (!has_line) {
+		fprintf(out, "%s+%#" PRIx64, lbasename(path), address - module_facts(known->twin)->start);
+	} else if (style == STYLE_FILE_LINE) {
+		fprintf(out, "%s:%u", line.file, line.line);
+	} else if (style == STYLE_FILE) {
+		fputs(line.file, out);
+	} else {
+		fprintf(out, "%u", line.line);
+	}
+}
+
+static void write_stack(FILE *out, struct frame_names *names, uint64_t id, char style)
+{
+	struct stored_stack *stack = stack_with_id(names->stacks, id);
+	uint32_t count = id && id < STACK_WORDS ? READ_ONCE(stack->count) : 0;
+	for (uint32_t i = 0; i < count && i < BACKTRACE_MOST_FRAMES; i++) {
+		fprintf(out, "%s%s", i ? "\n" : "", style == STYLE_STACK_LINES ? "    " : "");
+		write_frame(out, names, READ_ONCE(stack->frames[i]), style);
+	}
+}
+
+// Returns the length of the token at the start of the text, or 0 if there is none.
+static size_t write_token(FILE *out, struct frame_names *names, const char *text, size_t length)
+{
+	enum { FIRST_DIGIT = 2, MOST_DIGITS = 16 };
+	static const char digits[16] = "0123456789abcdef";
+	uint64_t number = 0;
+	size_t end = FIRST_DIGIT;
+	for (; end < length && end < FIRST_DIGIT + MOST_DIGITS; end++) {
+		const char *digit = memchr(digits, text[end], sizeof(digits));
+		if (!digit)
+			break;
+		number = number << 4 | (uint64_t)(digit - digits);
+	}
+	if (end == FIRST_DIGIT || end >= length || text[end] != TOKEN_MARK)
+		return 0;
+	if (text[1] == STYLE_STACK || text[1] == STYLE_STACK_LINES)
+		write_stack(out, names, number, text[1]);
+	else
+		write_frame(out, names, number, text[1]);
+	return end + 1;
+}
+
+char *frame_names_expand(struct frame_names *names, const char *text, size_t length, size_t *length_ret)
+{
+	char *expanded = NULL;
+	FILE *out = open_memstream(&expanded, length_ret);
+	if (!out)
+		abort();
+	for (size_t at = 0; at < length;) {
+		size_t taken = text[at] == TOKEN_MARK ? write_token(out, names, text + at, length - at) : 0;
+		if (!taken)
+			fputc(text[at], out);
+		at += taken ? taken : 1;
+	}
+	fclose(out);
+	return expanded;
+}
