@@ -66,8 +66,10 @@ void exec_forget(struct job *job, pid_t tid)
 	struct pending_exec *pending = pending_for(job, tid);
 	if (!pending)
 		return;
-	free(pending->filters);
+	struct pending_exec forgotten = *pending;
 	*pending = job->execs.items[--job->execs.count];
+	job->execs.items[job->execs.count].filters = NULL;
+	free(forgotten.filters);
 }
 
 static void after_exec(struct job *job, pid_t pid)
@@ -93,7 +95,7 @@ static void after_exec(struct job *job, pid_t pid)
 			state_is_64_bit(&thread.state) && proc_auxiliary(pid, AT_SECURE)
 				? fail(&err, "it is setuid, setgid or has capabilities; attach to it with -p")
 				: follow(job, &stopped, true, pending, &err);
-		if (!ok && !has_ended(pid))
+		if (!ok && err.number != ESRCH)
 			exec_unfollowed(job, pid, name ? name : "a program", err.message);
 	}
 	exec_forget(job, former_tid);

@@ -171,6 +171,9 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 				       .former = exec ? &exec->former : NULL,
 				       .link = { .pid = stopped->pid, .memory = memory } };
 	bool ok = inject(&injection, err);
+	// Asked now, as a short program may be over soon after its release.
+	if (!ok && !live_thread(stopped->pid))
+		err->number = ESRCH;
 	// The threads take their signal masks from the memory.
 	process_release(stopped);
 	if (!ok) {

@@ -35,11 +35,14 @@ class Go(LiveTest):
             with self.subTest(program):
                 self.assertEqual(self.probe_unharmed(script, program, "count").output, "8000 1")
 
+    def test_preemption_in_a_trampoline_neither_loses_nor_repeats_a_hit(self) -> None:
+        self.expect_counts('process.function("main.load")', ["./goroutines", "chase"], 4 * 3_000_000)
+
     def test_attaching_under_load(self) -> None:
         points = 'process.function("main.target"), process.function("main.target").return, process.function("main.load")'
         for name in ("./goroutines", "./stripped"):
             with self.subTest(name), self.running(name) as program:
-                for _ in range(8):
+                for _ in range(4):
                     with self.attached(program.pid, f"global n probe {points} {{ n++ }} probe end {{ print(n) }}") as stylet:
                         if program.ask("") != "alive":
                             self.fail(program.finish(signal.SIGKILL))

@@ -188,8 +188,14 @@ uint64_t arenas_landing(uint64_t address)
 	return landing ? arena->start + landing : address;
 }
 
-// A goroutine that was preempted before the probes came may be bound for the middle of a jump. Its stack has
-// to show the original address until now, for the garbage collector.
+bool arena_resumes_at(const struct arena_entry *arena, uint64_t original, uint64_t address)
+{
+	return header_of(arena)->keystone &&
+	       (arenas_landing(original) == address || arenas_target(original, EDIT_JUMP) == address);
+}
+
+// A goroutine that was preempted may be bound for the middle of a jump. Its stack has to show the original
+// address until now, for the garbage collector.
 void hook_end_preemption(struct thread *thread, struct hook *hook)
 {
 	uint64_t original = hook_return_address(thread, hook), landing = arenas_landing(original);

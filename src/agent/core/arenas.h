@@ -27,4 +27,7 @@ uint64_t arenas_target(uint64_t address, enum edit_kind kind);
 // The address itself, unless a jump has overwritten the instruction there: then its copy.
 uint64_t arenas_landing(uint64_t address);
 
+// Whether a goroutine that is preempted at the original address will go on at this one in the arena.
+bool arena_resumes_at(const struct arena_entry *arena, uint64_t original, uint64_t address);
+
 #pragma GCC visibility pop

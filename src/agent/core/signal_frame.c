@@ -49,8 +49,8 @@ static void show_original_place(struct signal_frame *frame)
 		.original_sp = machine->rsp + mark->sp_adjust,
 	};
 	bool is_fault = signal_is_fault(&frame->info);
-	// Go would preempt a goroutine there, and later return into the middle of a jump.
-	if (arena->is_go && !is_fault)
+	// Go may preempt a goroutine at any address that it knows, and later resume it from there.
+	if (arena->is_go && !is_fault && !arena_resumes_at(arena, hidden->original_pc, machine->rip))
 		return;
 	if (is_fault && (uint64_t)frame->info.si_addr == machine->rip)
 		frame->info.si_addr = (void *)hidden->original_pc;

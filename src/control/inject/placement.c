@@ -206,7 +206,7 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 	uint64_t keystone = 0;
 	vector_each(patched, functions) {
 		builder.patched = *patched;
-		if ((*patched)->guard == GUARD_PREEMPTION)
+		if ((*patched)->guard == GUARD_PREEMPTION && (*patched)->plan->returns == RETURN_AT_EXITS)
 			keystone = bias + (*patched)->function->address;
 		trampolines_add(out, (*patched)->plan, emit_point, &builder);
 	}

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/thread.h"
+#include "base/clock.h"
 #include "base/scoped.h"
 #include "process/borrowed.h"
 
@@ -133,7 +134,8 @@ static bool fail_as_stuck(struct error *err)
 
 static bool await_quiet(struct journal *journal, struct stopped_process *stopped, struct error *err)
 {
-	for (int round = 0; round < MOST_NUDGES; round++) {
+	int64_t deadline = monotonic_ns() + 2 * NS_PER_SECOND;
+	for (int round = 0; round < MOST_NUDGES && monotonic_ns() < deadline; round++) {
 		size_t count;
 		mappings_free(&journal->mappings);
 		if (!journal_refresh(journal, err) || !process_nudge(stopped, is_busy, journal, &count, err))

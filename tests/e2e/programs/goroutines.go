@@ -1,5 +1,5 @@
-// With an argument, makes a known number of calls that grow stacks and collect garbage. Without, keeps
-// goroutines preempted all over a small function, and answers each line once all have made progress.
+// `count` makes a known number of calls that grow stacks, and `chase` of calls that are preempted. With no
+// argument it keeps goroutines spinning, and answers each line once all have made progress.
 package main
 
 import (
@@ -58,8 +58,12 @@ func count() {
 	fmt.Println(total, spread(1, 2, 3, 4, 5, 6, 7, 8, 9), survivesNil())
 }
 
+var table [1 << 20]int
+
+// Waiting for memory, a goroutine is mostly preempted at the second instruction of load.
 func spin(laps *int64) {
-	for n := 0; ; n++ {
+	for n, at := 0, 0; ; n++ {
+		at = load(&table[at])
 		if target(n) != 3*n+1 || (n%(1<<20) == 0 && !survivesNil()) {
 			panic("wrong result")
 		}
@@ -69,20 +73,41 @@ func spin(laps *int64) {
 	}
 }
 
+func chase() {
+	ends := make(chan int)
+	for i := 0; i < 4; i++ {
+		go func() {
+			at := 0
+			for n := 0; n < 3000000; n++ {
+				at = load(&table[at])
+			}
+			ends <- at
+		}()
+	}
+	fmt.Println(<-ends, <-ends, <-ends, <-ends)
+}
+
 func main() {
-	if len(os.Args) > 1 {
+	if len(os.Args) > 1 && os.Args[1] == "count" {
 		count()
 		return
 	}
-	var laps [8]int64
-	for i := range laps {
-		go spin(&laps[i])
+	for i := range table {
+		table[i] = (i*1664525 + 1013904223) % len(table)
 	}
 	go func() {
 		for {
 			runtime.GC()
 		}
 	}()
+	if len(os.Args) > 1 {
+		chase()
+		return
+	}
+	var laps [4]int64
+	for i := range laps {
+		go spin(&laps[i])
+	}
 	fmt.Println("ready")
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		for i := range laps {
