@@ -64,7 +64,11 @@ static struct debug_value value_in_body(struct survey *survey, Dwarf_Die *variab
 	bool has_started = survey->site->public.kind == SITE_STATEMENT || is_parameter;
 	if (!has_started && value_registers(&value))
 		return value_unavailable(value.type, "it has no value yet at the start of its function");
-	if ((survey->is_in_prologue && !description.is_from_list && value_registers(&value)) ||
+	// A copy that is inlined at the very start of a function may have its argument in a register
+	// throughout.
+	bool is_passed = survey->site->public.kind == SITE_INLINED && value.location.count == 1 &&
+			 value.location.pieces->kind == PIECE_REGISTER;
+	if ((survey->is_in_prologue && !is_passed && !description.is_from_list && value_registers(&value)) ||
 	    (survey->lacks_frame && is_described && assumes_frame(&description, viewpoint->function)))
 		return value_unavailable(value.type,
 					 "it is in the function's frame, which is not set up at this place");
