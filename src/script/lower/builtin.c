@@ -182,6 +182,13 @@ static struct value named_register(struct lowering *lowering, const struct invoc
 		emit_jump(lowering, found);
 		emit_label(lowering, next);
 	}
+	uint32_t unknown = new_label(lowering);
+	emit_branch(lowering, IR_UNEQUAL,
+		    compare_strings(lowering, wanted, (struct value){ .literal = "rip" }), constant(0),
+		    unknown);
+	emit_move(lowering, result, emit_value(lowering, &(struct ir_instruction){ .op = IR_PC }));
+	emit_jump(lowering, found);
+	emit_label(lowering, unknown);
 	if (wanted.literal && !lowering->is_unreachable)
 		compile_error(lowering->compiler, reported_place(lowering, call->node),
 			      "unknown register '%s'; the general registers are rax to r15, and eax to r15d",

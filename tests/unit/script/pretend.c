@@ -19,6 +19,7 @@ static void rewrite(struct ir_function *function, struct ir_instruction instruct
 		move.a = constant(-2);
 		break;
 	case IR_SITE:
+	case IR_PC:
 		move.a = constant(0);
 		break;
 	case IR_PEEK:
