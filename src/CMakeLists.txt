@@ -27,7 +27,7 @@ stylet_part(debug_info FOLDERS symbols/debug USES symbols arch ${LIBZ} ${LIBZSTD
 stylet_part(patch FOLDERS patch USES symbols process arch)
 stylet_part(process FOLDERS process USES arch)
 stylet_part(codegen FOLDERS script/codegen USES arch)
-stylet_part(script FOLDERS script script/parse script/check script/lower USES base)
+stylet_part(script FOLDERS script script/parse script/check script/lower script/target USES debug_info)
 stylet_part(script_host FOLDERS script/host agent/runtime USES script)
 stylet_part(trace_file FOLDERS trace/file USES arch ${LIBZSTD} ${LIBXXHASH} ${LIBIBERTY})
 stylet_part(trace_report FOLDERS trace/report USES trace_file)

@@ -18,6 +18,7 @@ static const char usage[] =
 	"  -T SECONDS         end the run after this long\n"
 	"  -G NAME=VALUE      set a global\n"
 	"  -D LIMIT=N         set MAXSTRINGLEN, MAXMAPENTRIES, MAXACTION or MAXNESTING\n"
+	"  -g                 let handlers change the program's arguments, variables and results\n"
 	"  --check            compile the script and look up its functions, but start nothing\n"
 	"  --allow-seccomp    attach although the process's seccomp filter may kill it for that\n"
 	"\n"
@@ -79,7 +80,7 @@ static bool take_option(struct request *request, int option, char **arguments, s
 	case OPTION_ALLOW_SECCOMP:
 		return request->run.allow_seccomp = true;
 	case 'g':
-		return fail(err, "-g, which lets a script change the program, is not supported");
+		return request->script.may_change_program = true;
 	default:
 		return fail(err, "-I, a folder of library scripts, is not supported; put their functions in "
 				 "the script");
@@ -166,24 +167,16 @@ static int run_command_line(struct request *request)
 	return status;
 }
 
-static int compile_and_run(struct request *request)
+static int read_and_run(struct request *request)
 {
 	struct error err;
-	struct script script;
 	scoped_memory char *file_text = NULL;
 	if (request->script.text)
 		request->script.length = strlen(request->script.text);
 	else if (!(file_text = read_script(&request->script, &err)))
 		return print_error(&err);
-	if (!script_compile(&script, &request->script, &err))
-		return print_error(&err);
-	vector_each(warning, &script.warnings)
-		print_lines(*warning);
-	request->run.script = &script;
-	int status = request->command_line ? run_command_line(request) : run_script(&request->run);
-	request->run.script = NULL;
-	script_free(&script);
-	return status;
+	request->run.source = &request->script;
+	return request->command_line ? run_command_line(request) : run_script(&request->run);
 }
 
 int command_run(int count, char **arguments)
@@ -194,7 +187,7 @@ int command_run(int count, char **arguments)
 				   .run = { .clock = &clock, .warn = print_line, .complain = print_lines } };
 	int status = parse(&request, count, arguments);
 	if (status == KEEP_GOING)
-		status = compile_and_run(&request);
+		status = read_and_run(&request);
 	vector_free(&request.script.arguments);
 	vector_free(&request.script.assignments);
 	vector_free(&request.script.limits);

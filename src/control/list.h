@@ -1,18 +1,26 @@
 // What a probe point matches, and how each match would be probed.
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
-#include "script/script.h"
+#include "base/error.h"
+
+struct list_request {
+	const char *point;
+	pid_t pid; // whose modules to look in; or 0, to look in files
+	bool with_variables;
+};
 
 struct listed_site {
-	const char *module, *function, *suffix;
-	const char *skipped; // why, or NULL
-	const char *slow;    // why, or NULL
+	const char *point;
+	const char *variables; // "$NAME:TYPE" for each, or NULL
+	const char *skipped;   // why, or NULL
+	const char *slow;      // why, or NULL
 	bool is_ifunc;
 };
 
 typedef void site_lister(void *user, const struct listed_site *site);
 
-// Looks in the modules of process `pid`, or with 0, in files. Fails if nothing matches.
-bool list_sites(const struct script *script, pid_t pid, site_lister *show, void *user, struct error *err);
+// Fails if nothing matches.
+bool list_sites(const struct list_request *request, site_lister *show, void *user, struct error *err);

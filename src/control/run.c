@@ -10,6 +10,7 @@
 #include "control/attach.h"
 #include "control/inject/loaded.h"
 #include "control/job.h"
+#include "control/select/finder.h"
 
 #define SWEEP_NS (20 * NS_PER_MS)
 #define BIRTH_PATIENCE_NS NS_PER_SECOND
@@ -50,34 +51,58 @@ static void take_signals(struct job *job, sigset_t *taken_ret)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
+// What is known of the target before the script is.
+struct survey {
+	struct loaded_modules loaded;
+	file_list files;         // the same, of a process
+	struct error no_program; // why there is none
+};
+
 // Analyses what is loaded now, so that the process is stopped only for the writing.
-static bool survey_process(struct job *job, struct loaded_modules *loaded, struct error *err)
+static bool survey_target(struct job *job, const char *path, struct survey *survey, struct error *err)
 {
-	file_list files = { 0 };
+	struct selection *selection = &job->selection;
 	pid_t pid = job->options->pid;
-	bool ok = attach_check(pid, job->options->allow_seccomp, err) &&
-		  loaded_survey(loaded, &files, &job->selection.catalog, live_thread(pid), err);
-	job->selection.program = loaded->program;
-	ok = ok && selection_check(&job->selection, &files, false, err);
-	vector_free(&files);
-	return ok;
+	fail(&survey->no_program, "give a command after --, or -p PID");
+	if (path) {
+		scoped_memory char *program = find_interpreter(path);
+		selection->program = catalog_open(&selection->catalog, program, NULL, &survey->no_program);
+	} else if (pid) {
+		if (!attach_check(pid, job->options->allow_seccomp, err) ||
+		    !loaded_survey(&survey->loaded, &survey->files, &selection->catalog, live_thread(pid),
+				   err))
+			return false;
+		selection->program = survey->loaded.program;
+	}
+	return true;
 }
 
-static bool survey_program(struct job *job, const char *path, struct error *err)
+static bool compile(struct job *job, const struct survey *survey, struct script *script, struct error *err)
+{
+	struct script_options source = *job->options->source;
+	struct finder finder = { &job->selection, job->options->pid ? &survey->files : NULL };
+	finder_offer(&finder, &source);
+	if (!script_compile(script, &source, err))
+		return false;
+	vector_each(warning, &script->warnings)
+		job->options->complain(*warning);
+	return true;
+}
+
+static bool check_points(struct job *job, const struct survey *survey, struct error *err)
 {
 	const struct run_options *options = job->options;
-	struct error cause = { "give a command after --, or -p PID", 0 };
-	if (path && script_probes_processes(options->script)) {
-		scoped_memory char *program = find_interpreter(path);
-		job->selection.program = catalog_open(&job->selection.catalog, program, NULL, &cause);
-	}
+	selection_init(&job->selection, options->script);
+	if (options->pid)
+		return selection_check(&job->selection, &survey->files, false, err);
 	vector_each(point, &options->script->points) {
-		bool needs_program = path ? !point->module && !point->library : !options->check_only;
+		bool needs_program =
+			options->command ? !point->module && !point->library : !options->check_only;
 		if (is_code_point(point) && needs_program && !point->optional && !job->selection.program)
 			return script_fail_at(options->script, point->place, err,
-					      "there is no program to probe: %s", cause.message);
+					      "there is no program to probe: %s", survey->no_program.message);
 	}
-	return selection_check(&job->selection, NULL, !path, err);
+	return selection_check(&job->selection, NULL, !options->command, err);
 }
 
 static bool set_up(struct job *job, struct error *err)
@@ -263,7 +288,8 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	return job->has_failed ? EXIT_OWN_FAILURE : status;
 }
 
-static int prepare_and_conduct(struct job *job, struct loaded_modules *loaded, struct error *err)
+static int prepare_and_conduct(struct job *job, struct survey *survey, struct script *compiled,
+			       struct error *err)
 {
 	const struct run_options *options = job->options;
 	scoped_memory char *path = options->command ? find_program(options->command[0], err) : NULL;
@@ -271,25 +297,29 @@ static int prepare_and_conduct(struct job *job, struct loaded_modules *loaded, s
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	struct queue_shape trace_shape =
 		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
-	if (!(options->pid ? survey_process(job, loaded, err) : survey_program(job, path, err)) ||
+	if (!survey_target(job, path, survey, err) ||
+	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
 	if (!set_up(job, err) || (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
-	return conduct(job, path, loaded);
+	return conduct(job, path, &survey->loaded);
 }
 
-int run_script(const struct run_options *options)
+int run_script(const struct run_options *given)
 {
+	struct script compiled = { 0 };
+	struct run_options completed = *given, *options = &completed;
+	if (options->source)
+		options->script = &compiled;
 	struct job job = { .options = options, .memory = { .code_fd = -1, .shared_fd = -1 } };
-	struct loaded_modules loaded = { 0 };
+	struct survey survey = { 0 };
 	struct error err;
-	selection_init(&job.selection, options->script);
 	if (options->record)
 		job.selection.excluded = options->record->excluded;
-	int status = prepare_and_conduct(&job, &loaded, &err);
+	int status = prepare_and_conduct(&job, &survey, &compiled, &err);
 	if (status < 0)
 		options->complain(err.message);
 	if (job.host)
@@ -298,7 +328,9 @@ int run_script(const struct run_options *options)
 	subjects_free(&job.subjects);
 	sites_free(&job.sites);
 	selection_free(&job.selection);
-	vector_free(&loaded.all);
+	script_free(&compiled);
+	vector_free(&survey.loaded.all);
+	vector_free(&survey.files);
 	vector_free(&job.followers);
 	vector_free(&job.departed);
 	vector_free(&job.execs);

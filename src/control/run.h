@@ -11,13 +11,15 @@
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct run_options {
+	// Give one of these. A source is compiled once the program's files are known, for their variables.
 	const struct script *script;
+	const struct script_options *source;
 	char *const *command; // to launch, or NULL
 	pid_t pid;            // to attach to, or 0
 	bool allow_seccomp;   // attach even where a filter that cannot be read may kill the process
 	bool check_only;
-	int64_t time_limit_ns;   // or 0
-	const char *output_path; // or NULL for standard output
+	int64_t time_limit_ns;          // or 0
+	const char *output_path;        // or NULL for standard output
 	struct record_settings *record; // or NULL; see control/recorder.h
 	struct clock_keeper *clock;
 	notice_sink *warn;

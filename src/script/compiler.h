@@ -14,6 +14,7 @@
 #include "script/script.h"
 #include "script/source.h"
 #include "script/tree.h"
+#include "symbols/debug/debug.h"
 
 enum {
 	MOST_SCRIPT_BYTES = 1 << 20,
@@ -43,6 +44,12 @@ struct compiler {
 
 	VECTOR(struct variable *) globals;
 	VECTOR(struct routine *) functions, probes;
+
+	VECTOR(struct image *) images;
+	// The results of the latest search of each kind. They are not in the pool.
+	module_list found;
+	function_matches matches;
+	debug_sites sites;
 };
 
 struct compiler *compiler_create(struct script *script, const struct script_options *options,

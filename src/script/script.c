@@ -6,6 +6,7 @@
 #include "script/library/library.h"
 #include "script/lower/lower.h"
 #include "script/parse/parse.h"
+#include "script/target/scope.h"
 
 static uint32_t add_main_source(struct compiler *compiler)
 {
@@ -29,6 +30,7 @@ static void compile_script(struct compiler *compiler)
 	check_script(compiler);
 	apply_assignments(compiler);
 	analyse_effects(compiler);
+	resolve_points(compiler);
 	lower_script(compiler, build_final_report(compiler));
 }
 
@@ -37,6 +39,8 @@ static void compile_point(struct compiler *compiler)
 	parse_lone_point(compiler, add_main_source(compiler));
 	if (!compiler->script->points.count)
 		compile_error(compiler, NO_PLACE, "the probe point 'never' matches nothing");
+	compiler->probes.items[0]->uses_site = compiler->options->describes_variables;
+	resolve_points(compiler);
 }
 
 static bool run_passes(struct compiler *compiler, void (*passes)(struct compiler *))
@@ -56,6 +60,7 @@ static bool compile(struct script *script, const struct script_options *options,
 				   .sources = sources_create() };
 	struct compiler *compiler = compiler_create(script, options, err);
 	bool compiled = run_passes(compiler, passes);
+	close_images(compiler);
 	compiler_destroy(compiler);
 	if (!compiled)
 		script_free(script);
@@ -67,10 +72,9 @@ bool script_compile(struct script *script, const struct script_options *options,
 	return compile(script, options, compile_script, err);
 }
 
-bool script_compile_point(struct script *script, const char *text, struct error *err)
+bool script_compile_point(struct script *script, const struct script_options *options, struct error *err)
 {
-	struct script_options options = { .name = "<input>", .text = text, .length = strlen(text) };
-	return compile(script, &options, compile_point, err);
+	return compile(script, options, compile_point, err);
 }
 
 void probe_point_free(struct probe_point *point)
@@ -83,6 +87,7 @@ void probe_point_free(struct probe_point *point)
 	free(point->source);
 	free(point->site.name);
 	free(point->site.text);
+	free(point->site.variables);
 }
 
 void script_free(struct script *script)

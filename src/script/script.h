@@ -21,6 +21,7 @@ struct script_options {
 	VECTOR(const char *) assignments; // -G NAME=VALUE
 	VECTOR(const char *) limits;      // -D LIMIT=N
 	bool may_change_program;          // -g
+	bool describes_variables;         // resolves every point, and fills in its sites' `variables`
 	module_finder *find_modules;      // NULL finds none
 	void *finder_user;
 };
@@ -49,8 +50,9 @@ struct point_site {
 	uint64_t address;      // in the file; for an entry or a return, of the function or the PLT stub
 	uint64_t semaphore;    // a mark's, or 0
 	bool is_plt;
-	char *name; // ppfunc()
-	char *text; // pp()
+	char *name;      // ppfunc()
+	char *text;      // pp()
+	char *variables; // "$NAME:TYPE" for each, if the options ask for that
 };
 
 #define NO_HANDLER UINT32_MAX
@@ -105,8 +107,8 @@ struct script {
 
 // On failure the message has the file, line and column, the line's text and a caret.
 bool script_compile(struct script *script, const struct script_options *options, struct error *err);
-// Reads one probe point, for `stylet list`, as the only point of a script with no handlers.
-bool script_compile_point(struct script *script, const char *text, struct error *err);
+// Reads and resolves a text that is one probe point, for `stylet list`. The script gets no handlers.
+bool script_compile_point(struct script *script, const struct script_options *options, struct error *err);
 void script_free(struct script *script);
 
 // Fails as a compile error does, pointing at a place.

@@ -59,6 +59,7 @@ struct variable {
 	bool is_assigned, is_changed; // deleting changes it too
 	bool starts_assigned;         // so its first value is never seen
 	uint32_t first_read;
+	uint32_t assignments; // how many there are in the text
 
 	// A global, as declared.
 	enum origin origin;
@@ -80,21 +81,22 @@ enum node_kind {
 	NODE_NUMBER,
 	NODE_STRING,
 	NODE_VARIABLE,
-	NODE_ELEMENT,         // variable[list]
-	NODE_TARGET_VARIABLE, // $name, which needs debug information
-	NODE_WILDCARD,        // `*` among keys
-	NODE_UNARY,           // op a
-	NODE_BINARY,          // a op b
-	NODE_CHOICE,          // a ? b : c
-	NODE_ASSIGN,          // a op= b, with op TOKEN_ASSIGN for plain `=`; also ++ and --
-	NODE_SAMPLE,          // a <<< b
-	NODE_MEMBER,          // [list] in variable
-	NODE_CALL,            // name(list)
-	NODE_PRINT,           // a call of the printf family, once checked: the format `text`, and list
-	NODE_STATISTIC,       // @count(a) and its kin, with any further arguments in list
-	NODE_HISTOGRAM,       // @hist_log(a) or @hist_linear(a, list)
-	NODE_BUCKET,          // a[b], where a is a histogram
-	NODE_ENTRY,           // @entry(a)
+	NODE_ELEMENT,   // variable[list]
+	NODE_TARGET,    // the program's data: `target`, with its operand a, and then the steps in list
+	NODE_WILDCARD,  // `*` among keys
+	NODE_UNARY,     // op a
+	NODE_BINARY,    // a op b
+	NODE_CHOICE,    // a ? b : c
+	NODE_ASSIGN,    // a op= b, with op TOKEN_ASSIGN for plain `=`; also ++ and --
+	NODE_SAMPLE,    // a <<< b
+	NODE_MEMBER,    // [list] in variable
+	NODE_CALL,      // name(list)
+	NODE_PRINT,     // a call of the printf family, once checked: the format `text`, and list
+	NODE_STATISTIC, // @count(a) and its kin, with any further arguments in list
+	NODE_HISTOGRAM, // @hist_log(a) or @hist_linear(a, list)
+	NODE_BUCKET,    // a[b], where a is a histogram
+	NODE_ENTRY,     // @entry(a)
+	NODE_DEFINED,   // @defined(a), or @choose_defined(a, b)
 
 	NODE_BLOCK,   // list
 	NODE_IF,      // if (a) b else c
@@ -125,24 +127,58 @@ struct walk {
 	const struct node *outer; // the enclosing foreach over an array
 };
 
+enum target_root {
+	ROOT_VARIABLE,   // $name
+	ROOT_GLOBAL,     // @var("name", "module")
+	ROOT_CAST,       // @cast(a, "name", "module")
+	ROOT_EXPRESSION, // a, which was read from a pointer
+	// The rest give text, and take no steps.
+	ROOT_PARAMETERS,
+	ROOT_LOCALS,
+	ROOT_VARIABLES,
+	ROOT_RESULT,
+	ROOT_NAME,
+	ROOT_PROVIDER,
+};
+
+// By the number of dollar signs at the end.
+enum pretty { PRETTY_NOT, PRETTY_SHALLOW, PRETTY_DEEP };
+
+struct target {
+	enum target_root root;
+	const char *name, *module;
+	enum pretty pretty;
+	bool takes_address;
+	bool is_captured;          // in a return probe, it may have to be read at entry
+	bool uses_script;          // a subscript does, so that it cannot be
+	const struct image *image; // of `module`, once found
+};
+
+static inline bool target_is_text(const struct target *target)
+{
+	return target->pretty || target->root >= ROOT_PARAMETERS;
+}
+
 struct node {
 	enum node_kind kind;
 	enum token_kind op;
 	uint32_t place;
 	uint16_t depth;
-	bool assigns;    // it, or something in it, changes a variable
-	bool is_postfix; // its value is the one before the assignment
-	bool to_string;  // sprint rather than print
-	bool ends_line;  // println rather than print
+	bool assigns;        // it, or something in it, changes a variable
+	bool is_postfix;     // its value is the one before the assignment
+	bool to_string;      // sprint rather than print
+	bool ends_line;      // println rather than print
+	bool is_only_tested; // by @defined
 	struct node *a, *b, *c;
 	struct nodes list;
 	struct name *name;
 	const char *text;
 	const char *delimiter; // between printed values; NULL if `text` is their format
 	// A number's value; an enum aggregate_operator; which linear histogram a histogram has, or
-	// HISTOGRAM_LOG; an @entry's index in its probe.
+	// HISTOGRAM_LOG; an @entry's or a captured target's index in its probe.
 	int64_t number;
 	struct walk *walk;
+	struct target *target;
 
 	struct type *type;
 	struct variable *variable;
@@ -150,11 +186,18 @@ struct node {
 	const struct builtin *builtin;
 };
 
+// Among a target's steps, `->text`; the others are subscripts.
+static inline bool is_member_step(const struct node *step)
+{
+	return step->kind == NODE_STRING && step->op == TOKEN_ARROW;
+}
+
 // A probe point in a probe's list.
 struct point {
 	uint32_t index;         // in the script's points
 	struct node *condition; // `if (...)`, or NULL
 	bool exits;             // oneshot
+	struct scope *scope;    // once points are resolved
 };
 
 struct global_use {
@@ -201,4 +244,6 @@ struct routine {
 	// A probe.
 	VECTOR(struct point) points;
 	struct unit at_entry;
+	struct nodes captures;      // the targets that are `is_captured`
+	bool uses_site, tests_site; // it has variables of the program; it has @defined
 };

@@ -126,19 +126,32 @@ static void add_library(struct catalog *catalog, const char *name, const struct 
 	}
 }
 
+static void add_needed(struct catalog *catalog, const struct module_file *file, file_list *files)
+{
+	size_t count;
+	const char *const *needed = module_needed(file->module, &count);
+	for (size_t i = 0; i < count; i++)
+		add_library(catalog, needed[i], file, files);
+}
+
+void files_needed(struct catalog *catalog, struct module_file *program, file_list *files)
+{
+	size_t first = files->count;
+	add_once(files, program);
+	for (size_t i = first; i < files->count; i++)
+		add_needed(catalog, files->items[i], files);
+}
+
 static struct module_file *find_needed(struct catalog *catalog, const char *name, struct module_file *program)
 {
 	file_list closure = { 0 };
 	struct module_file *found = NULL;
 	vector_push(&closure, program);
 	for (size_t i = 0; i < closure.count && !found; i++) {
-		struct module_file *file = closure.items[i];
-		size_t count;
-		const char *const *needed = module_needed(file->module, &count);
-		if (name_fits(name, file))
-			found = file;
-		for (size_t j = 0; j < count && !found; j++)
-			add_library(catalog, needed[j], file, &closure);
+		if (name_fits(name, closure.items[i]))
+			found = closure.items[i];
+		else
+			add_needed(catalog, closure.items[i], &closure);
 	}
 	vector_free(&closure);
 	return found;

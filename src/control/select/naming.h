@@ -13,3 +13,5 @@ bool name_fits(const char *name, const struct module_file *file);
 // system's search path. Fails only for a plain path that is no module.
 bool files_named(struct catalog *catalog, const char *name, struct module_file *program, bool anywhere,
 		 file_list *files, struct error *err);
+// Appends the program and the libraries that it needs, itself or through others.
+void files_needed(struct catalog *catalog, struct module_file *program, file_list *files);

@@ -28,9 +28,8 @@ bool script_probes_processes(const struct script *script)
 
 void selection_init(struct selection *selection, const struct script *script)
 {
-	*selection = (struct selection){
-		.script = script, .progress = allocate(script->points.count, sizeof(*selection->progress))
-	};
+	selection->script = script;
+	selection->progress = allocate(script->points.count, sizeof(*selection->progress));
 }
 
 void selection_free(struct selection *selection)

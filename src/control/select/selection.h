@@ -48,6 +48,7 @@ static inline bool is_life_point(const struct probe_point *point)
 bool script_probes_processes(const struct script *script);
 bool script_has_points(const struct script *script, enum point_kind kind);
 
+// For one that is zeroed, but for its catalog and its program.
 void selection_init(struct selection *selection, const struct script *script);
 void selection_free(struct selection *selection);
 

@@ -9,6 +9,7 @@ struct checker {
 	struct unit *unit;
 	const struct node *walk;        // the innermost foreach over an array
 	VECTOR(struct routine *) queue; // library functions still to be checked
+	bool is_testing;                // inside @defined
 };
 
 struct type *type_new(struct checker *checker, enum type_kind kind, uint32_t place);
@@ -25,6 +26,11 @@ void check_effect(struct checker *checker, struct node *node);
 void check_call(struct checker *checker, struct node *call);
 void check_histogram(struct checker *checker, struct node *node);
 void refuse_redefinition(struct checker *checker, const struct routine *function);
+
+void check_target(struct checker *checker, struct node *node);
+// One that is assigned to.
+void check_target_change(struct checker *checker, struct node *node);
+void check_defined(struct checker *checker, struct node *node);
 
 // A variable or an element that holds an integer or a string.
 void check_reference(struct checker *checker, struct node *node, enum access access);

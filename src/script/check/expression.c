@@ -22,20 +22,8 @@ void check_effect(struct checker *checker, struct node *node)
 	check_expression(checker, node, false);
 }
 
-static _Noreturn void refuse_target_variable(struct checker *checker, const struct node *node)
-{
-	const char *name = node->name->text;
-	compile_error(checker->compiler, node->place,
-		      "%s needs debug information, which is not supported yet; use %s", name,
-		      strcmp(name, "$return") == 0 || strcmp(name, "$$return") == 0
-			      ? "returnval()"
-			      : "long_arg(1), int_arg(2), user_string(pointer_arg(3)) and the like");
-}
-
 static void require_assignable(struct checker *checker, const struct node *node)
 {
-	if (node->a->kind == NODE_TARGET_VARIABLE)
-		refuse_target_variable(checker, node->a);
 	if (node->a->kind != NODE_VARIABLE && node->a->kind != NODE_ELEMENT)
 		compile_error(checker->compiler, node->place,
 			      "only a variable or an array's element can be changed");
@@ -48,6 +36,13 @@ static enum type_kind operand_kind(enum token_kind op)
 
 static void check_assignment(struct checker *checker, struct node *node, bool is_used)
 {
+	if (node->a->kind == NODE_TARGET) {
+		check_target_change(checker, node->a);
+		check_typed(checker, node->b, TYPE_LONG);
+		unify(checker, node->a, &(struct type){ .kind = operand_kind(node->op) });
+		node->type = node->a->type;
+		return;
+	}
 	require_assignable(checker, node);
 	enum access access = ACCESS_WRITE;
 	if (is_used && node->op != TOKEN_ASSIGN)
@@ -134,6 +129,7 @@ static void check_entry(struct checker *checker, struct node *node)
 	checker->unit = &probe->unit;
 	checker->walk = walk;
 	node->type = node->a->type;
+	node->is_only_tested = checker->is_testing;
 	node->number = (int64_t)probe->unit.entries.count;
 	pool_push(checker->compiler, &probe->unit.entries, node);
 }
@@ -150,8 +146,12 @@ static void check_expression(struct checker *checker, struct node *node, bool is
 	case NODE_ELEMENT:
 		check_reference(checker, node, ACCESS_READ);
 		return;
-	case NODE_TARGET_VARIABLE:
-		refuse_target_variable(checker, node);
+	case NODE_TARGET:
+		check_target(checker, node);
+		return;
+	case NODE_DEFINED:
+		check_defined(checker, node);
+		return;
 	case NODE_UNARY:
 		check_typed(checker, node->a, TYPE_LONG);
 		break;

@@ -121,7 +121,7 @@ static void check_outermost(struct checker *checker, struct node *node)
 	if (node->kind != NODE_ASSIGN || node->op != TOKEN_ASSIGN || node->b->assigns)
 		return;
 	struct variable *variable = node->a->variable;
-	if (variable->owner && variable->index >= known_locals && !variable->first_read)
+	if (variable && variable->owner && variable->index >= known_locals && !variable->first_read)
 		variable->starts_assigned = true;
 }
 

@@ -56,6 +56,7 @@ static void record_access(struct checker *checker, struct node *node, enum acces
 	if (variable->owner) {
 		variable->is_assigned |= writes;
 		variable->is_changed |= writes;
+		variable->assignments += writes;
 		if (!variable->first_read && access & ACCESS_READ)
 			variable->first_read = node->place;
 		return;

@@ -231,7 +231,7 @@ static int64_t run(struct evaluator *evaluator, const struct activation *activat
 	}
 }
 
-int64_t evaluate(struct evaluator *evaluator, uint32_t function, const int64_t *arguments)
+int64_t evaluate_function(struct evaluator *evaluator, uint32_t function, const int64_t *arguments)
 {
 	struct activation activation = activate(evaluator, function);
 	for (uint32_t i = 0; i < activation.function->parameter_count; i++)

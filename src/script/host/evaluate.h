@@ -28,5 +28,5 @@ struct evaluator {
 };
 
 // Returns what the function does, or 0 if that is nothing.
-int64_t evaluate(struct evaluator *evaluator, uint32_t function, const int64_t *arguments);
+int64_t evaluate_function(struct evaluator *evaluator, uint32_t function, const int64_t *arguments);
 void evaluator_free(struct evaluator *evaluator);

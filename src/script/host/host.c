@@ -108,7 +108,7 @@ enum handler_outcome script_host_run(struct script_host *host, uint32_t handler,
 		return HANDLER_SKIPPED;
 	}
 	print_queued(host);
-	evaluate(&host->evaluator, code->function, NULL);
+	evaluate_function(&host->evaluator, code->function, NULL);
 	if (lock)
 		PUBLISH(lock->owner, 0);
 	print_flush(host);

@@ -85,16 +85,19 @@ static struct value point_name(struct lowering *lowering, const struct invocatio
 			       : value_of(emit_load(lowering, in_scratch(SCRATCH_POINT)));
 }
 
+struct value read_site_text(struct lowering *lowering, enum site_text which, struct ir_value buffer)
+{
+	buffer = need_buffer(lowering, buffer);
+	struct ir_value site = emit_value(lowering, &(struct ir_instruction){ .op = IR_SITE });
+	emit_runtime(lowering, RUNTIME_SITE_TEXT, buffer, string_capacity(lowering), site, constant(which));
+	return value_of(buffer);
+}
+
 static struct value site_text(struct lowering *lowering, const struct invocation *call)
 {
-	if (!lowering->in_target)
-		return detail_of(call) == SITE_POINT ? point_name(lowering, call)
-						     : string_literal(lowering, "");
-	struct ir_value buffer = need_buffer(lowering, call->buffer);
-	struct ir_value site = emit_value(lowering, &(struct ir_instruction){ .op = IR_SITE });
-	emit_runtime(lowering, RUNTIME_SITE_TEXT, buffer, string_capacity(lowering), site,
-		     constant(detail_of(call)));
-	return value_of(buffer);
+	if (lowering->in_target)
+		return read_site_text(lowering, detail_of(call), call->buffer);
+	return detail_of(call) == SITE_POINT ? point_name(lowering, call) : string_literal(lowering, "");
 }
 
 static struct ir_value extend(struct lowering *lowering, struct ir_value value, int64_t width, bool is_signed)

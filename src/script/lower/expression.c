@@ -5,16 +5,17 @@ struct value lower_value(struct lowering *lowering, const struct node *node)
 	return lower_into(lowering, node, NOTHING);
 }
 
-void lower_to(struct lowering *lowering, const struct node *node, struct ir_value destination)
+struct value lower_to(struct lowering *lowering, const struct node *node, struct ir_value destination)
 {
+	struct value value = lower_into(lowering, node, is_string(node) ? destination : NOTHING);
 	if (is_string(node))
-		copy_string(lowering, destination, lower_into(lowering, node, destination));
+		copy_string(lowering, destination, value);
 	else
-		emit_move(lowering, destination, lower_value(lowering, node).ir);
+		emit_move(lowering, destination, value.ir);
+	return value;
 }
 
-// A value may be a local's own register or buffer, so it is copied if an assignment comes before its use.
-static struct value lower_lasting(struct lowering *lowering, const struct node *node, bool assignment_follows)
+struct value lower_lasting(struct lowering *lowering, const struct node *node, bool assignment_follows)
 {
 	struct value value = lower_value(lowering, node);
 	if (!assignment_follows || value.ir.kind != IR_VIRTUAL)
@@ -24,7 +25,23 @@ static struct value lower_lasting(struct lowering *lowering, const struct node *
 		copy_string(lowering, copy, value);
 	else
 		emit_move(lowering, copy, value.ir);
-	return value_of(copy);
+	value.ir = copy;
+	return value;
+}
+
+static void refuse_float(struct lowering *lowering, const struct node *node)
+{
+	refuse_value(lowering, reported_place(lowering, node),
+		     "this is a floating-point number, and scripts compute only with integers; print it, or "
+		     "convert it with fp_to_long()");
+}
+
+struct ir_value lower_integer(struct lowering *lowering, const struct node *node, bool assignment_follows)
+{
+	struct value value = lower_lasting(lowering, node, assignment_follows);
+	if (value.is_float)
+		refuse_float(lowering, node);
+	return value.ir;
 }
 
 struct value *lower_list(struct lowering *lowering, const struct node *node, const struct node *then)
@@ -49,6 +66,8 @@ static struct comparison lower_comparison(struct lowering *lowering, const struc
 	};
 	struct value a = lower_lasting(lowering, node->a, node->b->assigns);
 	struct value b = lower_value(lowering, node->b);
+	if (a.is_float || b.is_float)
+		refuse_float(lowering, a.is_float ? node->a : node->b);
 	if (is_string(node->a))
 		return (struct comparison){ conditions[node->op], compare_strings(lowering, a, b),
 					    constant(0) };
@@ -105,12 +124,14 @@ static struct value lower_choice(struct lowering *lowering, const struct node *n
 		emit_label(lowering, otherwise);
 		return lower_into(lowering, chosen, is_string(node) ? result : NOTHING);
 	}
-	lower_to(lowering, node->b, result);
+	struct value first = lower_to(lowering, node->b, result);
 	emit_jump(lowering, past);
 	emit_label(lowering, otherwise);
-	lower_to(lowering, node->c, result);
+	struct value second = lower_to(lowering, node->c, result);
 	emit_label(lowering, past);
-	return value_of(result);
+	if (first.is_float != second.is_float)
+		refuse_float(lowering, first.is_float ? node->b : node->c);
+	return (struct value){ .ir = result, .is_float = first.is_float };
 }
 
 void check_divisor(struct lowering *lowering, const struct node *node, struct ir_value divisor)
@@ -158,15 +179,15 @@ static struct ir_value lower_binary(struct lowering *lowering, const struct node
 		struct comparison test = lower_comparison(lowering, node);
 		return emit_compare(lowering, test.condition, test.a, test.b);
 	}
-	struct ir_value a = lower_lasting(lowering, node->a, node->b->assigns).ir;
-	struct ir_value b = lower_value(lowering, node->b).ir;
+	struct ir_value a = lower_integer(lowering, node->a, node->b->assigns);
+	struct ir_value b = lower_integer(lowering, node->b, false);
 	check_divisor(lowering, node, b);
 	return apply_operator(lowering, node->op, a, b);
 }
 
 static struct ir_value lower_unary(struct lowering *lowering, const struct node *node)
 {
-	struct ir_value a = lower_value(lowering, node->a).ir;
+	struct ir_value a = lower_integer(lowering, node->a, false);
 	switch (node->op) {
 	case TOKEN_MINUS:
 		return emit_arithmetic(lowering, IR_SUBTRACT, constant(0), a);
@@ -199,18 +220,6 @@ static struct ir_value lower_bucket(struct lowering *lowering, const struct node
 			       bucket);
 }
 
-static struct ir_value lower_entry(struct lowering *lowering, const struct node *node)
-{
-	const struct pouch_slot *slot = &lowering->pouch[node->number];
-	if (slot->may_fail) {
-		struct ir_value place = emit_load(lowering, in_space(IR_IN_POUCH, slot->failure));
-		emit_branch(lowering, IR_UNEQUAL, place, constant(NO_PLACE),
-			    kept_failure_label(lowering, slot, place));
-	}
-	struct address address = in_space(IR_IN_POUCH, slot->value);
-	return is_string(node) ? emit_address(lowering, address) : emit_load(lowering, address);
-}
-
 struct value lower_into(struct lowering *lowering, const struct node *node, struct ir_value buffer)
 {
 	count_step(lowering);
@@ -228,7 +237,8 @@ struct value lower_into(struct lowering *lowering, const struct node *node, stru
 	case NODE_CHOICE:
 		return lower_choice(lowering, node, buffer);
 	case NODE_ASSIGN:
-		return lower_assignment(lowering, node);
+		return node->a->kind == NODE_TARGET ? lower_target_change(lowering, node)
+						    : lower_assignment(lowering, node);
 	case NODE_SAMPLE:
 		return lower_sample(lowering, node);
 	case NODE_MEMBER:
@@ -242,7 +252,11 @@ struct value lower_into(struct lowering *lowering, const struct node *node, stru
 	case NODE_BUCKET:
 		return value_of(lower_bucket(lowering, node));
 	case NODE_ENTRY:
-		return value_of(lower_entry(lowering, node));
+		return read_pouch(lowering, node, &lowering->pouch[node->number]);
+	case NODE_TARGET:
+		return lower_target(lowering, node, buffer);
+	case NODE_DEFINED:
+		return lower_defined(lowering, node, buffer);
 	default: // a number, or a wildcard, whose value nothing reads
 		return value_of(constant(node->number));
 	}

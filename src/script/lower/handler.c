@@ -1,7 +1,9 @@
 // Probes become handlers: one for each kind of point in a probe's list that needs different code.
-#include "agent/thread.h"
 #include "script/lower/lower.h"
 #include "script/lower/lowering.h"
+#include "script/target/scope.h"
+
+enum { MOST_SITE_INSTRUCTIONS = 4000000 };
 
 struct handler_plan {
 	const char *name;
@@ -10,6 +12,8 @@ struct handler_plan {
 	enum effect effects;
 	uint32_t lock, pouch_bytes;
 	int64_t actions;
+	const struct scope *scope;
+	bool at_return;
 };
 
 static struct lowering start_handler(struct program_builder *builder, const struct handler_plan *plan)
@@ -17,6 +21,8 @@ static struct lowering start_handler(struct program_builder *builder, const stru
 	struct lowering lowering = lowering_start(builder, add_function(builder, plan->name),
 						  plan->role != IR_IN_CONTROLLER, plan->place);
 	lowering.point = plan->name;
+	lowering.scope = plan->scope;
+	lowering.at_return = plan->at_return;
 	// Whether the handler counts actions is known only at its end, when this is filled in or left to be
 	// tidied away.
 	emit_label(&lowering, new_label(&lowering));
@@ -53,69 +59,38 @@ static uint32_t finish_handler(struct lowering *lowering, const struct handler_p
 						 .b = constant(plan->actions),
 						 .label = IR_NO_LABEL };
 	lowering_finish(lowering);
-	vector_push(&program->handlers, (struct ir_handler){ .role = plan->role,
-							     .function = lowering->index,
-							     .lock = plan->lock,
-							     .pouch_bytes = plan->pouch_bytes,
-							     .may_stop = may_fail || exits });
+	struct ir_handler handler = { .role = plan->role,
+				      .function = lowering->index,
+				      .lock = plan->lock,
+				      .pouch_bytes = plan->pouch_bytes,
+				      .may_stop = may_fail || exits };
+	if (plan->scope && plan->scope->text)
+		return add_shared_handler(lowering->builder, handler);
+	vector_push(&program->handlers, handler);
 	return (uint32_t)program->handlers.count - 1;
 }
 
-static uint32_t reserve_in_pouch(struct lowering *lowering, struct handler_plan *plan,
-				 const struct node *entry, uint64_t bytes)
-{
-	uint32_t offset = plan->pouch_bytes;
-	plan->pouch_bytes += (uint32_t)whole_words(bytes);
-	if (plan->pouch_bytes > POUCH_MOST_BYTES)
-		compile_error(lowering->compiler, entry->place,
-			      "a probe's @entry values can take at most %d bytes, and each string takes "
-			      "MAXSTRINGLEN",
-			      POUCH_MOST_BYTES);
-	return offset;
-}
-
-// An error is kept in place of the value, for the return probe to raise.
-static struct pouch_slot keep_entry_value(struct lowering *lowering, struct handler_plan *plan,
-					  const struct node *entry)
-{
-	uint32_t frame_top = lowering->frame_top, caught = new_label(lowering), past = new_label(lowering);
-	uint64_t bytes = is_string(entry) ? (uint64_t)string_capacity(lowering).number : 8;
-	struct pouch_slot slot = { .value = reserve_in_pouch(lowering, plan, entry, bytes) };
-	struct address address = in_space(IR_IN_POUCH, slot.value);
-	lowering->on_catch = caught;
-	if (is_string(entry))
-		lower_to(lowering, entry->a, emit_address(lowering, address));
-	else
-		emit_store(lowering, address, lower_value(lowering, entry->a).ir);
-	lowering->frame_top = frame_top;
-	slot.may_fail = lowering->label_is_used.items[caught];
-	if (!slot.may_fail)
-		return slot;
-	slot.failure = reserve_in_pouch(lowering, plan, entry, 8 + KEPT_MESSAGE_BYTES);
-	emit_store(lowering, in_space(IR_IN_POUCH, slot.failure), constant(NO_PLACE));
-	emit_jump(lowering, past);
-	emit_label(lowering, caught);
-	emit_store(lowering, in_space(IR_IN_POUCH, slot.failure),
-		   emit_load(lowering, in_space(IR_IN_CONTEXT, offsetof(struct script_context, place))));
-	emit_runtime(lowering, RUNTIME_CATCH, emit_address(lowering, in_space(IR_IN_POUCH, slot.failure + 8)),
-		     constant(KEPT_MESSAGE_BYTES));
-	emit_label(lowering, past);
-	return slot;
-}
-
-// Completes the return probe's plan, and fills in its pouch's slots.
+// Completes the return probe's plan, and fills in its pouch's slots: the @entry values, then the captures.
 static uint32_t lower_entry_handler(struct program_builder *builder, const struct routine *probe,
 				    struct handler_plan *at_return, struct pouch_slot *slots)
 {
 	struct handler_plan plan = *at_return;
 	plan.role = IR_FILLS_POUCH;
-	plan.effects = probe->at_entry.effects->flags;
+	plan.effects = probe->at_entry.effects ? probe->at_entry.effects->flags : 0;
 	plan.lock = probe->at_entry.lock;
+	plan.at_return = false;
 	struct lowering lowering = start_handler(builder, &plan);
-	for (size_t i = 0; i < probe->unit.entries.count; i++)
-		slots[i] = keep_entry_value(&lowering, &plan, probe->unit.entries.items[i]);
+	vector_each(entry, &probe->unit.entries)
+		*slots++ = keep_in_pouch(&lowering, *entry, &plan.pouch_bytes);
+	for (size_t i = 0; i < probe->captures.count; i++)
+		if (is_read_at_entry(&lowering, probe->captures.items[i]))
+			slots[i] = keep_in_pouch(&lowering, probe->captures.items[i], &plan.pouch_bytes);
+	if (!plan.pouch_bytes && lowering.index == builder->program->functions.count - 1) {
+		drop_last_function(builder->program);
+		return NO_HANDLER;
+	}
 	at_return->role = IR_EMPTIES_POUCH;
-	at_return->pouch_bytes = plan.pouch_bytes;
+	at_return->pouch_bytes = plan.pouch_bytes = plan.pouch_bytes ?: 8;
 	return finish_handler(&lowering, &plan);
 }
 
@@ -126,6 +101,7 @@ static uint32_t lower_handler(struct program_builder *builder, const struct rout
 	struct lowering lowering = start_handler(builder, plan);
 	struct activation activation = { .routine = probe };
 	lowering.pouch = slots;
+	lowering.captures = plan->at_return ? slots + probe->unit.entries.count : NULL;
 	activate(&lowering, &activation, NULL);
 	if (listed->condition)
 		lower_branch(&lowering, listed->condition, false, activation.on_return);
@@ -146,7 +122,9 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 				     .role = IR_IN_CONTROLLER,
 				     .effects = probe->unit.effects->flags | (listed->exits ? EXITS : 0),
 				     .lock = probe->unit.lock,
-				     .actions = limits->timer_actions };
+				     .actions = limits->timer_actions,
+				     .scope = listed->scope,
+				     .at_return = side == SIDE_RETURN };
 	if (side == SIDE_ONCE) {
 		plan.lock = IR_NO_LOCK;
 		plan.actions = limits->other_actions;
@@ -154,18 +132,25 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 		plan.role = IR_AT_SITE;
 		plan.actions = limits->target_actions;
 	}
-	struct pouch_slot *slots =
-		pool_allocate(builder->compiler, (probe->unit.entries.count + 1) * sizeof(*slots));
-	if (probe->unit.entries.count)
+	size_t slot_count = probe->unit.entries.count + probe->captures.count, steps = builder->steps;
+	struct pouch_slot *slots = pool_allocate(builder->compiler, (slot_count + 1) * sizeof(*slots));
+	if (slot_count && plan.at_return)
 		point->entry_handler = lower_entry_handler(builder, probe, &plan, slots);
 	point->handler = lower_handler(builder, probe, listed, &plan, slots);
+	if (!point->site.module)
+		return;
+	// Sites have a bound of their own, which leaves out those that share a handler.
+	builder->steps = steps;
+	if (builder->site_instructions > MOST_SITE_INSTRUCTIONS)
+		compile_error(builder->compiler, point->place,
+			      "this matches so many different sites that it compiles to too much code");
 }
 
 static bool needs_own_handler(const struct routine *probe, const struct point *listed, enum side side)
 {
 	enum effect effects =
 		probe->unit.effects->flags | (probe->at_entry.effects ? probe->at_entry.effects->flags : 0);
-	return listed->condition || listed->exits || effects & NAMES_POINT ||
+	return probe->uses_site || listed->condition || listed->exits || effects & NAMES_POINT ||
 	       (effects & NAMES_SITE && !(side & SIDES_IN_TARGET));
 }
 

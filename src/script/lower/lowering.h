@@ -30,6 +30,15 @@ enum {
 struct value {
 	struct ir_value ir;
 	const char *literal;
+	// What is known of an integer that was read from the program.
+	const struct pointer_type *pointer;
+	bool is_float; // it is the bits of a double
+};
+
+// A compile error about the program's data, which counts only if code that can run needs the value.
+struct refusal {
+	uint32_t place;
+	const char *message; // NULL if there is none
 };
 
 struct address {
@@ -53,8 +62,11 @@ struct activation {
 	uint32_t on_return;
 };
 
-// Where one @entry value is kept in the pouch.
+// Where one value from a call's entry is kept in the pouch.
 struct pouch_slot {
+	bool is_used; // not so for a target that is read at the return after all
+	struct refusal refusal;
+	struct value known; // a literal needs no room; and what is known of an integer
 	uint32_t value;
 	bool may_fail;
 	uint32_t failure; // the place of the error or NO_PLACE, and then its message
@@ -75,6 +87,8 @@ struct program_builder {
 	VECTOR(struct pending_function) pending;
 	VECTOR(struct ir_instruction) hot, cold; // of the function being lowered
 	size_t steps;
+	htab_t shared_handlers;
+	size_t site_instructions; // in the handlers that are lowered for one site
 };
 
 struct lowering {
@@ -91,10 +105,15 @@ struct lowering {
 	struct activation *activation;
 	struct ir_value depth; // of calls
 	uint32_t on_failure, on_break, on_continue;
-	uint32_t on_catch;     // IR_NO_LABEL outside any try
-	uint32_t library_call; // while in the library, the place of the script's call
-	const char *point;     // NULL outside a handler's own function
-	const struct pouch_slot *pouch;
+	uint32_t on_catch;                         // IR_NO_LABEL outside any try
+	uint32_t library_call;                     // while in the library, the place of the script's call
+	const char *point;                         // NULL outside a handler's own function
+	const struct pouch_slot *pouch, *captures; // NULL except at a return
+
+	const struct scope *scope; // NULL outside a handler's own function
+	bool at_return;
+	struct refusal *refusal; // takes the first, if it is not to be raised at once
+	bool is_testing;         // for @defined, which emits nothing
 };
 
 // A call of a built-in function.
@@ -119,6 +138,12 @@ static inline struct value value_of(struct ir_value ir)
 static inline bool is_string(const struct node *node)
 {
 	return type_kind(node->type) == TYPE_STRING;
+}
+
+// For a value that has been refused.
+static inline struct value stand_in(const struct node *node)
+{
+	return is_string(node) ? (struct value){ .literal = "" } : value_of(constant(0));
 }
 
 static inline bool is_logical(const struct node *node)
@@ -214,7 +239,11 @@ struct value lower_value(struct lowering *lowering, const struct node *node);
 // A string may be built in `buffer`, if there is one, which nothing in the expression refers to.
 struct value lower_into(struct lowering *lowering, const struct node *node, struct ir_value buffer);
 // Leaves the value in a register or a buffer, of which the same is true.
-void lower_to(struct lowering *lowering, const struct node *node, struct ir_value destination);
+struct value lower_to(struct lowering *lowering, const struct node *node, struct ir_value destination);
+// A value may be a local's own register or buffer, so it is copied if an assignment comes before its use.
+struct value lower_lasting(struct lowering *lowering, const struct node *node, bool assignment_follows);
+// The same for a number to compute with, which a float is not.
+struct ir_value lower_integer(struct lowering *lowering, const struct node *node, bool assignment_follows);
 // Of a node's list, which keep their values through the later ones and through `then`, if there is one.
 struct value *lower_list(struct lowering *lowering, const struct node *node, const struct node *then);
 // Goes to `label` if the truth of the expression is `wanted`.
@@ -223,6 +252,25 @@ void lower_branch(struct lowering *lowering, const struct node *node, bool wante
 void check_divisor(struct lowering *lowering, const struct node *node, struct ir_value divisor);
 struct ir_value apply_operator(struct lowering *lowering, enum token_kind op, struct ir_value a,
 			       struct ir_value b);
+
+// pouch.c. A value that is refused at the entry is refused only where the return probe reads it.
+struct pouch_slot keep_in_pouch(struct lowering *lowering, const struct node *node, uint32_t *pouch_bytes);
+struct value read_pouch(struct lowering *lowering, const struct node *node, const struct pouch_slot *slot);
+
+// sharing.c: gives the number of an equal handler if there is one, and then drops the new one's function.
+uint32_t add_shared_handler(struct program_builder *builder, struct ir_handler handler);
+void drop_last_function(struct ir_program *program);
+
+// target/path.c
+struct value lower_target(struct lowering *lowering, const struct node *node, struct ir_value buffer);
+struct value lower_target_change(struct lowering *lowering, const struct node *assignment);
+struct value lower_defined(struct lowering *lowering, const struct node *node, struct ir_value buffer);
+// Whether a return probe takes a target that `is_captured` from the call's entry.
+bool is_read_at_entry(const struct lowering *lowering, const struct node *node);
+void refuse_value(struct lowering *lowering, uint32_t place, const char *message);
+
+// builtin.c
+struct value read_site_text(struct lowering *lowering, enum site_text which, struct ir_value buffer);
 
 // variable.c
 struct value lower_read(struct lowering *lowering, const struct node *node, struct ir_value buffer);

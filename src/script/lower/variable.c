@@ -168,10 +168,31 @@ static struct value assign_local_string(struct lowering *lowering, const struct 
 	return local;
 }
 
+static struct value lower_assigned(struct lowering *lowering, const struct node *node)
+{
+	return node->op == TOKEN_ASSIGN || is_string(node->b)
+		       ? lower_value(lowering, node->b)
+		       : value_of(lower_integer(lowering, node->b, false));
+}
+
+// A local that is assigned in one place only has the type of what it is given there.
+static void keep_type(struct lowering *lowering, const struct node *node, struct value value)
+{
+	const struct variable *variable = node->a->variable;
+	struct value *local = &lowering->activation->locals[variable->index].value;
+	if (node->op != TOKEN_ASSIGN || variable->assignments > 1 ||
+	    variable->index < variable->owner->parameter_count)
+		return;
+	local->pointer = value.pointer;
+	local->is_float = value.is_float;
+}
+
 static struct value assign_local_integer(struct lowering *lowering, const struct node *node)
 {
 	struct ir_value local = local_value(lowering, node->a->variable).ir, result = local;
-	struct ir_value value = lower_value(lowering, node->b).ir;
+	struct value assigned = lower_assigned(lowering, node);
+	struct ir_value value = assigned.ir;
+	keep_type(lowering, node, assigned);
 	check_divisor(lowering, node, value);
 	if (node->is_postfix) {
 		result = new_register(lowering);
@@ -190,7 +211,7 @@ struct value lower_assignment(struct lowering *lowering, const struct node *node
 		return is_string(node) ? assign_local_string(lowering, node)
 				       : assign_local_integer(lowering, node);
 	const struct value *keys = lower_list(lowering, target, node->b);
-	struct value value = lower_value(lowering, node->b);
+	struct value value = lower_assigned(lowering, node);
 	if (is_sharded(lowering, variable)) {
 		if (node->op == TOKEN_MINUS)
 			value.ir = emit_arithmetic(lowering, IR_SUBTRACT, constant(0), value.ir);
@@ -216,7 +237,7 @@ struct value lower_sample(struct lowering *lowering, const struct node *node)
 {
 	const struct variable *global = node->a->variable;
 	const struct value *keys = lower_list(lowering, node->a, node->b);
-	struct value sample = lower_value(lowering, node->b);
+	struct value sample = value_of(lower_integer(lowering, node->b, false));
 	struct address address = global_address(global);
 	if (is_sharded(lowering, global) && !global->shape.linear_count && !global->shape.has_variance) {
 		emit(lowering, &(struct ir_instruction){ .op = IR_SHARD_SAMPLE,

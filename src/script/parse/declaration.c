@@ -167,8 +167,9 @@ void parse_source(struct compiler *compiler, uint32_t source, enum origin origin
 void parse_lone_point(struct compiler *compiler, uint32_t source)
 {
 	struct parser parser = parser_for(compiler, source, FROM_SCRIPT);
-	start_probe(&parser);
+	struct routine *probe = start_probe(&parser);
 	parse_point(&parser);
+	pool_push(compiler, &compiler->probes, probe);
 	if (!next_is(&parser, TOKEN_END))
 		expected(&parser, "the end of the probe point");
 }

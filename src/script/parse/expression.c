@@ -165,21 +165,13 @@ bool parse_statistic_name(struct parser *parser, enum aggregate_operator *statis
 
 static _Noreturn void refuse_operator(struct parser *parser)
 {
-	static const char *const need_debug_information[] = { "@cast", "@var", "@defined",
-							      "@choose_defined" };
 	static const char *const unsupported[] = { "@const",     "@perf",      "@kderef",    "@uderef",
 						   "@kregister", "@uregister", "@probewrite" };
-	static const char *const others[] = { "@entry", "@hist_log", "@hist_linear" };
+	static const char *const others[] = { "@entry", "@hist_log", "@hist_linear",   "@cast",
+					      "@var",   "@defined",  "@choose_defined" };
 	struct compiler *compiler = parser->compiler;
 	const struct token *token = parser->token;
 	const char *name = token->name->text;
-	for (size_t i = 0; i < COUNT(need_debug_information); i++)
-		if (at_operator(parser, need_debug_information[i]))
-			compile_error(
-				compiler, token->place,
-				"%s needs debug information, which is not supported yet; use long_arg(1) "
-				"for an argument and user_long(ADDRESS + OFFSET) for a member",
-				name);
 	for (size_t i = 0; i < COUNT(unsupported); i++)
 		if (at_operator(parser, unsupported[i]))
 			compile_error(compiler, token->place, "%s is not supported", name);
@@ -215,6 +207,9 @@ static struct node *parse_at_operator(struct parser *parser)
 			       parse_enclosed(parser, TOKEN_OPEN_BRACKET, TOKEN_CLOSE_BRACKET));
 	if (histogram)
 		return histogram;
+	struct node *target = parse_target_operator(parser);
+	if (target)
+		return target;
 	if (!at_operator(parser, "@entry"))
 		refuse_operator(parser);
 	advance(parser);
@@ -228,27 +223,6 @@ static struct node *parse_member(struct parser *parser, struct nodes keys)
 	struct node *node = parse_variable(parser, "an array");
 	node->kind = NODE_MEMBER;
 	node->list = keys;
-	return node_finish(parser, node);
-}
-
-// The members and subscripts after it are its list: names as strings, and expressions.
-static struct node *parse_target_variable(struct parser *parser)
-{
-	struct node *node = node_new(parser, NODE_TARGET_VARIABLE, parser->token->place);
-	node->name = advance(parser)->name;
-	while (next_is(parser, TOKEN_ARROW) || next_is(parser, TOKEN_OPEN_BRACKET)) {
-		struct node *step;
-		if (accept_token(parser, TOKEN_ARROW)) {
-			if (parser->token->kind < TOKEN_NAME || parser->token->kind >= FIRST_OPERATOR ||
-			    next_is(parser, TOKEN_EMBEDDED_C))
-				expected(parser, "a member's name");
-			step = node_new(parser, NODE_STRING, parser->token->place);
-			step->text = advance(parser)->name->text;
-		} else {
-			step = parse_enclosed(parser, TOKEN_OPEN_BRACKET, TOKEN_CLOSE_BRACKET);
-		}
-		pool_push(parser->compiler, &node->list, step);
-	}
 	return node_finish(parser, node);
 }
 
@@ -270,10 +244,6 @@ static struct node *parse_primary(struct parser *parser)
 	case TOKEN_OPEN_BRACKET:
 		advance(parser);
 		return parse_member(parser, parse_keys(parser));
-	case TOKEN_AND:
-		compile_error(
-			parser->compiler, parser->token->place,
-			"taking an address with '&' needs debug information, which is not supported yet");
 	default:
 		expected(parser, "an expression");
 	}
@@ -288,11 +258,7 @@ static struct node *step_by_one(struct parser *parser, const struct token *sign,
 
 static struct node *parse_postfix(struct parser *parser)
 {
-	struct node *node = parse_primary(parser);
-	if (next_is(parser, TOKEN_ARROW))
-		compile_error(parser->compiler, parser->token->place,
-			      "'->' needs debug information, which is not supported yet; read a member with "
-			      "user_long(ADDRESS + OFFSET)");
+	struct node *node = parse_steps_from(parser, parse_primary(parser));
 	if (next_is(parser, TOKEN_INCREMENT) || next_is(parser, TOKEN_DECREMENT)) {
 		node = step_by_one(parser, advance(parser), node);
 		node->is_postfix = true;
@@ -305,7 +271,11 @@ static struct node *parse_unary(struct parser *parser)
 	enum token_kind kind = parser->token->kind;
 	if (kind == TOKEN_INCREMENT || kind == TOKEN_DECREMENT) {
 		const struct token *sign = advance(parser);
-		return step_by_one(parser, sign, parse_primary(parser));
+		return step_by_one(parser, sign, parse_steps_from(parser, parse_primary(parser)));
+	}
+	if (kind == TOKEN_AND) {
+		const struct token *sign = advance(parser);
+		return take_address(parser, sign, parse_steps_from(parser, parse_primary(parser)));
 	}
 	if (kind != TOKEN_PLUS && kind != TOKEN_MINUS && kind != TOKEN_NOT && kind != TOKEN_COMPLEMENT)
 		return parse_postfix(parser);

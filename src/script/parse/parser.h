@@ -47,6 +47,13 @@ struct node *parse_indexed(struct parser *parser, const char *what);
 struct node *parse_histogram(struct parser *parser);
 bool parse_statistic_name(struct parser *parser, enum aggregate_operator *statistic);
 
+struct node *parse_target_variable(struct parser *parser);
+// @cast, @var, @defined and their kin; NULL unless it is at one.
+struct node *parse_target_operator(struct parser *parser);
+// The expression, with any `->` that follows it.
+struct node *parse_steps_from(struct parser *parser, struct node *pointer);
+struct node *take_address(struct parser *parser, const struct token *sign, struct node *operand);
+
 struct node *parse_block(struct parser *parser);
 // Adds a point to the script and to the parser's routine.
 void parse_point(struct parser *parser);

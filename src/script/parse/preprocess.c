@@ -235,7 +235,9 @@ static struct token take_operand(struct expander *expander, struct span *span)
 	if (!negative && (skip(span, TOKEN_STRING) || skip(span, TOKEN_NAME))) {
 		struct token token = span->at[-1];
 		if (token.kind == TOKEN_NAME && strcmp(token.name->text, "guru_mode") == 0)
-			return (struct token){ .kind = TOKEN_NUMBER, .place = token.place };
+			return (struct token){ .kind = TOKEN_NUMBER,
+					       .place = token.place,
+					       .number = expander->compiler->options->may_change_program };
 		return token;
 	}
 	struct token token = *need(expander, span, TOKEN_NUMBER, "a number or a string");

@@ -156,7 +156,8 @@ static void run_evaluator(void)
 		.pouch = rig.records,
 		.shard_values = rig.shard->values,
 	};
-	if (evaluate(&evaluator, handler->function, NULL) == IR_HANDLER_STOPPED && handler->may_stop) {
+	if (evaluate_function(&evaluator, handler->function, NULL) == IR_HANDLER_STOPPED &&
+	    handler->may_stop) {
 		current->stops++;
 		// It keeps its lock.
 		if (handler->lock != IR_NO_LOCK)

@@ -156,17 +156,30 @@ EXAMPLES(
 	{ ON_ENTRY("register(\"xmm0\")"),
 	  "1:31: error: unknown register 'xmm0'; the general registers are rax to r15, and eax to r15d" })
 
-EXAMPLES(of_what_is_unsupported, complaint_of,
-	 { ON_ENTRY("print($p->next[1])"),
-	   "1:37: error: $p needs debug information, which is not supported yet; use long_arg(1), "
-	   "int_arg(2), user_string(pointer_arg(3)) and the like" },
+EXAMPLES(of_the_programs_data, complaint_of,
+	 { "probe process(\"lib\").function(\"f\") { print($p->next[1]) }",
+	   "1:7: error: cannot find lib before the program runs; give its path" },
 	 { ON_RETURN("$return = 1"),
-	   "1:38: error: $return needs debug information, which is not supported yet; use returnval()" },
-	 { ON_ENTRY("@cast(1, \"t\")"),
-	   "1:31: error: @cast needs debug information, which is not supported yet; use long_arg(1) for an "
-	   "argument and user_long(ADDRESS + OFFSET) for a member" },
-	 { ON_ENTRY("p->x"), "1:32: error: '->' needs debug information, which is not supported yet; read a "
-			     "member with user_long(ADDRESS + OFFSET)" },
+	   "1:38: error: this would change the probed program; run with -g to allow that" },
+	 { ON_ENTRY("$$parms = 1"), "1:31: error: this is a value, which cannot be changed" },
+	 { ON_ENTRY("$$args"), "1:31: error: unknown variable '$$args'; there are $$parms, $$locals, $$vars, "
+			       "$$return, $$name and $$provider" },
+	 { ON_ENTRY("$p$$$"), "1:31: error: a value is followed by $ or $$, and no more" },
+	 { ON_ENTRY("x = &y"),
+	   "1:35: error: '&' gives the address of the program's data, as in &$p->member" },
+	 { ON_ENTRY("x = $p$ + 1"), "1:35: error: type mismatch: expected an integer, found a string" },
+	 { ON_ENTRY("p->x"), "1:32: error: this value is not known to be a pointer of one type; write "
+			     "@cast(ADDRESS, \"TYPE\")" },
+	 { "function f() { return $n } probe begin {}",
+	   "1:23: error: $n cannot be used in a function; use it in the probe and pass its value" },
+	 { BEGIN("@cast(0, \"t\", \"kernel\")"),
+	   "1:15: error: types from the kernel or from header files are not supported; name a program or a "
+	   "library that has debug information" },
+	 { "probe process.mark(\"m\") { long_arg(1) }",
+	   "1:27: error: long_arg() has no meaning in probe process.mark(\"m\"), which is at neither end of "
+	   "a call; use a $variable" })
+
+EXAMPLES(of_what_is_unsupported, complaint_of,
 	 { BEGIN("@const(\"X\")"), "1:15: error: @const is not supported" },
 	 { BEGIN("\"a\" =~ \"b\""),
 	   "1:19: error: regular expressions are not supported yet; use isinstr() or substr()" },
@@ -211,6 +224,7 @@ int main(void)
 		cmocka_unit_test(of_probe_points),
 		cmocka_unit_test(of_names_and_types),
 		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
 		cmocka_unit_test(of_what_is_unsupported),
 		cmocka_unit_test(of_options),
 	};

@@ -1,5 +1,6 @@
 // The shape of lowered code, on which a hit's cost depends.
 #include <inttypes.h>
+#include <string.h>
 
 #include "script/dump.h"
 #include "support.h"
@@ -115,12 +116,18 @@ EXAMPLES(points_are_described, points_of,
 	   "0 return 0 m/l/f*.exit ? ! handler 0\n0 entry 0 //g.entry ? handler 0\n0 entry 0 //h handler 0\n",
 	   "process h" })
 
+static bool compile_point(struct script *script, const char *text, struct error *err)
+{
+	return script_compile_point(script, &(struct script_options){ .text = text, .length = strlen(text) },
+				    err);
+}
+
 static void a_lone_point_compiles(void **state)
 {
 	(void)state;
 	struct script script;
 	struct error err;
-	assert_true(script_compile_point(&script, "process(\"a\") . function(\"b\") // c", &err));
+	assert_true(compile_point(&script, "process(\"a\") . function(\"b\") // c", &err));
 	assert_int_equal(script.points.count, 1);
 	assert_string_equal(script.points.items[0].text, "process(\"a\").function(\"b\")");
 	assert_false(script_fail_at(&script, script.points.items[0].place, &err, "no %s", "match"));
@@ -130,7 +137,7 @@ static void a_lone_point_compiles(void **state)
 	assert_string_equal(place, "at an unknown place");
 	free(place);
 	script_free(&script);
-	assert_false(script_compile_point(&script, "begin, end", &err));
+	assert_false(compile_point(&script, "begin, end", &err));
 }
 
 int main(void)

@@ -1,0 +1,78 @@
+// Typed places in the probed program, and the code that reads and writes them.
+#pragma once
+
+#include "script/lower/lowering.h"
+#include "script/target/scope.h"
+
+enum object_kind {
+	OBJECT_LOCATED,   // `offset` bytes into `location`
+	OBJECT_IN_MEMORY, // `offset` bytes after the address in `base`
+	OBJECT_COMPUTED,  // a pointer that is only the value in `base`
+};
+
+struct object {
+	enum object_kind kind;
+	const struct image *image;
+	const struct debug_type *type;
+	struct debug_location location;
+	struct ir_value base;
+	uint64_t offset;
+	uint8_t bit_offset, bit_size;
+};
+
+// What the script's value knows of the pointer that it was read from.
+struct pointer_type {
+	const struct image *image;
+	const struct debug_type *type;
+};
+
+struct reach {
+	struct lowering *lowering;
+	const struct node *node;
+	uint32_t on_fault; // or IR_NO_LABEL to raise an error
+};
+
+static inline bool is_pointer(const struct debug_type *type)
+{
+	return type->kind == DEBUG_POINTER || type->kind == DEBUG_REFERENCE;
+}
+
+static inline bool has_members(const struct debug_type *type)
+{
+	return type->kind == DEBUG_STRUCT || type->kind == DEBUG_UNION;
+}
+
+static inline bool is_whole_number(const struct debug_type *type)
+{
+	return type->kind == DEBUG_INTEGER || type->kind == DEBUG_BOOLEAN || type->kind == DEBUG_ENUM ||
+	       is_pointer(type);
+}
+
+struct object object_of_value(const struct image *image, const struct debug_value *value);
+struct object object_member(const struct object *whole, const struct debug_member *member);
+// An element of an array, at a known index.
+struct object object_element(const struct object *array, int64_t index);
+// What a pointer's value points at.
+struct object object_behind(const struct object *pointer, struct ir_value address);
+
+// Each of these gives NULL, or why not.
+const char *why_unreadable(const struct reach *reach, const struct object *object);
+const char *why_unwritable(const struct reach *reach, const struct object *object);
+const char *why_no_address(const struct reach *reach, const struct object *object);
+
+// These need an object that the functions above have nothing against.
+struct ir_value object_address(const struct reach *reach, const struct object *object);
+// From 1 to 8 of its bytes.
+struct ir_value object_bytes(const struct reach *reach, const struct object *object, uint64_t offset,
+			     uint64_t size, bool is_signed);
+// A whole number of at most 8 bytes; of a float, the bits of a double.
+struct ir_value object_read(const struct reach *reach, const struct object *object);
+// Returns the value as its type keeps it.
+struct ir_value object_write(const struct reach *reach, const struct object *object, struct ir_value value);
+
+// pretty.c
+struct value show_object(struct lowering *lowering, const struct node *node, const struct object *object,
+			 struct ir_value buffer);
+// "NAME=VALUE" for each, between spaces.
+struct value show_variables(struct lowering *lowering, const struct node *node,
+			    struct variable_list variables, struct ir_value buffer);
