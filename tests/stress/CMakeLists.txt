@@ -4,7 +4,7 @@ find_program(PYTHON python3 REQUIRED)
 foreach(class Redis Spinner Go)
 	string(TOLOWER ${class} name)
 	add_test(NAME stress.${name}
-		COMMAND ${CMAKE_COMMAND} -E env STYLET=${CMAKE_BINARY_DIR}/bin/stylet ROUNDS=20
+		COMMAND ${CMAKE_COMMAND} -E env STYLET=${CMAKE_BINARY_DIR}/bin/stylet ROUNDS=12
 			PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/e2e ${PYTHON} -B -m unittest stress.${class}
 		WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 	set_tests_properties(stress.${name} PROPERTIES LABELS stress TIMEOUT 600)

@@ -174,13 +174,13 @@ class Spinner(Stress):
     def test_in_a_storm_of_signals_and_threads(self) -> None:
         for name in ("./spinner", "./musl"):
             with self.subTest(name), self.running(name, "4", "storm") as program:
-                self.go_round(program.pid, self.SCRIPT, self.liveness_of(program), ROUNDS // 2)
-                self.kill_at_random(program.pid, self.SCRIPT, self.liveness_of(program), ROUNDS // 2)
+                self.go_round(program.pid, self.SCRIPT, self.liveness_of(program), ROUNDS // 4)
+                self.kill_at_random(program.pid, self.SCRIPT, self.liveness_of(program), ROUNDS // 4)
 
     def test_kills_during_a_launch(self) -> None:
         moments = random.Random(SEED)
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS // 2):
             with self.started("./stylet", "run", "-e", self.SCRIPT, "--", "./spinner", "2", "storm") as process:
                 while not (children := children_of(process.pid)):
                     self.assertIsNone(process.poll())

@@ -56,7 +56,7 @@ static void *spin(void *index)
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	for (long n = 0;; n++) {
 		lap(n);
-		if (n % 4096)
+		if (n % 256)
 			continue;
 		tiny(n);
 		progress[(long)index].laps++;
