@@ -167,6 +167,16 @@ static uint64_t indexed_operand(struct evaluation *e, const Dwarf_Op *op)
 	return value;
 }
 
+// These are offsets of thread-local variables. GCC stores their addresses in the file instead.
+static uint64_t indexed_constant(struct evaluation *e, const Dwarf_Op *op)
+{
+	uint64_t value = indexed_operand(e, op);
+	GElf_Phdr tls;
+	bool is_address = die_producer(&e->description->variable) == BY_GCC && tls_segment(e->debug, &tls) &&
+			  range_holds(tls.p_vaddr, tls.p_memsz, value);
+	return is_address ? value - tls.p_vaddr : value;
+}
+
 static void push_address(struct evaluation *e, const Dwarf_Op *op, uint64_t address)
 {
 	const struct module_facts *facts = &e->debug->module->facts;
@@ -351,7 +361,7 @@ static bool run_source(struct evaluation *e, const Dwarf_Op *op)
 	else if (atom == DW_OP_addrx || atom == DW_OP_GNU_addr_index)
 		push_address(e, op, indexed_operand(e, op));
 	else if (atom == DW_OP_constx || atom == DW_OP_GNU_const_index)
-		push(e, make_constant(debug, (int64_t)indexed_operand(e, op)));
+		push(e, make_constant(debug, (int64_t)indexed_constant(e, op)));
 	else if (atom == DW_OP_const_type || atom == DW_OP_GNU_const_type)
 		push_typed_constant(e, op);
 	else if (atom == DW_OP_regval_type || atom == DW_OP_GNU_regval_type)
