@@ -16,7 +16,7 @@ enum edit_stage {
 	STAGE_SERVING, // the islands that hops lead to, and branches into windows
 	STAGE_KEYSTONE,
 	STAGE_JUMPS,
-	STAGE_TRAPS, // only for threads that have joined, as others may have SIGTRAP blocked
+	STAGE_TRAPS,         // only for threads that have joined, as others may have SIGTRAP blocked
 	STAGE_ALL_BUT_TRAPS, // at once, for code that has never run
 };
 

@@ -286,7 +286,7 @@ bool process_await_sent(struct stopped_process *process, uint64_t end, struct er
 				ptrace(PTRACE_SYSCALL, thread->tid, 0, 0);
 		int64_t deadline = monotonic_ns() + PATIENCE_NS;
 		vector_each(thread, &process->threads) {
-			struct machine_state state;
+			struct machine_state state = { 0 };
 			if (!thread->stops_left)
 				continue;
 			if (!await_syscall_stop(thread, deadline, &state, err)) {

@@ -289,7 +289,8 @@ static void announce(const int *level)
 
 static void wait_for_cancellation(int number, siginfo_t *info, void *context)
 {
-	int level __attribute__((cleanup(announce))) = info && context ? number : 0;
+	int level __attribute__((cleanup(announce))) = number;
+	CHECK(level == info->si_signo && context);
 	sem_post(&entered);
 	pause();
 }
