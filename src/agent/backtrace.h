@@ -44,9 +44,9 @@ enum { STACK_BUCKET_BITS = 18, STACK_WORDS = 1 << 22 };
 
 // Each distinct stack is stored once, and never removed. Its id is the index of its first word; 0 is none.
 struct stack_table {
-	uint32_t used;
-	_Alignas(64) uint32_t buckets[1 << STACK_BUCKET_BITS];
+	uint32_t buckets[1 << STACK_BUCKET_BITS];
 	uint64_t words[STACK_WORDS + 1 + BACKTRACE_MOST_FRAMES]; // so that any id leads to readable frames
+	uint32_t used;
 };
 
 struct stored_stack {

@@ -25,9 +25,11 @@ struct shared_layout {
 	uint64_t sites;     // struct shared_site[SITE_LIMIT]
 	uint64_t site_text; // the names that sites refer to
 	uint64_t trace;     // a recording's struct trace_queue, and its buffers
+	uint64_t stacks;    // struct stack_table, if the script takes backtraces
 	uint64_t shards;    // SHARD_LIMIT of them
 	uint64_t size;
 	uint32_t globals_bytes, output_bytes, shard_bytes;
+	uint32_t backtrace_frames; // MAXBACKTRACE
 };
 
 enum run_state { RUN_ACTIVE, RUN_EXITED, RUN_FAILED };
@@ -41,6 +43,7 @@ enum loss {
 	LOSS_RETURN_STUBS, // too many distinct return addresses
 	LOSS_THREAD,       // a thread ran unprobed
 	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
+	LOSS_STACKS,       // no room for one more distinct backtrace
 	LOSS_KINDS,
 };
 

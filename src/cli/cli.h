@@ -11,7 +11,10 @@
 
 int command_record(int count, char **arguments);
 int command_run(int count, char **arguments);
+int command_leaks(int count, char **arguments);
 int command_list(int count, char **arguments);
+int command_trace(int count, char **arguments);
+int command_latency(int count, char **arguments);
 int command_info(int count, char **arguments);
 int command_report(int count, char **arguments);
 int command_replay(int count, char **arguments);

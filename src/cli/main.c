@@ -10,6 +10,9 @@ static const struct {
 } commands[] = {
 	{ "run", command_run, "run a script against a command or a process" },
 	{ "list", command_list, "show the functions that a probe point matches" },
+	{ "trace", command_trace, "print each call of some functions, with its arguments and result" },
+	{ "latency", command_latency, "show how long some functions take" },
+	{ "leaks", command_leaks, "show the memory that is not freed, by call stack" },
 	{ "info", command_info, "say what a trace holds, and what is missing from it" },
 	{ "record", command_record, "record every call of a command or a process" },
 	{ "report", command_report, "show where a trace's time went" },
@@ -20,7 +23,7 @@ static const struct {
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "trace", "latency", "watch", "leaks", "profile", "exec", "nudge" };
+static const char *const not_built[] = { "watch", "profile", "exec", "nudge" };
 
 static void print_usage(FILE *to)
 {

@@ -17,8 +17,10 @@ static const char usage[] =
 	"  -o FILE            write the script's output there\n"
 	"  -T SECONDS         end the run after this long\n"
 	"  -G NAME=VALUE      set a global\n"
-	"  -D LIMIT=N         set MAXSTRINGLEN, MAXMAPENTRIES, MAXACTION or MAXNESTING\n"
+	"  -D LIMIT=N         set MAXSTRINGLEN, MAXMAPENTRIES, MAXACTION, MAXNESTING or MAXBACKTRACE\n"
 	"  -g                 let handlers change the program's arguments, variables and results\n"
+	"  -I DIR             take functions, globals, aliases and macros from DIR/*.stp and DIR/*.stpm\n"
+	"  -d FILE, --ldd     accepted; Stylet always reads the symbols of every module\n"
 	"  --check            compile the script and look up its functions, but start nothing\n"
 	"  --allow-seccomp    attach although the process's seccomp filter may kill it for that\n"
 	"\n"
@@ -81,9 +83,11 @@ static bool take_option(struct request *request, int option, char **arguments, s
 		return request->run.allow_seccomp = true;
 	case 'g':
 		return request->script.may_change_program = true;
-	default:
-		return fail(err, "-I, a folder of library scripts, is not supported; put their functions in "
-				 "the script");
+	case 'I':
+		vector_push(&request->script.folders, optarg);
+		return true;
+	default: // -d and --ldd
+		return true;
 	}
 }
 
@@ -97,13 +101,14 @@ static int parse(struct request *request, int count, char **arguments)
 	static const struct option long_options[] = { { "check", no_argument, NULL, OPTION_CHECK },
 						      { "allow-seccomp", no_argument, NULL,
 							OPTION_ALLOW_SECCOMP },
+						      { "ldd", no_argument, NULL, 'd' },
 						      { "help", no_argument, NULL, 'h' },
 						      { 0 } };
 	for (;;) {
 		while (optind < count && is_negative_number(arguments[optind]))
 			vector_push(&request->script.arguments, arguments[optind++]);
 		int before = optind,
-		    option = getopt_long(count, arguments, "-:e:c:p:x:o:T:G:D:I:gh", long_options, NULL);
+		    option = getopt_long(count, arguments, "-:e:c:p:x:o:T:G:D:I:d:gh", long_options, NULL);
 		struct error err;
 		if (option == -1 && before < count && optind == count)
 			return print_misuse("run", "a command must follow --");
@@ -191,5 +196,6 @@ int command_run(int count, char **arguments)
 	vector_free(&request.script.arguments);
 	vector_free(&request.script.assignments);
 	vector_free(&request.script.limits);
+	vector_free(&request.script.folders);
 	return status;
 }

@@ -36,6 +36,8 @@ struct job {
 	struct run_memory memory;
 	struct script_host *host;
 	FILE *output;
+	unsigned output_switches;
+	struct commands *commands; // NULL unless the script calls system()
 
 	VECTOR(struct follower *) followers;
 	VECTOR(struct follower) departed; // parents of children that are not yet heard

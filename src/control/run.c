@@ -117,6 +117,7 @@ static bool set_up(struct job *job, struct error *err)
 					   .sink = options->warn };
 	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
 				       options->clock->is_counter, job->output);
+	job->subjects.frame_names = script_host_frame_names(job->host);
 	job->is_off = allocate(options->script->points.count, sizeof(bool));
 	for (size_t i = 0; i < options->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
@@ -194,6 +195,8 @@ const char *loss_meaning(enum loss loss)
 		[LOSS_CALL_RECORDS] = "calls lost their return probes, as too many were in flight",
 		[LOSS_RETURN_STUBS] =
 			"calls lost their return probes, as they came from too many different places",
+		[LOSS_STACKS] =
+			"backtraces are empty, as there were too many different ones; lower MAXBACKTRACE",
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
@@ -276,7 +279,7 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	recorder_finish(job);
 	finish_output(job);
 
-	int exec_error = job->launch_has_ended ? launch_failure(&job->launch) : 0;
+	int exec_error = options->command && job->launch_has_ended ? launch_failure(&job->launch) : 0;
 	if (exec_error)
 		notice(options->complain, "cannot run %s: %s", options->command[0], strerror(exec_error));
 	else if (probes && !job->has_failed && options->record)

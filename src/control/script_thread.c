@@ -1,7 +1,10 @@
 // The handlers that run in the controller, and the script's output.
+#include <fcntl.h>
 #include <sys/param.h>
 
 #include "base/futex.h"
+#include "base/scoped.h"
+#include "control/commands.h"
 #include "control/job.h"
 
 #define POLL_NS (10 * NS_PER_MS)
@@ -30,6 +33,30 @@ static void drain(struct job *job)
 	struct error err;
 	if (!script_host_drain(job->host, &err))
 		job_fail(job, &err);
+	if (job->commands)
+		commands_advance(job->commands);
+}
+
+static void switch_output(struct job *job)
+{
+	struct error err;
+	scoped_memory char *path = text_format("%s.%u", job->options->output_path, ++job->output_switches);
+	scoped_fd fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+	if (fd < 0 || dup3(fd, fileno(job->output), O_CLOEXEC) < 0) {
+		fail_os(&err, "cannot write to %s", path);
+		job_fail(job, &err);
+	}
+}
+
+// An order of a kind that the script never gives is forged.
+static void take_order(void *user, enum script_order order, const char *text)
+{
+	struct job *job = user;
+	if (order == ORDER_COMMAND && job->commands)
+		commands_add(job->commands, text);
+	else if (order == ORDER_NEXT_FILE && job->options->script->switches_files &&
+		 job->options->output_path)
+		switch_output(job);
 }
 
 static enum handler_outcome run_handler(struct job *job, uint32_t handler)
@@ -71,6 +98,9 @@ static bool run_in_order(struct job *job, enum point_kind kind)
 
 void script_begin(struct job *job)
 {
+	if (job->options->script->runs_commands)
+		job->commands = commands_create(job->options, script_probes_processes(job->options->script));
+	script_host_take_orders(job->host, take_order, job);
 	clock_keep(job->options->clock, &job->memory.shared->clock);
 	if (run_handler(job, job->options->script->initialise) == HANDLER_DONE)
 		run_in_order(job, POINT_BEGIN);
@@ -140,5 +170,8 @@ void *script_thread(void *user)
 	else
 		run_handler(job, job->options->script->print_globals);
 	drain(job);
+	if (job->commands)
+		commands_finish(job->commands);
+	job->commands = NULL;
 	return NULL;
 }

@@ -67,6 +67,8 @@ static void read_status_field(struct process_status *status, const char *key, ch
 	} else if (strcmp(key, "Uid") == 0) {
 		status->real_uid = (uid_t)strtoul(value, &value, 10);
 		status->effective_uid = (uid_t)strtoul(value, NULL, 10);
+	} else if (strcmp(key, "Gid") == 0) {
+		status->real_gid = (gid_t)strtoul(value, NULL, 10);
 	} else if (strcmp(key, "NSpid") == 0) {
 		const char *last = strrchr(value, '\t');
 		status->is_in_namespace = last != NULL;
@@ -95,6 +97,18 @@ bool proc_status(pid_t pid, struct process_status *status_ret)
 		}
 	}
 	return status_ret->state != 0;
+}
+
+void proc_command_line(pid_t pid, uint64_t bounds[2])
+{
+	enum { NAME_FIELD = 2, START_FIELD = 48 };
+	scoped_fd fd = proc_open(pid, "stat", O_RDONLY);
+	char line[2048] = "";
+	char *at = read(fd, line, sizeof(line) - 1) > 0 ? strrchr(line, ')') : NULL;
+	for (int field = NAME_FIELD; at && field < START_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	for (int i = 0; at && i < 2; i++)
+		bounds[i] = strtoull(at, &at, 10);
 }
 
 static bool list_numbers(const char *folder, pid_list *numbers)

@@ -24,6 +24,7 @@ struct process_status {
 	pid_t inner_pid; // as it sees itself
 	bool is_in_namespace;
 	uid_t real_uid, effective_uid;
+	gid_t real_gid;
 	uint64_t caught_signals;
 	unsigned seccomp_mode, seccomp_filters;
 };
@@ -38,6 +39,8 @@ bool has_ended(pid_t tid);
 // The main thread may have ended before the others, and then shows no memory. 0 if none is left.
 pid_t live_thread(pid_t pid);
 bool proc_processes(pid_list *processes);
+// Where its arguments start and end in its memory; unchanged if that cannot be told.
+void proc_command_line(pid_t pid, uint64_t bounds[2]);
 // An entry of the auxiliary vector, or 0.
 uint64_t proc_auxiliary(pid_t pid, uint64_t type);
 

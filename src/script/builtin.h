@@ -12,8 +12,10 @@ enum effect {
 	PRINTS = 1 << 3,
 	EXITS = 1 << 4,
 	TOKENIZES = 1 << 5,
+	MATCHES = 1 << 14, // or reads the groups of a match
 	NAMES_POINT = 1 << 6,
 	NAMES_SITE = 1 << 7, // which in the controller is the point
+	UNWINDS = 1 << 15,
 };
 
 enum { NEED_KINDS = 3 };

@@ -29,7 +29,7 @@ enum {
 
 // What -D can set.
 struct limits {
-	int64_t string_bytes, array_rows, nesting;
+	int64_t string_bytes, array_rows, nesting, backtrace_frames;
 	int64_t target_actions, timer_actions, other_actions;
 };
 
@@ -42,6 +42,9 @@ struct compiler {
 	struct objalloc *pool;
 	htab_t names;
 
+	VECTOR(struct name *) macros;
+	size_t included_bytes; // read from -I folders
+	struct regex *regex;   // room to compile one, or NULL
 	VECTOR(struct variable *) globals;
 	VECTOR(struct routine *) functions, probes;
 

@@ -105,6 +105,9 @@ void script_free(struct script *script)
 		probe_point_free(point);
 	vector_free(&script->points);
 	vector_free(&script->sharded);
+	vector_each(command, &script->literal_commands)
+		free(*command);
+	vector_free(&script->literal_commands);
 	vector_each(warning, &script->warnings)
 		free(*warning);
 	vector_free(&script->warnings);

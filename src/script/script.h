@@ -20,6 +20,7 @@ struct script_options {
 	VECTOR(const char *) arguments;   // $1, @1 and so on
 	VECTOR(const char *) assignments; // -G NAME=VALUE
 	VECTOR(const char *) limits;      // -D LIMIT=N
+	VECTOR(const char *) folders;     // -I DIR
 	bool may_change_program;          // -g
 	bool describes_variables;         // resolves every point, and fills in its sites' `variables`
 	module_finder *find_modules;      // NULL finds none
@@ -98,9 +99,12 @@ struct script {
 	VECTOR(struct probe_point) points; // in the order written
 	VECTOR(struct sharded_global) sharded;
 	uint32_t lock_count;
+	uint32_t backtrace_frames; // MAXBACKTRACE; 0 if the script neither unwinds nor names addresses
 	// Run in the controller; NO_HANDLER where there is nothing to do.
 	uint32_t initialise;    // sets the globals' first values, before any begin probe
 	uint32_t print_globals; // prints those written but never read, after the end probes
+	bool runs_commands, switches_files, reads_command_line;
+	VECTOR(char *) literal_commands; // those that system() is given as they stand
 	VECTOR(char *) warnings;
 	struct script_sources *sources;
 };

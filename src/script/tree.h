@@ -14,6 +14,7 @@ struct name {
 	size_t length;
 	enum token_kind keyword; // or 0
 	struct macro *macro;
+	struct offers *offers; // what libraries declare by this name
 	struct variable *global[ORIGINS];
 	struct routine *overloads[ORIGINS];
 	struct variable *local; // in the routine that last used the name
@@ -66,6 +67,7 @@ struct variable {
 	struct node *initial;
 	int64_t rows; // 0 if not given
 	bool wraps;
+	bool is_included; // from a library that became part of the script
 	// As used. Each place is that of the first such use, or NO_PLACE.
 	uint32_t as_scalar, as_array, as_value, as_aggregate;
 	uint32_t key_count; // 0 until known
@@ -235,6 +237,9 @@ struct routine {
 	uint32_t parameter_count;
 	struct type result;
 	struct routine *next_overload;
+	int64_t priority;   // among those with as many parameters, the lowest is tried first
+	struct nodes nexts; // its `next` statements
+	bool is_chained;
 	uint32_t returns; // how many `return` statements it has
 	bool is_queued;   // for checking
 	bool is_inlined;

@@ -10,6 +10,7 @@
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
 #include "agent/runtime/calls.h"
+#include "agent/runtime/raise.h"
 
 // Filled at run time, since the image has no relocations.
 static union {
@@ -62,11 +63,21 @@ int64_t host_fact(struct script_context *context, enum host_fact fact)
 		[HOST_GID] = __NR_getgid,   [HOST_EGID] = __NR_getegid, [HOST_CPU] = __NR_getcpu
 	};
 	(void)context;
+	if (fact == HOST_ARGUMENTS_START || fact == HOST_ARGUMENTS_END)
+		return (int64_t)agent.command_line[fact == HOST_ARGUMENTS_END];
 	uint32_t cpu = 0;
 	int64_t result = system_call(&(struct system_call){ numbers[fact], { (uint64_t)&cpu } });
 	if (result < 0)
 		return -1;
 	return fact == HOST_CPU ? cpu : result;
+}
+
+int64_t runtime_signal(struct script_context *context, int64_t number)
+{
+	if (number != (int)number ||
+	    SYS(tgkill, (uint64_t)SYS(getpid, 0), (uint64_t)SYS(gettid, 0), (uint64_t)number) < 0)
+		return raise_with_number(context, "cannot send signal ", number, "");
+	return 0;
 }
 
 void host_execname(struct script_context *context, char name[16])

@@ -35,6 +35,10 @@
 	X(SHOW, runtime_show)                                 \
 	X(FLOAT_TO_DOUBLE, runtime_float_to_double)           \
 	X(X87_TO_DOUBLE, runtime_x87_to_double)               \
+	X(UNWIND, runtime_unwind)                             \
+	X(FRAME_AT, runtime_frame_at)                         \
+	X(NAME_TOKEN, runtime_name_token)                     \
+	X(NAME, runtime_name)                                 \
 	X(STRING_COPY, runtime_string_copy)                   \
 	X(STRING_JOIN, runtime_string_join)                   \
 	X(STRING_COMPARE, runtime_string_compare)             \
@@ -48,6 +52,9 @@
 	X(STR_REPLACE, runtime_str_replace)                   \
 	X(TEXT_STR, runtime_text_str)                         \
 	X(CTIME, runtime_ctime)                               \
+	X(REGEX_MATCH, runtime_regex_match)                   \
+	X(REGEX_GROUPS, runtime_regex_groups)                 \
+	X(REGEX_GROUP, runtime_regex_group)                   \
 	X(ARRAY_FIND, runtime_array_find)                     \
 	X(ARRAY_INSERT, runtime_array_insert)                 \
 	X(ARRAY_FIND_INTEGER, runtime_array_find_integer)     \
@@ -65,6 +72,8 @@
 	X(HISTOGRAM_SPRINT, runtime_histogram_sprint)         \
 	X(PRINTF, runtime_printf)                             \
 	X(SPRINTF, runtime_sprintf)                           \
+	X(ORDER, runtime_order)                               \
+	X(SIGNAL, runtime_signal)                             \
 	X(WARN, runtime_warn)                                 \
 	X(OUTPUT_END, runtime_output_end)
 
@@ -79,8 +88,9 @@ enum runtime_call {
 enum {
 	// 1 (IR_HANDLER_STOPPED) from EXIT or ABORT until STOPPED, otherwise 0: what a handler returns.
 	SCRATCH_STOPPED,
-	SCRATCH_ABORTED, // 1 from ABORT until STOPPED
-	SCRATCH_LOWERED, // this one and the rest belong to lowered code
+	SCRATCH_ABORTED,  // 1 from ABORT until STOPPED
+	SCRATCH_STANDING, // for UNWIND: an `enum standing`, set by lowered code
+	SCRATCH_LOWERED,  // this one and the rest belong to lowered code
 };
 
 // --- The run ---
@@ -109,6 +119,8 @@ int64_t runtime_abort(struct script_context *context);
 // The value of an `enum host_fact`, or -1. pid(), tid() and target() are plain loads.
 int64_t runtime_fact(struct script_context *context, int64_t fact);
 int64_t runtime_execname(struct script_context *context, char *to, int64_t capacity);
+// RAISES if the signal cannot be sent to this thread. Each side has its own.
+int64_t runtime_signal(struct script_context *context, int64_t number);
 
 enum site_text { SITE_POINT, SITE_FUNCTION, SITE_MODULE };
 // pp(), ppfunc() or the module's path, for a number from IR_SITE; "" for a number that is no site's.
@@ -129,6 +141,27 @@ int64_t runtime_show(struct script_context *context, char *to, int64_t capacity,
 // The bits of the double nearest to a float, and to a long double whose sign and exponent are in `top`.
 int64_t runtime_float_to_double(struct script_context *context, uint64_t bits);
 int64_t runtime_x87_to_double(struct script_context *context, uint64_t mantissa, uint64_t top);
+
+// --- Backtraces; see agent/backtrace.h ---
+
+// Where the program is. At a return, a backtrace starts in the caller.
+enum standing { STANDS_AT_ENTRY, STANDS_AT_RETURN, STANDS_WITHIN };
+// The library's stacks.stp uses these numbers.
+enum unwind_result { UNWIND_TO_ID, UNWIND_TO_ADDRESS, UNWIND_TO_FRAME };
+
+// The token for a frame or a stack's id. The style's first letter is an `enum token_style`.
+int64_t runtime_name_token(struct script_context *context, char *to, int64_t capacity, const char *style,
+			   uint64_t number);
+
+// Each side provides the next three.
+
+// From the program's registers: the stack's id, or the address or frame at `level`. 0 if there is none.
+int64_t runtime_unwind(struct script_context *context, uint64_t sp, uint64_t bp, uint64_t bx, int64_t wanted,
+		       int64_t level);
+int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64_t is_return);
+// NAME_TOKEN, except that the controller gives a frame's name at once.
+int64_t runtime_name(struct script_context *context, char *to, int64_t capacity, const char *style,
+		     uint64_t number);
 
 // --- Strings ---
 
@@ -168,6 +201,16 @@ int64_t runtime_text_str(struct script_context *context, char *to, int64_t capac
 			 int64_t most, int64_t quoted);
 // "Wed Jun 30 21:49:08 1993", in UTC. Seconds that do not fit in 32 signed bits give a phrase that says so.
 int64_t runtime_ctime(struct script_context *context, char *to, int64_t capacity, int64_t seconds);
+
+struct regex;
+struct regex_match;
+// 1 or 0, with the groups left in `match`. `work` is regex_work_bytes(); see regex.h.
+int64_t runtime_regex_match(struct script_context *context, const char *text, int64_t capacity,
+			    const struct regex *regex, uint16_t *work, struct regex_match *match);
+// ngroups() and matched(). Both RAISE unless the last match succeeded.
+int64_t runtime_regex_groups(struct script_context *context, const struct regex_match *match);
+int64_t runtime_regex_group(struct script_context *context, char *to, int64_t capacity, int64_t group,
+			    const struct regex_match *match);
 
 // --- Arrays ---
 //
@@ -236,6 +279,8 @@ int64_t runtime_sprintf(struct script_context *context, char *to, int64_t capaci
 			const struct format *format, const int64_t *values);
 // PRINTS "WARNING: ", the text and a newline, on Stylet's standard error.
 int64_t runtime_warn(struct script_context *context, const char *text);
+// PRINTS nothing, but hands the controller an `enum script_order` at this place in the output.
+int64_t runtime_order(struct script_context *context, const char *text, int64_t order);
 // The first call that PRINTS takes the output queue, so that a handler's output stays in one piece. A handler
 // that may have printed, itself or in a function, MUST call this before it returns. Harmless otherwise.
 int64_t runtime_output_end(struct script_context *context);

@@ -19,7 +19,19 @@ struct script_context {
 	char message[512];
 };
 
-enum host_fact { HOST_PPID, HOST_UID, HOST_EUID, HOST_GID, HOST_EGID, HOST_CPU };
+enum host_fact {
+	HOST_PPID,
+	HOST_UID,
+	HOST_EUID,
+	HOST_GID,
+	HOST_EGID,
+	HOST_CPU,
+	HOST_ARGUMENTS_START,
+	HOST_ARGUMENTS_END
+};
+
+// What a handler can have the controller do: system() and switch_file().
+enum script_order { ORDER_COMMAND, ORDER_NEXT_FILE };
 
 // Each side provides these.
 

@@ -168,6 +168,13 @@ int64_t runtime_warn(struct script_context *context, const char *text)
 	return 0;
 }
 
+int64_t runtime_order(struct script_context *context, const char *text, int64_t order)
+{
+	queue_string(context, order == ORDER_COMMAND ? RECORD_COMMAND : RECORD_NEXT_FILE, text,
+		     bounded_length(text, STRING_MOST_BYTES));
+	return 0;
+}
+
 int64_t runtime_output_end(struct script_context *context)
 {
 	struct output_queue *queue = queue_of(context);

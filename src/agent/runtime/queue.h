@@ -11,8 +11,10 @@ enum { QUEUE_WORDS = 512 * 1024 };
 
 // Any other kind is a format's offset in the constants. Its values follow: a word for an integer, a word with
 // the offset in the constants for a literal string, or a string.
-#define RECORD_TEXT 0xffffffffU    // one string
-#define RECORD_WARNING 0xfffffffeU // one string
+#define RECORD_TEXT 0xffffffffU      // one string
+#define RECORD_WARNING 0xfffffffeU   // one string
+#define RECORD_COMMAND 0xfffffffdU   // one string
+#define RECORD_NEXT_FILE 0xfffffffcU // one empty string
 
 struct output_queue {
 	struct script_lock lock; // taken after the script's own lock, and never by the controller

@@ -75,6 +75,8 @@ static bool command_start(struct injection *injection, int code_fd, int shared_f
 				       (cpu_can_write_gs() ? START_CAN_WRITE_GS : 0) |
 				       (injection->stopped->threads.count == 1 ? START_SINGLE_THREAD : 0) },
 	};
+	if (injection->memory->reads_command_line)
+		proc_command_line(live_thread(injection->stopped->pid), &start.arguments[START_COMMAND_LINE]);
 	int64_t script = link_command(link, &start, "map the script's memory", err);
 	injection->script = (uint64_t)script;
 	return script >= 0;

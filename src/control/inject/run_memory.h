@@ -10,7 +10,7 @@
 struct run_memory {
 	int code_fd, shared_fd;
 	uint64_t script_offset, script_bytes; // of the script image in the code file, behind the agent
-	bool has_stubs, clock_is_counter;
+	bool has_stubs, reads_command_line, clock_is_counter;
 	struct queue_shape trace_shape; // no buffers unless the run is a recording
 	struct machine_code code[CONVENTION_COUNT];
 	uint32_t code_offsets[CONVENTION_COUNT]; // in the script image

@@ -114,16 +114,8 @@ static _Noreturn void refuse_arity(struct compiler *compiler, const struct node 
 
 static _Noreturn void refuse_unknown(const struct checker *checker, const struct node *call)
 {
-	static const char not_yet[] = " ubacktrace print_ubacktrace print_ubacktrace_brief sprint_ubacktrace "
-				      "print_ustack sprint_ustack "
-				      "print_usyms usymname usymdata usymline usymfile uaddr ucallers system "
-				      "raise speculation speculate "
-				      "commit discard cmdline_str cmdline_arg cmdline_args target_set_pid "
-				      "switch_file matched ngroups ";
 	struct compiler *compiler = checker->compiler;
 	const char *name = call->name->text;
-	if (strstr(not_yet, pool_format(compiler, " %s ", name)))
-		compile_error(compiler, call->place, "%s() is not supported yet", name);
 	if (strncmp(name, "kernel_", 7) == 0)
 		compile_error(
 			compiler, call->place,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/backtrace.h"
 #include "script/check/checker.h"
 
 static bool read_number(const char *text, int64_t *number)
@@ -33,6 +34,7 @@ static void apply_limit(struct compiler *compiler, const char *setting)
 		int64_t *value, least, most;
 	} known[] = {
 		{ "MAXACTION", &limits->target_actions, 1, INT64_MAX / 10 },
+		{ "MAXBACKTRACE", &limits->backtrace_frames, 1, BACKTRACE_MOST_FRAMES },
 		{ "MAXMAPENTRIES", &limits->array_rows, 1, MOST_ARRAY_ROWS },
 		{ "MAXNESTING", &limits->nesting, 1, 2000 },
 		{ "MAXSTRINGLEN", &limits->string_bytes, 2, STRING_MOST_BYTES },
@@ -44,7 +46,8 @@ static void apply_limit(struct compiler *compiler, const char *setting)
 		i++;
 	if (i == COUNT(known))
 		compile_error(compiler, NO_PLACE,
-			      "-D %s: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+			      "-D %s: unknown limit; the limits are MAXACTION, MAXBACKTRACE, MAXMAPENTRIES, "
+			      "MAXNESTING and "
 			      "MAXSTRINGLEN",
 			      name->text);
 	int64_t value;
@@ -64,6 +67,7 @@ void apply_limits(struct compiler *compiler)
 		.string_bytes = 512,
 		.array_rows = 65536,
 		.nesting = 100,
+		.backtrace_frames = 20,
 		.target_actions = 1000000,
 		.timer_actions = 5000000,
 		.other_actions = 20000000,

@@ -38,7 +38,8 @@ static void write_array(struct compiler *compiler, FILE *out, struct variable *a
 
 static bool is_reported(const struct variable *global)
 {
-	return global->origin == FROM_SCRIPT && global->access && !(global->access & ACCESS_READ);
+	return global->origin == FROM_SCRIPT && !global->is_included && global->access &&
+	       !(global->access & ACCESS_READ);
 }
 
 struct routine *build_final_report(struct compiler *compiler)

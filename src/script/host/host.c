@@ -17,6 +17,7 @@ void script_host_measure(const struct script *script, struct shared_layout *layo
 {
 	layout->globals_bytes =
 		ROUND_UP(script->program.globals_bytes ? script->program.globals_bytes : 1, PAGE_BYTES);
+	layout->backtrace_frames = script->backtrace_frames;
 	layout->output_bytes = ROUND_UP(sizeof(struct output_queue), PAGE_BYTES);
 	layout->shard_bytes = ROUND_UP(sizeof(struct shard) + script->program.shard_value_bytes, PAGE_BYTES);
 }
@@ -47,6 +48,9 @@ struct script_host *script_host_create(const struct script *script, struct share
 #undef X
 	print_start(host, output);
 	host->clock_is_counter = clock_is_counter;
+	if (script->backtrace_frames)
+		host->frame_names =
+			frame_names_create((struct stack_table *)((uint8_t *)shared + layout->stacks));
 	host->function_uses_shards = find_shard_users(script);
 	host->counter_totals = allocate(script->sharded.count + 1, sizeof(uint64_t));
 	return host;
@@ -57,10 +61,16 @@ void script_host_destroy(struct script_host *host)
 	if (!host)
 		return;
 	evaluator_free(&host->evaluator);
+	frame_names_destroy(host->frame_names);
 	vector_free(&host->record);
 	free(host->function_uses_shards);
 	free(host->counter_totals);
 	free(host);
+}
+
+struct frame_names *script_host_frame_names(const struct script_host *host)
+{
+	return host->frame_names;
 }
 
 static bool take_lock(struct script_host *host, struct script_lock *lock, int64_t most_ns)

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "agent/shared.h"
+#include "agent/runtime/context.h"
 #include "script/script.h"
 
 struct script_host;
@@ -17,6 +17,14 @@ struct script_host *script_host_create(const struct script *script, struct share
 				       const struct shared_layout *layout, bool clock_is_counter,
 				       FILE *output);
 void script_host_destroy(struct script_host *host);
+
+// For whoever places modules; see frame_names.h. NULL unless the script takes backtraces.
+struct frame_names *script_host_frame_names(const struct script_host *host);
+
+// Called, with all earlier output flushed, for each system() and switch_file(). A probed process can forge
+// both.
+typedef void order_taker(void *user, enum script_order order, const char *text);
+void script_host_take_orders(struct script_host *host, order_taker *taker, void *user);
 
 enum handler_outcome { HANDLER_DONE, HANDLER_EXITED, HANDLER_FAILED, HANDLER_SKIPPED };
 

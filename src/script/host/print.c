@@ -48,6 +48,30 @@ static bool equals_a_literal(const struct script_host *host, const char *text)
 	return false;
 }
 
+// A copy with names for its tokens, or NULL if it needs none.
+static char *with_names(const struct script_host *host, const char *text, size_t *length)
+{
+	return host->frame_names && memchr(text, TOKEN_MARK, *length)
+		       ? frame_names_expand(host->frame_names, text, *length, length)
+		       : NULL;
+}
+
+// Names go in first, so that widths apply to them.
+static void write_with_names(struct script_host *host, struct script_context *context,
+			     const struct format *format, const int64_t *values, uint64_t foreign)
+{
+	int64_t named[FORMAT_MOST_VALUES];
+	char *copies[FORMAT_MOST_VALUES] = { 0 };
+	for (uint32_t i = 0; i < format->value_count; i++) {
+		size_t length = format->strings >> i & 1 ? strlen((const char *)values[i]) : 0;
+		copies[i] = length ? with_names(host, (const char *)values[i], &length) : NULL;
+		named[i] = copies[i] ? (int64_t)copies[i] : values[i];
+	}
+	format_write(context, &host->sink, format, named, foreign);
+	for (uint32_t i = 0; i < format->value_count; i++)
+		free(copies[i]);
+}
+
 static void print_values(struct script_host *host, struct script_context *context,
 			 const struct format *format, const int64_t *values)
 {
@@ -56,7 +80,10 @@ static void print_values(struct script_host *host, struct script_context *contex
 		if ((foreign & format->strings) >> i & 1 && equals_a_literal(host, (const char *)values[i]))
 			foreign &= ~((uint64_t)1 << i);
 	}
-	format_write(context, &host->sink, format, values, foreign);
+	if (host->frame_names)
+		write_with_names(host, context, format, values, foreign);
+	else
+		format_write(context, &host->sink, format, values, foreign);
 }
 
 static int64_t print_format(struct script_context *context, const struct format *format,
@@ -77,10 +104,28 @@ static int64_t print_histogram(struct script_context *context, const struct aggr
 static int64_t print_warning(struct script_context *context, const char *text)
 {
 	print_flush(host_of(context));
+	size_t size = strlen(text);
+	scoped_memory char *named = with_names(host_of(context), text, &size);
+	text = named ? named : text;
 	scoped_memory char *shown = isatty(STDERR_FILENO) ? text_printable(text, "\n\t") : text_copy(text);
 	size_t length = strlen(shown);
 	fprintf(stderr, "WARNING: %s%s", shown, length && shown[length - 1] == '\n' ? "" : "\n");
 	return 0;
+}
+
+static int64_t pass_order(struct script_context *context, const char *text, int64_t order)
+{
+	struct script_host *host = host_of(context);
+	print_flush(host);
+	if (host->take_order)
+		host->take_order(host->order_user, (enum script_order)order, text);
+	return 0;
+}
+
+void script_host_take_orders(struct script_host *host, order_taker *taker, void *user)
+{
+	host->take_order = taker;
+	host->order_user = user;
 }
 
 void print_start(struct script_host *host, FILE *output)
@@ -91,6 +136,7 @@ void print_start(struct script_host *host, FILE *output)
 	host->sink = (struct sink){ buffer, buffer, buffer + sizeof(host->sink_buffer), write_to_file, host };
 	host->runtime[RUNTIME_PRINTF] = AS_RUNTIME_FUNCTION(print_format);
 	host->runtime[RUNTIME_HISTOGRAM_PRINT] = AS_RUNTIME_FUNCTION(print_histogram);
+	host->runtime[RUNTIME_ORDER] = AS_RUNTIME_FUNCTION(pass_order);
 	host->runtime[RUNTIME_WARN] = AS_RUNTIME_FUNCTION(print_warning);
 }
 
@@ -149,14 +195,18 @@ static bool print_format_record(struct script_host *host, uint32_t offset, struc
 // False if the record makes no sense.
 static bool print_record(struct script_host *host, uint32_t kind, struct reader *reader)
 {
-	if (kind != RECORD_TEXT && kind != RECORD_WARNING)
+	if (kind < RECORD_NEXT_FILE)
 		return print_format_record(host, kind, reader);
 	size_t length;
 	const char *text = read_string(reader, &length);
 	if (!text)
 		return false;
+	scoped_memory char *named = with_names(host, text, &length);
+	text = named ? named : text;
 	if (kind == RECORD_WARNING)
 		print_warning(&host->context, text);
+	else if (kind != RECORD_TEXT)
+		pass_order(&host->context, text, kind == RECORD_COMMAND ? ORDER_COMMAND : ORDER_NEXT_FILE);
 	else if (host->output_is_terminal)
 		sink_harmless(&host->sink, text, length);
 	else

@@ -3,6 +3,7 @@
 
 #include "agent/runtime/sink.h"
 #include "script/host/evaluate.h"
+#include "script/host/frame_names.h"
 #include "script/host/host.h"
 
 struct script_host {
@@ -20,6 +21,11 @@ struct script_host {
 	char sink_buffer[4096];
 	uint64_t queue_read;     // the trusted copy
 	VECTOR(uint64_t) record; // a private copy of the one being printed
+
+	struct frame_names *frame_names; // NULL unless the script takes backtraces
+
+	order_taker *take_order; // or NULL
+	void *order_user;
 
 	bool *function_uses_shards; // itself or through calls
 	uint64_t *counter_totals;   // by sharded global: the sum over all shards at the last fold

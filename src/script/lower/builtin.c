@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "script/lower/lowering.h"
+#include "script/pattern.h"
 
 enum {
 	MOST_ARGUMENT_NUMBER = 32,
@@ -55,10 +56,60 @@ static struct value fact(struct lowering *lowering, const struct invocation *cal
 	return pass_to_runtime(lowering, call, RUNTIME_FACT, constant(detail_of(call)), IR_NO_LABEL);
 }
 
+static struct value command_line_bound(struct lowering *lowering, const struct invocation *call)
+{
+	lowering->compiler->script->reads_command_line = true;
+	return fact(lowering, call);
+}
+
+static struct value run_command(struct lowering *lowering, const struct invocation *call)
+{
+	struct script *script = lowering->compiler->script;
+	script->runs_commands = true;
+	if (call->arguments[0].literal)
+		vector_push(&script->literal_commands, text_copy(call->arguments[0].literal));
+	return pass_to_runtime(lowering, call, RUNTIME_ORDER, constant(ORDER_COMMAND), IR_NO_LABEL);
+}
+
+static struct value switch_file(struct lowering *lowering, const struct invocation *call)
+{
+	(void)call;
+	lowering->compiler->script->switches_files = true;
+	return value_of(emit_runtime(lowering, RUNTIME_ORDER, operand(lowering, string_literal(lowering, "")),
+				     constant(ORDER_NEXT_FILE)));
+}
+
+static struct value send_signal(struct lowering *lowering, const struct invocation *call)
+{
+	if (!lowering->compiler->options->may_change_program)
+		compile_error(lowering->compiler, call->node->place,
+			      "raise() changes the program, so it needs -g");
+	return raising(lowering, call);
+}
+
 static struct value tokenize(struct lowering *lowering, const struct invocation *call)
 {
 	return pass_to_runtime(lowering, call, RUNTIME_TOKENIZE,
 			       emit_load(lowering, in_scratch(SCRATCH_TOKENIZER)), IR_NO_LABEL);
+}
+
+// The parser has checked the pattern.
+static struct value match(struct lowering *lowering, const struct invocation *call)
+{
+	struct regex *regex = lowering->compiler->regex;
+	pattern_compile(regex, call->node->list.items[1]->text);
+	struct ir_value text = operand(lowering, call->arguments[0]);
+	struct ir_value work = emit_address(lowering, frame_allocate(lowering, regex_work_bytes(regex)));
+	return value_of(emit_runtime(lowering, RUNTIME_REGEX_MATCH, text, string_capacity(lowering),
+				     constant_address(lowering, regex, regex_bytes(regex)), work,
+				     emit_load(lowering, in_scratch(SCRATCH_MATCH))));
+}
+
+static struct value from_match(struct lowering *lowering, const struct invocation *call)
+{
+	return pass_to_runtime(lowering, call, detail_of(call),
+			       emit_load(lowering, in_scratch(SCRATCH_MATCH)),
+			       failure_label(lowering, call->node));
 }
 
 static struct value instruction(struct lowering *lowering, const struct invocation *call)
@@ -217,6 +268,24 @@ static struct value errno_name(struct lowering *lowering, const struct invocatio
 	return value_of(emit_address(lowering, indexed(lowering, table, index, ERRNO_NAME_BYTES)));
 }
 
+static struct value about_frames(struct lowering *lowering, const struct invocation *call)
+{
+	lowering->compiler->script->backtrace_frames = (uint32_t)lowering->compiler->limits.backtrace_frames;
+	return runtime(lowering, call);
+}
+
+static struct value unwind(struct lowering *lowering, const struct invocation *call)
+{
+	static const uint32_t stack_registers[] = { 7, 6, 3 }; // %rsp, %rbp and %rbx, by DWARF number
+	struct ir_value from[COUNT(stack_registers)];
+	for (size_t i = 0; i < COUNT(from); i++)
+		from[i] = emit_value(
+			lowering, &(struct ir_instruction){ .op = IR_REGISTER, .index = stack_registers[i] });
+	lowering->compiler->script->backtrace_frames = (uint32_t)lowering->compiler->limits.backtrace_frames;
+	return value_of(emit_runtime(lowering, RUNTIME_UNWIND, from[0], from[1], from[2],
+				     call->arguments[0].ir, call->arguments[1].ir));
+}
+
 const struct builtin builtins[] = {
 	{ "pid", "", TYPE_LONG, 0, from_context, offsetof(struct script_context, pid) },
 	{ "tid", "", TYPE_LONG, 0, from_context, offsetof(struct script_context, tid) },
@@ -227,6 +296,8 @@ const struct builtin builtins[] = {
 	{ "gid", "", TYPE_LONG, 0, fact, HOST_GID },
 	{ "egid", "", TYPE_LONG, 0, fact, HOST_EGID },
 	{ "cpu", "", TYPE_LONG, 0, fact, HOST_CPU },
+	{ "__arguments_start", "", TYPE_LONG, NEEDS_TARGET, command_line_bound, HOST_ARGUMENTS_START },
+	{ "__arguments_end", "", TYPE_LONG, NEEDS_TARGET, command_line_bound, HOST_ARGUMENTS_END },
 	{ "execname", "", TYPE_STRING, 0, runtime, RUNTIME_EXECNAME },
 
 	{ "gettimeofday_ns", "", TYPE_LONG, 0, instruction, IR_CLOCK },
@@ -250,8 +321,16 @@ const struct builtin builtins[] = {
 	{ "ppfunc", "", TYPE_STRING, 0, site_text, SITE_FUNCTION },
 	{ "probemod", "", TYPE_STRING, 0, site_text, SITE_MODULE },
 
+	{ "__unwind", "ll", TYPE_LONG, NEEDS_TARGET | UNWINDS, unwind, 0 },
+	{ "__frame_at", "ll", TYPE_LONG, 0, about_frames, RUNTIME_FRAME_AT },
+	{ "__token", "sl", TYPE_STRING, 0, about_frames, RUNTIME_NAME_TOKEN },
+	{ "__name", "sl", TYPE_STRING, 0, about_frames, RUNTIME_NAME },
+
 	{ "exit", "", TYPE_VOID, EXITS, runtime, RUNTIME_EXIT },
 	{ "error", "s", TYPE_VOID, 0, raise_error, 0 },
+	{ "system", "s", TYPE_VOID, PRINTS, run_command, 0 },
+	{ "switch_file", "", TYPE_VOID, PRINTS, switch_file, 0 },
+	{ "raise", "l", TYPE_VOID, NEEDS_TARGET, send_signal, RUNTIME_SIGNAL },
 	{ "warn", "s", TYPE_VOID, PRINTS, runtime, RUNTIME_WARN },
 
 	{ "strlen", "s", TYPE_LONG, 0, runtime, RUNTIME_STRLEN },
@@ -261,6 +340,9 @@ const struct builtin builtins[] = {
 	{ "isinstr", "ss", TYPE_LONG, 0, runtime, RUNTIME_ISINSTR },
 	{ "strtol", "sl", TYPE_LONG, 0, runtime, RUNTIME_STRTOL },
 	{ "tokenize", "ss", TYPE_STRING, TOKENIZES, tokenize, 0 },
+	{ "=~", "ss", TYPE_LONG, MATCHES, match, 0 },
+	{ "ngroups", "", TYPE_LONG, MATCHES, from_match, RUNTIME_REGEX_GROUPS },
+	{ "matched", "l", TYPE_STRING, MATCHES, from_match, RUNTIME_REGEX_GROUP },
 	{ "str_replace", "sss", TYPE_STRING, 0, runtime, RUNTIME_STR_REPLACE },
 	{ "text_strn", "sll", TYPE_STRING, 0, runtime, RUNTIME_TEXT_STR },
 	{ "__errno_name", "l", TYPE_STRING, 0, errno_name, 0 },

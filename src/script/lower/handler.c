@@ -1,4 +1,5 @@
 // Probes become handlers: one for each kind of point in a probe's list that needs different code.
+#include "agent/runtime/regex.h"
 #include "script/lower/lower.h"
 #include "script/lower/lowering.h"
 #include "script/target/scope.h"
@@ -10,11 +11,19 @@ struct handler_plan {
 	uint32_t place;
 	enum ir_handler_role role;
 	enum effect effects;
+	enum point_kind kind;
 	uint32_t lock, pouch_bytes;
 	int64_t actions;
 	const struct scope *scope;
 	bool at_return;
 };
+
+static enum standing standing_of(const struct handler_plan *plan)
+{
+	if (plan->kind == POINT_ENTRY || plan->role == IR_FILLS_POUCH)
+		return STANDS_AT_ENTRY;
+	return plan->kind == POINT_RETURN ? STANDS_AT_RETURN : STANDS_WITHIN;
+}
 
 static struct lowering start_handler(struct program_builder *builder, const struct handler_plan *plan)
 {
@@ -29,6 +38,14 @@ static struct lowering start_handler(struct program_builder *builder, const stru
 	if (plan->effects & (lowering.in_target ? NAMES_POINT : NAMES_POINT | NAMES_SITE))
 		emit_store(&lowering, in_scratch(SCRATCH_POINT),
 			   operand(&lowering, string_literal(&lowering, plan->name)));
+	if (plan->effects & UNWINDS)
+		emit_store(&lowering, in_scratch(SCRATCH_STANDING), constant(standing_of(plan)));
+	if (plan->effects & MATCHES) {
+		struct address match = frame_allocate(
+			&lowering, sizeof(struct regex_match) + (uint64_t)string_capacity(&lowering).number);
+		emit_store(&lowering, match, constant(0));
+		emit_store(&lowering, in_scratch(SCRATCH_MATCH), emit_address(&lowering, match));
+	}
 	if (plan->effects & TOKENIZES) {
 		struct address state = frame_allocate(
 			&lowering, tokenize_state_bytes((uint64_t)string_capacity(&lowering).number));
@@ -119,6 +136,7 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 	enum side side = side_of(point);
 	struct handler_plan plan = { .name = point->text,
 				     .place = point->place,
+				     .kind = point->kind,
 				     .role = IR_IN_CONTROLLER,
 				     .effects = probe->unit.effects->flags | (listed->exits ? EXITS : 0),
 				     .lock = probe->unit.lock,
@@ -150,7 +168,7 @@ static bool needs_own_handler(const struct routine *probe, const struct point *l
 {
 	enum effect effects =
 		probe->unit.effects->flags | (probe->at_entry.effects ? probe->at_entry.effects->flags : 0);
-	return probe->uses_site || listed->condition || listed->exits || effects & NAMES_POINT ||
+	return probe->uses_site || listed->condition || listed->exits || effects & (NAMES_POINT | UNWINDS) ||
 	       (effects & NAMES_SITE && !(side & SIDES_IN_TARGET));
 }
 

@@ -23,6 +23,7 @@ struct storage {
 enum {
 	SCRATCH_ACTIONS = SCRATCH_LOWERED, // how many more loop rounds and calls are allowed
 	SCRATCH_TOKENIZER,                 // the address of tokenize()'s state
+	SCRATCH_MATCH,                     // the address of the `struct regex_match`
 	SCRATCH_POINT,                     // the address of the probe point's text
 };
 

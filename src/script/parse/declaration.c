@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "script/parse/parser.h"
+#include "script/parse/outline.h"
 
 static void parse_array_size(struct parser *parser, struct variable *global)
 {
@@ -27,7 +27,8 @@ static void parse_global(struct parser *parser)
 		compile_error(compiler, token->place, "a script can have at most %d globals", MOST_GLOBALS);
 	struct variable *global =
 		pool_new(compiler, struct variable, .name = token->name, .place = token->place,
-			 .origin = parser->origin, .index = (uint32_t)compiler->globals.count);
+			 .origin = parser->origin, .is_included = parser->is_included,
+			 .index = (uint32_t)compiler->globals.count);
 	*slot = global;
 	pool_push(compiler, &compiler->globals, global);
 	if (accept_token(parser, TOKEN_PERCENT)) {
@@ -75,15 +76,11 @@ static void parse_parameter(struct parser *parser, struct routine *function)
 static void declare_function(struct compiler *compiler, struct routine *function)
 {
 	struct routine **slot = &function->name->overloads[function->origin];
-	for (; *slot; slot = &(*slot)->next_overload)
-		if ((*slot)->parameter_count == function->parameter_count)
-			compile_error(compiler, function->place,
-				      "function '%s' with this number of parameters is already defined at %s",
-				      function->name->text, position_text(compiler, (*slot)->place));
 	if (compiler->functions.count == MOST_FUNCTIONS)
 		compile_error(compiler, function->place,
 			      "a script can have at most %d functions, the library's included",
 			      MOST_FUNCTIONS);
+	function->next_overload = *slot;
 	*slot = function;
 	pool_push(compiler, &compiler->functions, function);
 }
@@ -93,7 +90,7 @@ static void parse_function(struct parser *parser)
 	const struct token *token = expect_name(parser, "a function's name");
 	struct routine *function =
 		pool_new(parser->compiler, struct routine, .name = token->name, .place = token->place,
-			 .origin = parser->origin, .result = { .kind = TYPE_VOID });
+			 .origin = parser->origin, .result = { .kind = TYPE_VOID }, .priority = 1);
 	parse_annotation(parser, &function->result);
 	expect(parser, TOKEN_OPEN_PAREN);
 	while (!accept_token(parser, TOKEN_CLOSE_PAREN)) {
@@ -101,11 +98,12 @@ static void parse_function(struct parser *parser)
 			expected(parser, "',' or ')'");
 		parse_parameter(parser, function);
 	}
-	if (next_is(parser, TOKEN_COLON))
-		compile_error(
-			parser->compiler, parser->token->place,
-			"overload priorities are not supported; a result's type follows the name, as in "
-			"function f:long()");
+	if (accept_token(parser, TOKEN_COLON)) {
+		if (!next_is(parser, TOKEN_NUMBER))
+			expected(parser,
+				 "a priority; a result's type follows the name, as in function f:long()");
+		function->priority = advance(parser)->number;
+	}
 	declare_function(parser->compiler, function);
 	parser->routine = function;
 	function->body = parse_block(parser);
@@ -118,7 +116,7 @@ static struct routine *start_probe(struct parser *parser)
 	return parser->routine;
 }
 
-static void parse_probe(struct parser *parser)
+void parse_probe(struct parser *parser)
 {
 	struct routine *probe = start_probe(parser);
 	do
@@ -130,7 +128,7 @@ static void parse_probe(struct parser *parser)
 
 static void parse_declaration(struct parser *parser)
 {
-	// A script is one file, so `private` has no other file to hide from.
+	// A library's private names are already hidden.
 	bool is_private = accept_token(parser, TOKEN_PRIVATE);
 	if (accept_token(parser, TOKEN_FUNCTION)) {
 		parse_function(parser);
@@ -153,15 +151,50 @@ static struct parser parser_for(struct compiler *compiler, uint32_t source, enum
 	return (struct parser){ .compiler = compiler, .token = tokens.list.items, .origin = origin };
 }
 
+static void parse_outlined(struct compiler *compiler, struct aliases *aliases,
+			   const struct declaration *declaration)
+{
+	if (declaration->kind == DECLARES_ALIAS ||
+	    (declaration->kind == DECLARES_PROBE && parse_expanded_probe(aliases, declaration)))
+		return;
+	struct parser parser = { .compiler = compiler,
+				 .token = declaration->tokens.at,
+				 .is_included = declaration->is_included };
+	while (parser.token < declaration->tokens.end)
+		parse_declaration(&parser);
+}
+
+static void parse_script(struct compiler *compiler, uint32_t source)
+{
+	include_macros(compiler);
+	struct outline outline = { 0 };
+	struct tokens tokens = preprocess_alone(compiler, lex_source(compiler, source));
+	outline_add(compiler, &outline, tokens);
+	include_used(compiler, &outline);
+	struct aliases *aliases = aliases_collect(compiler, &outline);
+	// The libraries come first, so that their begin probes prepare for the script's.
+	vector_each(declaration, &outline.list)
+		if (declaration->is_included)
+			parse_outlined(compiler, aliases, declaration);
+	vector_each(declaration, &outline.list)
+		if (!declaration->is_included)
+			parse_outlined(compiler, aliases, declaration);
+	chain_overloads(compiler);
+	if (!compiler->probes.count)
+		compile_error(
+			compiler, tokens.list.items[tokens.list.count - 1].place,
+			"the script has no probes; the smallest is: probe oneshot { println(\"hello\") }");
+}
+
 void parse_source(struct compiler *compiler, uint32_t source, enum origin origin)
 {
+	if (origin == FROM_SCRIPT) {
+		parse_script(compiler, source);
+		return;
+	}
 	struct parser parser = parser_for(compiler, source, origin);
 	while (!next_is(&parser, TOKEN_END))
 		parse_declaration(&parser);
-	if (origin == FROM_SCRIPT && !compiler->probes.count)
-		compile_error(
-			compiler, parser.token->place,
-			"the script has no probes; the smallest is: probe oneshot { println(\"hello\") }");
 }
 
 void parse_lone_point(struct compiler *compiler, uint32_t source)

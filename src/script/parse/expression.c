@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "script/parse/parser.h"
+#include "script/pattern.h"
 
 static const char *const statistic_names[] = {
 	[AGGREGATE_COUNT] = "@count", [AGGREGATE_SUM] = "@sum", [AGGREGATE_MIN] = "@min",
@@ -286,14 +287,37 @@ static struct node *parse_unary(struct parser *parser)
 	return combine(parser, NODE_UNARY, sign, operand, NULL);
 }
 
+// A call of the built-in function named "=~".
+static struct node *parse_match(struct parser *parser, struct node *text)
+{
+	struct compiler *compiler = parser->compiler;
+	const struct token *sign = advance(parser);
+	if (!next_is(parser, TOKEN_STRING))
+		expected(parser, "a regular expression, as a literal string");
+	struct node *call = node_new(parser, NODE_CALL, sign->place), *pattern = parse_literal(parser);
+	compiler->regex = compiler->regex ?: pool_allocate(compiler, REGEX_MOST_BYTES);
+	const char *complaint = pattern_compile(compiler->regex, pattern->text);
+	if (complaint)
+		compile_error(compiler, pattern->place, "bad regular expression: %s", complaint);
+	call->name = intern(compiler, "=~", 2);
+	pool_push(compiler, &call->list, text);
+	pool_push(compiler, &call->list, pattern);
+	node_finish(parser, call);
+	if (sign->kind == TOKEN_MATCHES)
+		return call;
+	return combine(parser, NODE_UNARY, &(struct token){ .kind = TOKEN_NOT, .place = sign->place }, call,
+		       NULL);
+}
+
 // An expression whose operators all bind tighter than `floor`.
 static struct node *parse_binary(struct parser *parser, enum precedence floor)
 {
 	struct node *left = parse_unary(parser);
 	for (enum precedence level; (level = precedence_of(parser->token->kind)) > floor;) {
-		if (next_is(parser, TOKEN_MATCHES) || next_is(parser, TOKEN_MISMATCHES))
-			compile_error(parser->compiler, parser->token->place,
-				      "regular expressions are not supported yet; use isinstr() or substr()");
+		if (next_is(parser, TOKEN_MATCHES) || next_is(parser, TOKEN_MISMATCHES)) {
+			left = parse_match(parser, left);
+			continue;
+		}
 		if (level == BINDS_IN) {
 			struct nodes keys = { 0 };
 			pool_push(parser->compiler, &keys, left);

@@ -7,6 +7,7 @@ struct parser {
 	struct compiler *compiler;
 	const struct token *token; // the next one
 	enum origin origin;
+	bool is_included; // reading a library that became part of the script
 	struct routine *routine;
 	unsigned depth, loops;
 };

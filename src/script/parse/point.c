@@ -32,7 +32,7 @@ static struct component parse_component(struct parser *parser, bool follows_dot)
 	struct component component = { .place = parser->token->place, .word = "*" };
 	if (next_is(parser, TOKEN_OPEN_BRACE) && follows_dot)
 		compile_error(parser->compiler, component.place,
-			      "alternatives in braces are not supported; list each point in full");
+			      "alternatives in braces are for scripts; give one point");
 	if (at_word(parser))
 		component.word = advance(parser)->name->text;
 	else if (!next_is(parser, TOKEN_STAR))
@@ -287,7 +287,8 @@ static void refuse_unsupported(struct reader *reader)
 {
 	static const char in_kernel[] =
 		" kernel module syscall nd_syscall syscall_any kprobe perf procfs netfilter vfs "
-		"vm scheduler signal socket tcp udp netdev ioblock kprocess ";
+		"vm scheduler signal socket tcp udp netdev ioblock kprocess "
+		"irq_handler softirq workqueue nfs nfsd sunrpc scsi ioscheduler tcpmib ipmib linuxmib tty ";
 	static const char not_yet[] = " label callee callees nearest absolute syscall insn exported "
 				      "maxactive randomize profile jiffies ";
 	struct compiler *compiler = reader->compiler;
@@ -356,9 +357,6 @@ void parse_point(struct parser *parser)
 		const char *part = spell(compiler, reader.end++);
 		text = text ? pool_format(compiler, "%s.%s", text, part) : part;
 	} while (accept_token(parser, TOKEN_DOT));
-	if (next_is(parser, TOKEN_ASSIGN) || next_is(parser, TOKEN_PLUS_ASSIGN))
-		compile_error(compiler, parser->token->place,
-			      "probe aliases are not supported yet; name the points in each probe");
 
 	struct script *script = compiler->script;
 	struct point listed = { .index = (uint32_t)script->points.count };

@@ -10,10 +10,6 @@
 
 enum { MOST_MACRO_DEPTH = 100, MOST_STEPS = 8 * MOST_TOKENS };
 
-struct span {
-	const struct token *at, *end;
-};
-
 struct macro {
 	VECTOR(const struct name *) parameters; // with their @
 	struct span body;
@@ -111,6 +107,7 @@ static void define_macro(struct expander *expander, struct span *span)
 	macro->body = take_branch(expander, span, need(expander, span, TOKEN_MACRO_OPEN, "'%('"));
 	need(expander, span, TOKEN_MACRO_CLOSE, "'%)'");
 	name->macro = macro;
+	pool_push(compiler, &compiler->macros, name);
 }
 
 static struct span take_argument(struct expander *expander, struct span *span)
@@ -354,4 +351,13 @@ struct tokens preprocess(struct compiler *compiler, struct tokens input)
 	pool_push(compiler, &chosen.list, end);
 	join_strings(&expander, &chosen);
 	return chosen;
+}
+
+struct tokens preprocess_alone(struct compiler *compiler, struct tokens input)
+{
+	size_t known = compiler->macros.count;
+	struct tokens output = preprocess(compiler, input);
+	while (compiler->macros.count > known)
+		compiler->macros.items[--compiler->macros.count]->macro = NULL;
+	return output;
 }

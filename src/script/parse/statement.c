@@ -167,11 +167,12 @@ static struct node *parse_simple_statement(struct parser *parser)
 				      token->name->text);
 		return node_new(parser, token->kind == TOKEN_BREAK ? NODE_BREAK : NODE_CONTINUE,
 				advance(parser)->place);
-	case TOKEN_NEXT:
+	case TOKEN_NEXT: {
+		struct node *node = node_new(parser, NODE_NEXT, advance(parser)->place);
 		if (parser->routine->name)
-			compile_error(parser->compiler, token->place,
-				      "'next' in a function is not supported; leave it with 'return'");
-		return node_new(parser, NODE_NEXT, advance(parser)->place);
+			pool_push(parser->compiler, &parser->routine->nexts, node);
+		return node;
+	}
 	case TOKEN_GLOBAL:
 		compile_error(parser->compiler, token->place,
 			      "globals are declared outside probes and functions");

@@ -111,6 +111,10 @@ struct tokens {
 	VECTOR(struct token) list;
 };
 
+struct span {
+	const struct token *at, *end;
+};
+
 struct compiler;
 
 // Of a keyword or an operator.
@@ -130,3 +134,5 @@ struct tokens lex_source(struct compiler *compiler, uint32_t source);
 struct tokens lex_pasted(struct compiler *compiler, const char *text, uint32_t place);
 // Expands macros, conditionals and arguments, and joins adjacent strings.
 struct tokens preprocess(struct compiler *compiler, struct tokens input);
+// The same, and then forgets the macros that it defined.
+struct tokens preprocess_alone(struct compiler *compiler, struct tokens input);
