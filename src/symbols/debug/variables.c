@@ -140,7 +140,7 @@ static void survey_site(struct debug *debug, struct site *site)
 {
 	struct copy *copy = &site->copy;
 	struct moment here = { site->public.address, site->view }, entry;
-	struct survey survey = { .debug = debug, .site = site, .viewpoint = { &copy->outer, here } };
+	struct survey survey = { .debug = debug, .site = site, .viewpoint = { &copy->outer, here, false } };
 	bool has_entry = die_start(debug, &copy->outer, &entry);
 	if (has_entry && here.address >= entry.address) {
 		struct moment body = body_start(&copy->outer, entry.address);
