@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from attaching import attach_pause, redis_histogram
+from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
+from variables import pointer_chain, start_up_with_variables
 
 ABSENT = "absent"
 
@@ -189,10 +191,13 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "array": partial(hit_cost, ARRAY, 8),
     "threads": two_threads,
     "start": start_up,
+    "chain": pointer_chain,
+    "start-variables": start_up_with_variables,
     "memory": memory,
     "stock": stock_programs,
     "pause": attach_pause,
     "redis": redis_histogram,
+    "leaks": leaks,
     "record": recording,
     "record-stock": stock_recordings,
 }

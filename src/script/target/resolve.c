@@ -118,7 +118,8 @@ static const function_matches *match_functions(struct resolver *resolver, struct
 static void add_functions(struct resolver *resolver)
 {
 	bool has_resolvers = false;
-	vector_each(match, match_functions(resolver, debug_symbols(resolver->image->debug))) {
+	const function_matches *matches = match_functions(resolver, debug_symbols(resolver->image->debug));
+	vector_each(match, matches) {
 		has_resolvers |= match->is_resolver;
 		if (!match->is_resolver)
 			add_function(resolver, match->function, match->name);
@@ -126,7 +127,8 @@ static void add_functions(struct resolver *resolver)
 	if (!has_resolvers || resolver->point.source)
 		return;
 	// These are matched again as the program runs, by the names that the module itself has.
-	vector_each(match, match_functions(resolver, resolver->image->module)) {
+	matches = match_functions(resolver, resolver->image->module);
+	vector_each(match, matches) {
 		if (!match->is_resolver)
 			continue;
 		const char *lack = pool_format(resolver->compiler,
