@@ -333,6 +333,27 @@ static bool run_shuffle(struct evaluation *e, const Dwarf_Op *op)
 	}
 }
 
+// Operations that refer to their unit's tables and entries.
+static bool run_unit_source(struct evaluation *e, const Dwarf_Op *op)
+{
+	struct debug *debug = e->debug;
+	uint8_t atom = op->atom;
+	if (atom == DW_OP_addrx || atom == DW_OP_GNU_addr_index)
+		push_address(e, op, indexed_operand(e, op));
+	else if (atom == DW_OP_constx || atom == DW_OP_GNU_const_index)
+		push(e, make_constant(debug, (int64_t)indexed_constant(e, op)));
+	else if (atom == DW_OP_const_type || atom == DW_OP_GNU_const_type)
+		push_typed_constant(e, op);
+	else if (atom == DW_OP_regval_type || atom == DW_OP_GNU_regval_type)
+		push_operand(e,
+			     register_operand(e, op->number, base_type(e, &e->description->attribute, op)));
+	else if (atom == DW_OP_entry_value || atom == DW_OP_GNU_entry_value)
+		push_entry_value(e, op);
+	else
+		return false;
+	return true;
+}
+
 static bool run_source(struct evaluation *e, const Dwarf_Op *op)
 {
 	struct debug *debug = e->debug;
@@ -356,21 +377,8 @@ static bool run_source(struct evaluation *e, const Dwarf_Op *op)
 					       : frame_address(debug, e->viewpoint->at.address));
 	else if (atom == DW_OP_addr)
 		push_address(e, op, op->number);
-	else if (!e->description->attribute.cu)
-		return false; // the rest refer to a unit, which a rule for unwinding has not
-	else if (atom == DW_OP_addrx || atom == DW_OP_GNU_addr_index)
-		push_address(e, op, indexed_operand(e, op));
-	else if (atom == DW_OP_constx || atom == DW_OP_GNU_const_index)
-		push(e, make_constant(debug, (int64_t)indexed_constant(e, op)));
-	else if (atom == DW_OP_const_type || atom == DW_OP_GNU_const_type)
-		push_typed_constant(e, op);
-	else if (atom == DW_OP_regval_type || atom == DW_OP_GNU_regval_type)
-		push_operand(e,
-			     register_operand(e, op->number, base_type(e, &e->description->attribute, op)));
-	else if (atom == DW_OP_entry_value || atom == DW_OP_GNU_entry_value)
-		push_entry_value(e, op);
-	else
-		return false;
+	else // a rule for unwinding has no unit
+		return e->description->attribute.cu && run_unit_source(e, op);
 	return true;
 }
 

@@ -121,31 +121,31 @@ static void describe_array(struct debug *debug, struct type *type, int depth)
 
 static void describe(struct debug *debug, struct type *type, int depth)
 {
-	struct debug_type *public = &type->public;
+	struct debug_type *facts = &type->public;
 	int tag = dwarf_tag(&type->die);
 	bool is_aggregate =
 		tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 	if (is_aggregate && dwarf_hasattr(&type->die, DW_AT_declaration))
-	public->is_incomplete = !find_definition(debug, &type->die, &type->die);
-	if (!die_number(&type->die, DW_AT_byte_size, &public->size) || public->size > LARGEST_TYPE)
-	public->size = 0;
+		facts->is_incomplete = !find_definition(debug, &type->die, &type->die);
+	if (!die_number(&type->die, DW_AT_byte_size, &facts->size) || facts->size > LARGEST_TYPE)
+		facts->size = 0;
 	if (is_aggregate) {
-		public->kind = tag == DW_TAG_union_type ? DEBUG_UNION : DEBUG_STRUCT;
+		facts->kind = tag == DW_TAG_union_type ? DEBUG_UNION : DEBUG_STRUCT;
 	} else if (tag == DW_TAG_base_type) {
-		describe_base(public, &type->die);
+		describe_base(facts, &type->die);
 	} else if (tag == DW_TAG_enumeration_type) {
 		describe_enum(debug, type, depth);
 	} else if (tag == DW_TAG_array_type) {
 		describe_array(debug, type, depth);
 	} else if (tag == DW_TAG_subroutine_type) {
-		public->kind = DEBUG_FUNCTION;
+		facts->kind = DEBUG_FUNCTION;
 	} else if (tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type) {
-		public->kind = DEBUG_REFERENCE;
-		public->size = WORD;
+		facts->kind = DEBUG_REFERENCE;
+		facts->size = WORD;
 	} else if (tag == DW_TAG_pointer_type ||
 		   (tag == DW_TAG_unspecified_type && die_family(&type->die) == FAMILY_CXX)) {
-		public->kind = DEBUG_POINTER;
-		public->size = WORD;
+		facts->kind = DEBUG_POINTER;
+		facts->size = WORD;
 	}
 }
 

@@ -120,6 +120,7 @@ static void random_damage_is_survived(void **state)
 		for (unsigned long round = 0; round < rounds; round++) {
 			file_image image = read_image(path);
 			struct address_range range = debug_sections(&image);
+			check(range.size, "%s has no debug sections\n", path);
 			for (long wounds = 1 + nrand48(seed) % 12; wounds--;) {
 				uint8_t *byte =
 					&image.items[range.address + (uint64_t)nrand48(seed) % range.size];

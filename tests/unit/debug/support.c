@@ -88,6 +88,7 @@ static uint64_t general_register(uint64_t number)
 
 __attribute__((no_sanitize("address"))) static uint64_t read_memory(uint64_t address, uint64_t size)
 {
+	check(address, "a location is at address 0\n");
 	uint64_t value = 0;
 	while (size--)
 		value = value << 8 | ((const uint8_t *)address)[size];
@@ -145,6 +146,7 @@ static uint8_t byte_of(uint64_t offset)
 
 static void set_trap(uint64_t address)
 {
+	check(address, "a trap is at address 0\n");
 	mprotect((void *)(address & ~4095ULL), 1, PROT_READ | PROT_WRITE | PROT_EXEC);
 	watch.trap = (uint8_t *)address;
 	watch.replaced = *watch.trap;

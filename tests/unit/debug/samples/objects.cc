@@ -19,6 +19,11 @@ struct Derived : Base {
 int Derived::shared = 13;
 static volatile long sink;
 
+static void keep(void *address)
+{
+	__asm__ volatile("" : : "r"(address) : "memory");
+}
+
 Owner::~Owner()
 {
 	sink = held;
@@ -26,7 +31,9 @@ Owner::~Owner()
 
 __attribute__((noinline)) long Derived::method(Owner owner, const long &referred)
 {
-	return own + inherited + owner.held + referred;
+	owner.held += referred;
+	keep(&owner);
+	return own + inherited;
 }
 
 __attribute__((noinline)) Owner Derived::make(long held)
