@@ -264,7 +264,7 @@ void drop_last_function(struct ir_program *program);
 
 // target/path.c
 struct value lower_target(struct lowering *lowering, const struct node *node, struct ir_value buffer);
-struct value lower_target_change(struct lowering *lowering, const struct node *assignment);
+struct value lower_target_change(struct lowering *lowering, const struct node *node);
 struct value lower_defined(struct lowering *lowering, const struct node *node, struct ir_value buffer);
 // Whether a return probe takes a target that `is_captured` from the call's entry.
 bool is_read_at_entry(const struct lowering *lowering, const struct node *node);

@@ -21,8 +21,8 @@ void refuse_value(struct lowering *lowering, uint32_t place, const char *message
 		*lowering->refusal = (struct refusal){ place, message };
 }
 
-// Returns false. The text follows the path's own.
-__attribute__((format(printf, 2, 3))) static bool refuse(const struct path *path, const char *format, ...)
+// The text follows the path's own.
+__attribute__((format(printf, 2, 3))) static void complain(const struct path *path, const char *format, ...)
 {
 	struct lowering *lowering = path->reach.lowering;
 	struct error why;
@@ -34,8 +34,13 @@ __attribute__((format(printf, 2, 3))) static bool refuse(const struct path *path
 	refuse_value(lowering, path->reach.node->place,
 		     pool_format(lowering->compiler, "%s %s%s%s", path->text, why.message,
 				 where ? "\n  in " : "", where ?: ""));
-	return false;
 }
+
+#define refuse(...)                    \
+	({                             \
+		complain(__VA_ARGS__); \
+		false;                 \
+	})
 
 // Also says what can be had instead.
 static bool refuse_root(const struct path *path, const char *why)
@@ -72,7 +77,7 @@ static bool start_at_variable(struct path *path, const char *name)
 {
 	const struct lowering *lowering = path->reach.lowering;
 	const struct scope *scope = lowering->scope;
-	struct debug_value value;
+	struct debug_value value = { 0 };
 	struct variable_list variables;
 	struct error err;
 	if (strcmp(name, "return") == 0)
@@ -258,7 +263,7 @@ static bool step_to_element(struct path *path, const struct node *subscript)
 static bool follow(struct path *path, struct lowering *lowering, const struct node *node)
 {
 	*path = (struct path){ .reach = { lowering, node, IR_NO_LABEL } };
-	if (!start(path))
+	if (!start(path) || !path->object.type)
 		return false;
 	vector_each(step, &node->list)
 		if (!go_through(path, DEBUG_REFERENCE) ||
@@ -402,7 +407,7 @@ struct value lower_target_change(struct lowering *lowering, const struct node *n
 		return stand_in(node);
 	const char *why = why_unwritable(&path.reach, &path.object);
 	if (why) {
-		refuse(&path, "cannot be changed: %s", why);
+		complain(&path, "cannot be changed: %s", why);
 		return stand_in(node);
 	}
 	if (node->op != TOKEN_ASSIGN) {

@@ -294,14 +294,15 @@ static _Noreturn void refuse_no_match(struct resolver *resolver)
 						 [FORM_PLT] = "plt" };
 	struct compiler *compiler = resolver->compiler;
 	const struct probe_point *point = &resolver->point;
-	const char *path = module_path(resolver->image->module);
+	const struct image *image = image_of(compiler, compiler->found.items[0]);
+	const char *path = module_path(image->module);
 	if (resolver->miss)
 		compile_error(compiler, point->place, "%s", resolver->miss);
 	if (point->address)
 		compile_error(compiler, point->place, "no %s is at %#" PRIx64 " in %s", nouns[point->form],
 			      point->address, path);
 	const char *near = can_match_by_name(point) && !strpbrk(point->function, "*?[")
-				   ? module_suggest(debug_symbols(resolver->image->debug), point->function)
+				   ? module_suggest(debug_symbols(image->debug), point->function)
 				   : NULL;
 	compile_error(compiler, point->place, "no %s matches \"%s%s%s\" in %s; %s", nouns[point->form],
 		      point->function, point->source ? "@" : "", point->source ?: "", path,

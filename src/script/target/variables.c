@@ -84,7 +84,7 @@ const char *scope_describe(struct compiler *compiler, const struct scope *scope,
 {
 	VECTOR(const char *) words = { 0 };
 	struct variable_list variables;
-	struct debug_value result;
+	struct debug_value result = { .unavailable = "" };
 	struct error ignored;
 	if (at_return && scope_result(scope, &result, &ignored) && !result.unavailable)
 		pool_push(compiler, &words, pool_format(compiler, " $return:%s", result.type->name));

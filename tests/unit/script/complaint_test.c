@@ -124,7 +124,7 @@ EXAMPLES(of_names_and_types, complaint_of,
 	   "1:30: error: a histogram can have at most 128 buckets; use a larger step" },
 	 { BEGIN("printf(\"%d %d\", 1)"), "1:22: error: this format takes 2 values, not 1" },
 	 { BEGIN("printf(\"%s\", 1)"), "1:28: error: type mismatch: expected a string, found an integer" },
-	 { BEGIN("printf(\"%f\", 1)"),
+	 { BEGIN("printf(\"%q\", 1)"),
 	   "1:22: error: bad format: a conversion must end in one of d i u o x X p c s m M b e f g %" },
 	 { BEGIN("f = \"%d\"; printf(f, 1)"),
 	   "1:32: error: printf() needs a literal string first, as its format" },
@@ -183,6 +183,645 @@ EXAMPLES(of_what_is_unsupported, complaint_of,
 	 { BEGIN("@const(\"X\")"), "1:15: error: @const is not supported" },
 	 { BEGIN("\"a\" =~ \"b\""),
 	   "1:19: error: regular expressions are not supported yet; use isinstr() or substr()" },
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { "function f() %{ x; %}",
+	   "1:14: error: embedded C is not supported; write it in the script language" },
+	 { "function f() { next }",
+	   "1:16: error: 'next' in a function is not supported; leave it with 'return'" },
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+	 { ON_ENTRY("print_ubacktrace()"), "1:31: error: print_ubacktrace() is not supported yet" },
+	 { ON_ENTRY("kernel_long(0)"), "1:31: error: kernel_long() reads the kernel, and Stylet probes only "
+				       "programs; use the user_ functions" },
+	 { "probe syscall.* {}",
+	   "1:7: error: 'syscall' probes need the kernel, and Stylet probes only programs; probe the library "
+	   "function, as in process(\"libc.so.6\").function(\"read\")" },
+	 { "probe process.label(\"m\") {}",
+	   "1:15: error: '.label' probes are not supported; use .function(\"NAME\") or its .return" },
+	 { "probe timer.{s(1), ms(1)} {}",
+	   "1:13: error: alternatives in braces are not supported; list each point in full" },
+	 { "probe a = begin {}",
+	   "1:9: error: probe aliases are not supported yet; name the points in each probe" })
+
+EXAMPLES(of_options, complaint_of,
+	 { BEGIN(""),
+	   "-D MAXSKIPPED: unknown limit; the limits are MAXACTION, MAXMAPENTRIES, MAXNESTING and "
+	   "MAXSTRINGLEN",
+	   "-DMAXSKIPPED=1" },
+	 { BEGIN(""), "-D MAXNESTING=0: expected a number from 1 to 2000", "-DMAXNESTING=0" },
+	 { BEGIN(""), "-D MAXACTION: expected NAME=VALUE", "-DMAXACTION" },
+	 { "global size probe begin {}", "-G sise=1: the script has no global 'sise'; did you mean 'size'?",
+	   "-Gsise=1" },
+	 { "global n = 1 probe begin {}", "-G n=x: 'n' is an integer", "-Gn=x" },
+	 { "global a[1] probe begin {}", "-G a=1: 'a' is an array; only an integer or a string can be set",
+	   "-Ga=1" },
+	 { "global a[16777216] probe begin { a[\"k\"]++ }",
+	   "1:8: error: the globals need more than 1536 MB; declare arrays with fewer rows, as in 'global "
+	   "a[1000]', or lower MAXSTRINGLEN" })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(messages_point_at_the_place),
+		cmocka_unit_test(of_syntax),
+		cmocka_unit_test(of_probe_points),
+		cmocka_unit_test(of_names_and_types),
+		cmocka_unit_test(of_meaningless_places),
+		cmocka_unit_test(of_the_programs_data),
+		cmocka_unit_test(of_what_is_unsupported),
+		cmocka_unit_test(of_options),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
 	 { "function f() %{ x; %}",
 	   "1:14: error: embedded C is not supported; write it in the script language" },
 	 { "function f() { next }",
