@@ -9,6 +9,7 @@
 #include "opaque.h"
 
 static volatile int sink;
+static int *volatile nowhere;
 
 OPAQUE int target(int n)
 {
@@ -55,9 +56,9 @@ OPAQUE void on_signal(int number)
 	_exit(0);
 }
 
-OPAQUE void crashes(volatile int *nowhere)
+OPAQUE void crashes(volatile int *place)
 {
-	*nowhere = 1;
+	*place = 1;
 }
 
 OPAQUE void *in_thread(void *unused)
@@ -75,7 +76,7 @@ int main(int count, char **arguments)
 		qsort(pair, 2, sizeof(*pair), compare);
 	} else if (strcmp(way, "signal") == 0) {
 		signal(SIGSEGV, on_signal);
-		crashes(NULL);
+		crashes(nowhere);
 	} else if (strcmp(way, "thread") == 0) {
 		pthread_create(&thread, NULL, in_thread, NULL);
 		pthread_join(thread, NULL);
