@@ -103,13 +103,14 @@ enum command_kind {
 	// signals.
 	// The result is the address of the script image.
 	COMMAND_START,
-	COMMAND_PREPARE,   // makes blocks for that many threads to join
-	COMMAND_STOP,      // gives back the signals and all memory but the agent's own
-	COMMAND_MAP_ARENA, // `arena` without its start, which is the result
-	COMMAND_ADOPT,     // `arena`, now that it is written
-	COMMAND_WRITE,     // address and size, from the mailbox's data: where the controller cannot write
-	COMMAND_READ,      // the other way
-	COMMAND_CALL,      // an IFUNC's resolver
+	COMMAND_PREPARE,      // makes blocks for that many threads to join
+	COMMAND_STOP,         // gives back the signals and all memory but the agent's own
+	COMMAND_MAP_ARENA,    // `arena` without its start, which is the result
+	COMMAND_ADOPT,        // `arena`, now that it is written
+	COMMAND_KEEP_RETURNS, // replace no more return addresses: an unwinder has come that cannot pass them
+	COMMAND_WRITE,        // address and size, from the mailbox's data: where the controller cannot write
+	COMMAND_READ,         // the other way
+	COMMAND_CALL,         // an IFUNC's resolver
 };
 
 // At switch_entry, %rdi is the number of the block that a thread joins with, and %rsi its id or 0.

@@ -41,6 +41,7 @@ enum loss {
 	LOSS_NO_ENTRY,     // a return had no record of its entry
 	LOSS_CALL_RECORDS, // too many calls in flight
 	LOSS_RETURN_STUBS, // too many distinct return addresses
+	LOSS_UNWINDER,     // a return address could not be replaced
 	LOSS_THREAD,       // a thread ran unprobed
 	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
 	LOSS_STACKS,       // no room for one more distinct backtrace

@@ -9,7 +9,7 @@
 static void *checked(void *block)
 {
 	if (!block) {
-		fputs("stylet: out of memory\n", stderr);
+		fputs("stylet: out of memory; is there a limit such as ulimit -v?\n", stderr);
 		_exit(125);
 	}
 	return block;

@@ -193,6 +193,8 @@ static int record(struct request *request)
 	struct error err;
 	if (!record_compile(&script, settings, &err))
 		return print_error(&err);
+	if (settings->service.instance)
+		setenv("STYLET_TRACE_INSTANCE", settings->service.instance, 1);
 	const char *terminal = getenv("TERM");
 	bool is_watched = !request->is_quiet && isatty(STDERR_FILENO);
 	if (is_watched && terminal && strcmp(terminal, "dumb") != 0)

@@ -165,11 +165,11 @@ void recorder_report(const struct job *job)
 {
 	const struct record_settings *settings = job->options->record;
 	vector_each(module, &settings->modules)
-		if (!has_matched(job, *module, true))
+		if (strcmp(*module, "*") != 0 && !has_matched(job, *module, true))
 			notice(job->options->warn, "warning: no process loaded a module named \"%s\"",
 			       *module);
 	vector_each(function, &settings->functions)
-		if (!has_matched(job, *function, false))
+		if (strcmp(*function, "*") != 0 && !has_matched(job, *function, false))
 			notice(job->options->warn,
 			       "warning: no function matched \"%s\"; `stylet list` shows what there is",
 			       *function);

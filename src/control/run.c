@@ -197,6 +197,8 @@ const char *loss_meaning(enum loss loss)
 			"calls lost their return probes, as they came from too many different places",
 		[LOSS_STACKS] =
 			"backtraces are empty, as there were too many different ones; lower MAXBACKTRACE",
+		[LOSS_UNWINDER] = "calls that end in a jump lost their return probes, as the program has "
+				  "loaded libunwind.so.8",
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
@@ -291,6 +293,24 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	return job->has_failed ? EXIT_OWN_FAILURE : status;
 }
 
+static bool is_same_file(const char *path, const struct stat *other)
+{
+	struct stat file;
+	return path && stat(path, &file) == 0 && file.st_dev == other->st_dev && file.st_ino == other->st_ino;
+}
+
+static bool check_output(const struct run_options *options, const char *program, struct error *err)
+{
+	const char *path = options->record ? options->record->service.path : options->output_path;
+	struct stat output;
+	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
+		return true;
+	bool is_script = options->source && is_same_file(options->source->name, &output);
+	return (!is_script && !is_same_file(program, &output)) ||
+	       fail(err, "the output would overwrite the %s, %s; name another file with -o",
+		    is_script ? "script" : "program", path);
+}
+
 static int prepare_and_conduct(struct job *job, struct survey *survey, struct script *compiled,
 			       struct error *err)
 {
@@ -300,7 +320,7 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	struct queue_shape trace_shape =
 		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
-	if (!survey_target(job, path, survey, err) ||
+	if (!check_output(options, path, err) || !survey_target(job, path, survey, err) ||
 	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;

@@ -100,6 +100,7 @@ struct agent {
 	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart
 	uint32_t lock;
 	bool can_write_gs;
+	bool keeps_returns;        // see COMMAND_KEEP_RETURNS
 	bool is_out_of_reach;      // the controller cannot open this process's memory
 	bool counter_is_forbidden; // rdtsc would fault
 	bool has_disarmed_traps;

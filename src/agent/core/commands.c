@@ -54,6 +54,7 @@ static int64_t start(const uint64_t *argument)
 
 	agent.run++;
 	agent.is_out_of_reach = agent.has_disarmed_traps = false;
+	agent.keeps_returns = false;
 	agent.process_number = (uint32_t)argument[START_PROCESS_NUMBER];
 	agent.can_write_gs = argument[START_FLAGS] & START_CAN_WRITE_GS;
 	host_prepare();
@@ -143,6 +144,8 @@ static int64_t carry_out(const struct agent_command *command, char *data)
 		return arena_map(&command->arena);
 	case COMMAND_ADOPT:
 		return adopt(&command->arena, data != NULL);
+	case COMMAND_KEEP_RETURNS:
+		return agent.keeps_returns = true;
 	case COMMAND_WRITE:
 		return has_data ? write_code(argument[0], data, argument[1]) : -EINVAL;
 	case COMMAND_READ:

@@ -102,6 +102,10 @@ static uint64_t replace_return(struct thread *thread, struct hook *hook)
 {
 	uint64_t *slot = (uint64_t *)hook->registers.value[RSP];
 	bool is_chained = is_stub(*slot);
+	if (agent.keeps_returns && !is_chained) {
+		count_loss(LOSS_UNWINDER);
+		return 0;
+	}
 	uint64_t stub = is_chained ? *slot : stub_for(*slot);
 	if (!stub) {
 		count_loss(LOSS_RETURN_STUBS);

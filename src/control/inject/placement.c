@@ -303,11 +303,20 @@ static bool is_as_in_file(const struct destination *to, const struct subject *su
 	       memcmp(found, expected, function->size) == 0;
 }
 
+// This libunwind takes a stub's return address for the place to store one, and faults.
+static bool spare_unwinder(const struct destination *to, const struct subject *subject, struct error *err)
+{
+	const char *soname = module_facts(subject->file->module)->soname;
+	return !soname || strcmp(soname, "libunwind.so.8") != 0 ||
+	       link_command(to->link, &(struct agent_command){ .kind = COMMAND_KEEP_RETURNS },
+			    "spare its unwinder", err) >= 0;
+}
+
 bool place_subject(const struct destination *to, struct subject *subject, uint64_t bias, struct error *err)
 {
 	function_list functions = { 0 };
 	struct module *module = subject->file->module;
-	bool ok = true;
+	bool ok = spare_unwinder(to, subject, err);
 	vector_each(item, &subject->functions) {
 		const struct patched_function *patched = *item;
 		if (!to->must_compare || is_as_in_file(to, subject, patched->function, bias))
