@@ -19,30 +19,26 @@ struct object object_of_value(const struct image *image, const struct debug_valu
 	};
 }
 
-struct object object_member(const struct object *whole, const struct debug_member *member)
+void object_to_member(struct object *object, const struct debug_member *member)
 {
-	struct object part = *whole;
-	part.type = member->type;
-	part.offset += member->offset;
-	part.bit_offset = member->bit_offset;
-	part.bit_size = member->bit_size;
-	return part;
+	object->type = member->type;
+	object->offset += member->offset;
+	object->bit_offset = member->bit_offset;
+	object->bit_size = member->bit_size;
 }
 
-struct object object_element(const struct object *array, int64_t index)
+void object_to_element(struct object *object, int64_t index)
 {
-	struct object element = *array;
-	element.type = debug_target(array->image->debug, array->type);
-	element.offset += (uint64_t)index * element.type->size;
-	return element;
+	object->type = debug_target(object->image->debug, object->type);
+	object->offset += (uint64_t)index * object->type->size;
 }
 
-struct object object_behind(const struct object *pointer, struct ir_value address)
+void object_to_pointee(struct object *object, struct ir_value address)
 {
-	return (struct object){ .kind = OBJECT_IN_MEMORY,
-				.image = pointer->image,
-				.type = debug_target(pointer->image->debug, pointer->type),
-				.base = address };
+	*object = (struct object){ .kind = OBJECT_IN_MEMORY,
+				   .image = object->image,
+				   .type = debug_target(object->image->debug, object->type),
+				   .base = address };
 }
 
 static uint64_t bytes_used(const struct object *object)

@@ -49,11 +49,11 @@ static inline bool is_whole_number(const struct debug_type *type)
 }
 
 struct object object_of_value(const struct image *image, const struct debug_value *value);
-struct object object_member(const struct object *whole, const struct debug_member *member);
-// An element of an array, at a known index.
-struct object object_element(const struct object *array, int64_t index);
-// What a pointer's value points at.
-struct object object_behind(const struct object *pointer, struct ir_value address);
+// Each of these moves an object on: to a member, to an element at a known index, or to what is at the address
+// that it holds.
+void object_to_member(struct object *object, const struct debug_member *member);
+void object_to_element(struct object *object, int64_t index);
+void object_to_pointee(struct object *object, struct ir_value address);
 
 // Each of these gives NULL, or why not.
 const char *why_unreadable(const struct reach *reach, const struct object *object);

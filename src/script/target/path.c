@@ -77,7 +77,7 @@ static bool start_at_variable(struct path *path, const char *name)
 {
 	const struct lowering *lowering = path->reach.lowering;
 	const struct scope *scope = lowering->scope;
-	struct debug_value value = { 0 };
+	struct debug_value value;
 	struct variable_list variables;
 	struct error err;
 	if (strcmp(name, "return") == 0)
@@ -206,7 +206,7 @@ static bool go_through(struct path *path, enum debug_type_kind kind)
 		return true;
 	if (!can_read(path))
 		return false;
-	path->object = object_behind(&path->object, object_read(&path->reach, &path->object));
+	object_to_pointee(&path->object, object_read(&path->reach, &path->object));
 	return true;
 }
 
@@ -225,7 +225,7 @@ static bool step_to_member(struct path *path, const char *name)
 		return refuse(path, "is unavailable: %s", err.message);
 	if (member.unavailable)
 		return refuse(path, "is unavailable: %s", member.unavailable);
-	*object = object_member(object, &member);
+	object_to_member(object, &member);
 	return true;
 }
 
@@ -243,12 +243,12 @@ static bool step_to_element(struct path *path, const struct node *subscript)
 			      type->name);
 	struct ir_value index = lower_integer(lowering, subscript, false);
 	if (is_array && index.kind == IR_CONSTANT) {
-		*object = object_element(object, index.number);
+		object_to_element(object, index.number);
 	} else {
 		if (is_array ? !has_address(path) : !can_read(path))
 			return false;
 		struct ir_value first = (is_array ? object_address : object_read)(&path->reach, object);
-		*object = object_behind(object, first);
+		object_to_pointee(object, first);
 		struct ir_value distance =
 			emit_arithmetic(lowering, IR_MULTIPLY, index, constant((int64_t)size));
 		if (distance.kind == IR_CONSTANT)
@@ -263,7 +263,7 @@ static bool step_to_element(struct path *path, const struct node *subscript)
 static bool follow(struct path *path, struct lowering *lowering, const struct node *node)
 {
 	*path = (struct path){ .reach = { lowering, node, IR_NO_LABEL } };
-	if (!start(path) || !path->object.type)
+	if (!start(path))
 		return false;
 	vector_each(step, &node->list)
 		if (!go_through(path, DEBUG_REFERENCE) ||

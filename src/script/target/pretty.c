@@ -158,7 +158,8 @@ static void show_members(struct shower *shower, const struct object *object, uns
 	put(shower, "{");
 	for (size_t i = 0; i < count && !is_full(shower); i++) {
 		const struct debug_member *member = &members[i];
-		struct object part = object_member(object, member);
+		struct object part = *object;
+		object_to_member(&part, member);
 		shower->values_left = values_left + count - i - 1;
 		put(shower, i ? ", " : "");
 		if (member->name)
@@ -176,7 +177,8 @@ static void show_elements(struct shower *shower, const struct object *array, uns
 	uint64_t count = array->type->count, i = 0;
 	put(shower, "[");
 	for (; i < count && i < MOST_ELEMENTS && !is_full(shower); i++) {
-		struct object element = object_element(array, (int64_t)i);
+		struct object element = *array;
+		object_to_element(&element, (int64_t)i);
 		put(shower, i ? ", " : "");
 		show(shower, &element, level + 1);
 	}
@@ -188,7 +190,8 @@ static void show_pointee(struct shower *shower, const struct reach *reach, const
 {
 	struct lowering *lowering = shower->lowering;
 	struct ir_value address = object_read(reach, pointer);
-	struct object pointee = object_behind(pointer, address);
+	struct object pointee = *pointer;
+	object_to_pointee(&pointee, address);
 	struct reach trial = { lowering, shower->node, new_label(lowering) };
 	uint32_t past = new_label(lowering);
 	flush(shower);

@@ -295,7 +295,9 @@ static _Noreturn void refuse_no_match(struct resolver *resolver)
 	struct compiler *compiler = resolver->compiler;
 	const struct probe_point *point = &resolver->point;
 	const struct image *image = image_of(compiler, compiler->found.items[0]);
-	const char *path = module_path(image->module);
+	const char *path = compiler->found.count > 1 && point->module && !point->library
+				   ? point->module
+				   : module_path(image->module);
 	if (resolver->miss)
 		compile_error(compiler, point->place, "%s", resolver->miss);
 	if (point->address)
