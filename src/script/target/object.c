@@ -12,13 +12,6 @@ struct chunk {
 	uint64_t offset, size;           // from the piece's start, or from `base`
 };
 
-struct object object_of_value(const struct image *image, const struct debug_value *value)
-{
-	return (struct object){
-		.kind = OBJECT_LOCATED, .image = image, .type = value->type, .location = value->location
-	};
-}
-
 void object_to_member(struct object *object, const struct debug_member *member)
 {
 	object->type = member->type;

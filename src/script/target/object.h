@@ -48,7 +48,13 @@ static inline bool is_whole_number(const struct debug_type *type)
 	       is_pointer(type);
 }
 
-struct object object_of_value(const struct image *image, const struct debug_value *value);
+static inline struct object object_of_value(const struct image *image, const struct debug_value *value)
+{
+	return (struct object){
+		.kind = OBJECT_LOCATED, .image = image, .type = value->type, .location = value->location
+	};
+}
+
 // Each of these moves an object on: to a member, to an element at a known index, or to what is at the address
 // that it holds.
 void object_to_member(struct object *object, const struct debug_member *member);
