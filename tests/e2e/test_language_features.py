@@ -44,6 +44,13 @@ class Libraries(LanguageTest):
         os.mkfifo(self.folder / "pipes/a.stp")
         self.expect_refusal(self.probe("probe oneshot {}", options=["-I", "pipes"]), "pipes/a.stp")
 
+    def test_a_faulty_library_is_left_out_with_a_warning(self) -> None:
+        (self.folder / "faulty").mkdir()
+        self.write("faulty/a.stp", "@define m %( 1 %) function f() { return $1 }")
+        outcome = self.probe("@define m %( 2 %) probe oneshot { print(@m) }", options=["-I", "faulty"])
+        self.assertEqual((outcome.status, outcome.output), (0, "2"))
+        self.assertIn("left out: faulty/a.stp:1:", outcome.stderr)
+
     def test_arguments(self) -> None:
         self.prints('probe oneshot { print(argc, argv_2, argv_3) foreach (a = [i] in argv) print(" ", i, a) }',
                     '2b"c 1a 2b"c', "a", 'b"c')

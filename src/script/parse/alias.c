@@ -175,7 +175,7 @@ static bool starts_with(const struct written_point *point, const struct alias *a
 		return false;
 	for (size_t i = 0; i < alias->name.count; i++) {
 		const char *wanted = point->texts[i], *part = alias->name.texts[i];
-		if (strchr(wanted, '(') ? strcmp(wanted, part) : fnmatch(wanted, part, 0))
+		if (strchr(wanted, '(') ? strcmp(wanted, part) != 0 : fnmatch(wanted, part, 0) != 0)
 			return false;
 	}
 	return true;
@@ -276,12 +276,17 @@ static struct written_point with_suffix(struct aliases *aliases, struct written_
 	return longer;
 }
 
-static const struct token *find_braces(struct span span)
+// From its first braces on; empty if it has none.
+static struct span from_braces(struct span span)
 {
-	for (; span.at < span.end; span.at = past_brackets(span))
-		if (span.at->kind == TOKEN_OPEN_BRACE)
-			return span.at;
-	return NULL;
+	while (span.at < span.end && span.at->kind != TOKEN_OPEN_BRACE)
+		span.at = past_brackets(span);
+	return span;
+}
+
+static bool has_braces(struct span span)
+{
+	return from_braces(span).at < span.end;
 }
 
 static void expand_point(struct aliases *aliases, struct span span, const struct layer *layer,
@@ -290,7 +295,8 @@ static void expand_point(struct aliases *aliases, struct span span, const struct
 static void expand_braces(struct aliases *aliases, struct span span, const struct layer *layer,
 			  unsigned depth)
 {
-	const struct token *open = find_braces(span), *past = past_brackets((struct span){ open, span.end });
+	const struct token *open = from_braces(span).at,
+			   *past = past_brackets((struct span){ open, span.end });
 	if (past[-1].kind != TOKEN_CLOSE_BRACE || depth > MOST_PARTS)
 		compile_error(aliases->compiler, open->place,
 			      depth > MOST_PARTS ? "this probe point has too many braces"
@@ -298,7 +304,8 @@ static void expand_braces(struct aliases *aliases, struct span span, const struc
 	for (const struct token *at = open + 1, *end; at < past; at = end + 1) {
 		end = point_end((struct span){ at, past - 1 });
 		if (end == at || (end < past - 1 && end->kind != TOKEN_COMMA))
-			compile_error(aliases->compiler, end->place, "expected a probe point");
+			compile_error(aliases->compiler, open->place,
+				      "expected probe points between these braces");
 		struct tokens chosen = { 0 };
 		append(aliases, &chosen, (struct span){ span.at, open });
 		append(aliases, &chosen, (struct span){ at, end });
@@ -309,7 +316,7 @@ static void expand_braces(struct aliases *aliases, struct span span, const struc
 
 static void expand_point(struct aliases *aliases, struct span span, const struct layer *layer, unsigned depth)
 {
-	if (find_braces(span)) {
+	if (has_braces(span)) {
 		expand_braces(aliases, span, layer, depth);
 		return;
 	}
@@ -325,7 +332,7 @@ static void expand_point(struct aliases *aliases, struct span span, const struct
 		if (alias->name.count == longest && starts_with(&point, alias))
 			expand_alias(aliases, &point, alias, layer);
 	if (point.mark == TOKEN_NOT && aliases->point_count > before + 1)
-		compile_error(aliases->compiler, span.at->place,
+		compile_error(aliases->compiler, aliases->place,
 			      "'!' after an alias that stands for several points is not supported; use '?'");
 }
 
@@ -361,7 +368,7 @@ bool parse_expanded_probe(struct aliases *aliases, const struct declaration *pro
 {
 	struct span rest = probe->rest, points = take_points(&rest);
 	// In `probe { ... }` the braces are a body, and the parser says what is missing.
-	if (rest.at == rest.end || (!aliases->list.count && !find_braces(points)))
+	if (rest.at == rest.end || (!aliases->list.count && !has_braces(points)))
 		return false;
 	aliases->place = probe->tokens.at->place;
 	aliases->body = take_body(aliases, rest, false);

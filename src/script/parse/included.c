@@ -198,13 +198,31 @@ void include_macros(struct compiler *compiler)
 	read_folders(compiler, ".stpm", define_macros);
 }
 
-// The script may lie in a folder that it includes.
+// False, leaving the error, if the file cannot be cut into declarations.
+static bool try_to_offer(struct compiler *compiler, uint32_t source)
+{
+	if (setjmp(compiler->on_error))
+		return false;
+	offer_library(compiler, source);
+	return true;
+}
+
+// The script may lie in a folder that it includes, and may have no use for a file that is at fault.
 static void offer_file(struct compiler *compiler, uint32_t source)
 {
 	const struct source *file = &compiler->script->sources->files.items[source];
-	if (file->length != compiler->options->length ||
-	    memcmp(file->text, compiler->options->text, file->length) != 0)
-		offer_library(compiler, source);
+	if (file->length == compiler->options->length &&
+	    memcmp(file->text, compiler->options->text, file->length) == 0)
+		return;
+	jmp_buf outer;
+	size_t known_macros = compiler->macros.count;
+	memcpy(outer, compiler->on_error, sizeof(outer));
+	bool is_offered = try_to_offer(compiler, source);
+	memcpy(compiler->on_error, outer, sizeof(outer));
+	forget_macros(compiler, known_macros);
+	if (!is_offered)
+		compile_warning(compiler, NO_PLACE, "warning: a library is left out: %s",
+				compiler->err->message);
 }
 
 static void include(struct compiler *compiler, struct outline *outline, struct declaration *declaration)

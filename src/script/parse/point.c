@@ -298,6 +298,8 @@ static void refuse_unsupported(struct reader *reader)
 			"'%s' probes need the kernel, and Stylet probes only programs; probe the library "
 			"function, as in process(\"libc.so.6\").function(\"read\")",
 			reader->at->word);
+	if (is_among(compiler, reader->at->word, " input prometheus "))
+		compile_error(compiler, reader->at->place, "'%s' probes are not supported", reader->at->word);
 	bool is_timer = strcmp(reader->at->word, "timer") == 0;
 	if (!is_timer && strcmp(reader->at->word, "process") != 0)
 		return;

@@ -353,11 +353,16 @@ struct tokens preprocess(struct compiler *compiler, struct tokens input)
 	return chosen;
 }
 
+void forget_macros(struct compiler *compiler, size_t kept)
+{
+	while (compiler->macros.count > kept)
+		compiler->macros.items[--compiler->macros.count]->macro = NULL;
+}
+
 struct tokens preprocess_alone(struct compiler *compiler, struct tokens input)
 {
 	size_t known = compiler->macros.count;
 	struct tokens output = preprocess(compiler, input);
-	while (compiler->macros.count > known)
-		compiler->macros.items[--compiler->macros.count]->macro = NULL;
+	forget_macros(compiler, known);
 	return output;
 }

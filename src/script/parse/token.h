@@ -134,5 +134,7 @@ struct tokens lex_source(struct compiler *compiler, uint32_t source);
 struct tokens lex_pasted(struct compiler *compiler, const char *text, uint32_t place);
 // Expands macros, conditionals and arguments, and joins adjacent strings.
 struct tokens preprocess(struct compiler *compiler, struct tokens input);
-// The same, and then forgets the macros that it defined.
+// All but the first so many.
+void forget_macros(struct compiler *compiler, size_t kept);
+// preprocess(), which then forgets the macros that it defined.
 struct tokens preprocess_alone(struct compiler *compiler, struct tokens input);
