@@ -166,7 +166,7 @@ class Functions(LanguageTest):
     @unittest.skipUnless(os.geteuid() == 0, "needs root, to probe another user's process")
     def test_commands_have_no_more_rights_than_the_probed_processes(self) -> None:
         def as_root(*target: str) -> list[str]:
-            script = AT_EXIT + '{} global u probe end { u = "u" system("id -u") system("id -" . u) }'
+            script = AT_EXIT + '{} global u probe end { u = "ur" system("id -u") system("id -" . u) }'
             return subprocess.run([self.folder / "stylet", "run", "-e", script, *target], check=True, text=True,
                                   capture_output=True, env=ENVIRONMENT).stdout.split()
         self.assertEqual(as_root("--", "true"), ["0", "65534"])
