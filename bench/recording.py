@@ -93,7 +93,7 @@ def growth(bench: Bench) -> Iterator[Row]:
     more = LARGE_FIB_CALLS / FIB_CALLS
     uses = least([record(bench, small, bench.fib, FIB_ARGUMENT), record(bench, large, bench.fib, LARGE_FIB_ARGUMENT),
                   report(bench, small), report(bench, large)], min(bench.rounds, 3))
-    for name, few, many in (("record", *uses[:2]), ("report", *uses[2:])):
+    for name, few, many in (("record", uses[0], uses[1]), ("report", uses[2], uses[3])):
         slower = many.seconds / few.seconds
         yield Row(f"`{name}`, {more:.1f} times the calls", f"as many times the time at most; under {MEMORY_LIMIT_MB} MB",
                   f"{slower:.1f} times the time; {many.resident_mb:.0f} MB against {few.resident_mb:.0f} MB",

@@ -33,7 +33,8 @@ struct module_notes {
 	uint64_t dynamic;    // its dynamic section, in the file; 0 if it has no thread-local data
 	struct loader_facts loader;
 	char former_name[PROGRAM_NAME_BYTES];
-	// For backtraces, or 0: the module's number in frames, and the offset in the arena of its unwind table.
+	// For backtraces, or 0: the module's number in frames, and the offset in the arena of its unwind
+	// table.
 	uint32_t frame_module, unwind_rows, unwind_row_count;
 	uint32_t semaphore_count, life_probe_count;
 	uint64_t semaphores[]; // ascending; the life probes follow

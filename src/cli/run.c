@@ -129,8 +129,6 @@ static int parse(struct request *request, int count, char **arguments)
 	}
 	if (request->targets > 1)
 		return print_misuse("run", "give only one of -- COMMAND, -c, -p and -x");
-	if (!request->script.text && request->script.arguments.count == 0)
-		return print_misuse("run", "give a script, as a file or with -e");
 	return KEEP_GOING;
 }
 
@@ -175,11 +173,14 @@ static int run_command_line(struct request *request)
 static int read_and_run(struct request *request)
 {
 	struct error err;
-	scoped_memory char *file_text = NULL;
-	if (request->script.text)
-		request->script.length = strlen(request->script.text);
-	else if (!(file_text = read_script(&request->script, &err)))
+	if (!request->script.text && request->script.arguments.count == 0)
+		return print_misuse("run", "give a script, as a file or with -e");
+	bool is_file = !request->script.text;
+	scoped_memory char *file_text = is_file ? read_script(&request->script, &err) : NULL;
+	if (is_file && !file_text)
 		return print_error(&err);
+	if (!is_file)
+		request->script.length = strlen(request->script.text);
 	request->run.source = &request->script;
 	return request->command_line ? run_command_line(request) : run_script(&request->run);
 }

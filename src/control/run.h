@@ -27,4 +27,4 @@ struct run_options {
 };
 
 // Returns the status to exit with. It takes over the process's signals and waits for all of its children.
-int run_script(const struct run_options *options);
+int run_script(const struct run_options *given);

@@ -22,8 +22,8 @@ struct run_memory {
 };
 
 // The calling thread's end is what agents will see as the controller's. The structure must not move.
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter, struct queue_shape trace_shape,
-		       struct error *err);
+bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+		       struct queue_shape trace_shape, struct error *err);
 void run_memory_destroy(struct run_memory *memory);
 
 static inline struct mailbox *run_mailboxes(const struct run_memory *memory)

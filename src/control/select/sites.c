@@ -5,7 +5,8 @@
 void sites_init(struct site_table *table, struct shared_header *shared, const struct shared_layout *layout)
 {
 	*table = (struct site_table){ .sites = (struct shared_site *)((char *)shared + layout->sites),
-				      .text = (char *)shared + layout->site_text, .origins_lock = PTHREAD_MUTEX_INITIALIZER };
+				      .text = (char *)shared + layout->site_text,
+				      .origins_lock = PTHREAD_MUTEX_INITIALIZER };
 	sites_add_text(table, "?");
 }
 

@@ -123,8 +123,8 @@ enum debug_piece_kind {
 
 struct debug_piece {
 	enum debug_piece_kind kind;
-	uint64_t offset, size; // in bytes, within the value
 	unsigned number;       // an `enum gpr`, or N of xmmN
+	uint64_t offset, size; // in bytes, within the value
 	const struct debug_expression *expression;
 };
 

@@ -27,7 +27,7 @@ struct debug_value value_from_pieces(struct debug *debug, const struct debug_typ
 		uint64_t size = MIN(piece->size, type->size - offset), held = MIN(size, capacity(piece));
 		if (!size && !is_whole)
 			continue;
-		vector_push(&exact, (struct debug_piece){ piece->kind, offset, held, piece->number,
+		vector_push(&exact, (struct debug_piece){ piece->kind, piece->number, offset, held,
 							  piece->expression });
 		if (held < size)
 			vector_push(&exact,

@@ -195,7 +195,8 @@ static void a_short_straight_function_takes_one_jump(void **state)
 	assert_int_equal(out.edits.count, 1);
 	assert_int_equal(out.code.bytes.count,
 			 module_find(((struct live_module *)*state)->module, "straight")->size + 2);
-	assert_true(seen.count == 2 && seen.points[0].place == PLACE_ENTRY && seen.points[1].place == PLACE_RETURN);
+	assert_true(seen.count == 2 && seen.points[0].place == PLACE_ENTRY &&
+		    seen.points[1].place == PLACE_RETURN);
 	assert_true(seen.points[0].flags_are_dead && !seen.points[1].flags_are_dead);
 	trampolines_free(&out);
 }
