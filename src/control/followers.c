@@ -81,10 +81,20 @@ static bool is_alive(const struct follower *follower)
 	return follower->pidfd >= 0 && poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) == 0;
 }
 
+// Its memory goes a moment before waitpid() says how it ended.
+static bool is_about_to_report(const struct job *job, pid_t pid)
+{
+	if (pid != job->launch.pid || job->launch_has_ended)
+		return false;
+	scoped_memory char *program = proc_link(pid, "exe");
+	return !program && errno == ENOENT;
+}
+
 void followers_sweep(struct job *job)
 {
 	for (size_t i = job->followers.count; i--;)
-		if (!is_alive(job->followers.items[i]))
+		if (!is_alive(job->followers.items[i]) &&
+		    !is_about_to_report(job, job->followers.items[i]->link.pid))
 			follower_drop(job, job->followers.items[i]);
 }
 
