@@ -140,6 +140,7 @@ class LiveTest(StyletTest):
         self.assertEqual(changed_modules(pid), [])
         self.assertEqual(status_of(pid, "TracerPid"), "0")
         self.assertNotIn("stylet-run", Path(f"/proc/{pid}/maps").read_text())
+        self.assertEqual([span for span, rights, _, _, _, *path in mappings_of(pid) if "x" in rights and not path], [])
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 self.assertNotIn("memfd:stylet", os.readlink(descriptor))

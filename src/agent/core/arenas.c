@@ -6,6 +6,18 @@
 
 enum { REACH = 0x7ff00000, LOWEST_ADDRESS = 0x10000, HEAP_ROOM = 1 << 30 };
 
+// Between mapping an arena and having it adopted, the controller may fail or die.
+static struct {
+	uint64_t start, size;
+} unadopted;
+
+void arena_drop_unadopted(void)
+{
+	if (unadopted.size)
+		SYS(munmap, unadopted.start, unadopted.size);
+	unadopted.size = 0;
+}
+
 static bool is_within_reach(const struct arena_entry *wanted, uint64_t start)
 {
 	uint64_t low = start < wanted->module_start ? start : wanted->module_start;
@@ -27,6 +39,7 @@ static int64_t map_at(const struct arena_entry *wanted, uint64_t hint)
 // off.
 int64_t arena_map(const struct arena_entry *wanted)
 {
+	arena_drop_unadopted();
 	uint64_t below = wanted->module_start, above = wanted->module_end + HEAP_ROOM;
 	for (uint32_t i = 0; i < agent_status.arena_count; i++) {
 		const struct arena_entry *other = &agent_status.arenas[i];
@@ -39,6 +52,8 @@ int64_t arena_map(const struct arena_entry *wanted)
 			start = map_at(wanted, below - gap - wanted->size);
 	for (uint64_t gap = 0; start == -EEXIST && gap < REACH; gap = gap * 2 + wanted->size)
 		start = map_at(wanted, above + gap);
+	unadopted.start = (uint64_t)start;
+	unadopted.size = start < 0 ? 0 : wanted->size;
 	return start;
 }
 
@@ -51,7 +66,7 @@ int64_t arena_adopt(const struct arena_entry *entry)
 	if (index < ARENA_LIMIT) {
 		// Signal handlers read the list without the lock, so the size comes last.
 		struct arena_entry *slot = &agent_status.arenas[index], unsized = *entry;
-		unsized.size = 0;
+		unsized.size = unadopted.size = 0;
 		*slot = unsized;
 		__atomic_store_n(&slot->size, entry->size, __ATOMIC_RELEASE);
 		agent_status.arena_count += index == agent_status.arena_count;

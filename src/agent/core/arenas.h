@@ -9,6 +9,7 @@
 int64_t arena_map(const struct arena_entry *wanted);
 // Returns its index, or a negative errno.
 int64_t arena_adopt(const struct arena_entry *entry);
+void arena_drop_unadopted(void);
 // Unmaps the arenas of modules that lie within the range. Returns whether there were any.
 bool arenas_drop(uint64_t start, uint64_t end);
 

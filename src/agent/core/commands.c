@@ -110,6 +110,7 @@ static int64_t stop(void)
 	// A process that shares this memory without being one of its threads is still probed.
 	if (!threads_release())
 		return -EBUSY;
+	arena_drop_unadopted();
 	arenas_drop(0, UINT64_MAX);
 	calls_release();
 	loading_forget();
