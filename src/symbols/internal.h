@@ -88,6 +88,7 @@ struct module {
 	VECTOR(struct label) labels;
 	address_list landing_pads, data_pointers, text_relocations;
 	VECTOR(struct spelling_entry) spelling_index;
+	unsigned exact_lookups;
 	bool indexes_demangled;
 	unsigned plain_lookups;
 	VECTOR(char *) owned_names;

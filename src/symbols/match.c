@@ -11,7 +11,7 @@
 #include "symbols/spelling.h"
 
 // A few names are quickest found by a scan. A script that lists many pays once for an index.
-enum { SCANS_BEFORE_INDEX = 4 };
+enum { SCANS_BEFORE_INDEX = 4, EXACT_SCANS_BEFORE_INDEX = 16 };
 
 struct pattern {
 	const char *glob;
@@ -354,8 +354,16 @@ void module_match(struct module *module, const char *glob, function_matches *mat
 const struct function *module_find(struct module *module, const char *symbol)
 {
 	module_load_symbols(module);
+	if (!module->spelling_index.count && ++module->exact_lookups > EXACT_SCANS_BEFORE_INDEX)
+		build_index(module, false);
+	const struct spelling_entry *entries =
+		module->spelling_index.count ? module->spelling_index.items : NULL;
+	uint64_t hash = htab_hash_string(symbol);
+	size_t first = entries ? keyed_count_below(&module->spelling_index, hash) : 0;
+	size_t end = entries ? keyed_count_below(&module->spelling_index, hash + 1) : module->symbols.count;
 	const struct function *older = NULL;
-	vector_each(candidate, &module->symbols) {
+	for (size_t i = first; i < end; i++) {
+		const struct symbol *candidate = &module->symbols.items[entries ? entries[i].symbol : i];
 		if (candidate->name[0] != symbol[0] || !symbol_is_function(candidate) ||
 		    strcmp(candidate->name, symbol) != 0)
 			continue;
