@@ -78,7 +78,7 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
               'probe end { printf("hits: %d\\n", @count(t)); print(@hist_log(t)) }')
     peer_script = ("uprobe:PROGRAM:setCommand { @start[tid] = nsecs }"
                    "uretprobe:PROGRAM:setCommand { @t = hist(nsecs - @start[tid]); @hits = count() }"
-                   'interval:ms:10 /!@announced/ { @announced = 1; printf("attached\\n") }')
+                   'interval:s:1 /!@announced/ { @announced = 1; printf("attached\\n") }')
 
     def throughput(requests: int) -> float:
         load = ("redis-benchmark", "-s", str(socket), "-t", "set", "-P", str(PIPELINE), "-n", str(requests), "-c", "5", "-q")
