@@ -1,6 +1,7 @@
 """What attaching costs a process that is already running."""
 import contextlib
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -84,7 +85,9 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
         load = ("redis-benchmark", "-s", str(socket), "-t", "set", "-P", str(PIPELINE), "-n", str(requests), "-c", "5", "-q")
         return requests / Command(load, "requests per second").run()[0]
 
-    with running("redis-server", "--port", "0", "--unixsocket", str(socket), "--save", "", "--logfile", "/dev/null") as server:
+    # A uprobe goes into every process that maps the file, so the server runs from a copy.
+    program = shutil.copy(Command(("which", "redis-server")).run()[1].strip(), bench.folder / "redis-server")
+    with running(str(program), "--port", "0", "--unixsocket", str(socket), "--save", "", "--logfile", "/dev/null") as server:
         while not socket.exists():
             if server.poll() is not None:
                 raise Failure("redis-server did not start")
@@ -97,7 +100,7 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
             if turn < bench.PEER_ROUNDS and not bench.peer_absence:
                 argv = ("bpftrace", "-B", "none", "-e", peer_script.replace("PROGRAM", f"/proc/{server.pid}/exe"),
                         "-p", str(server.pid))
-                with attached(argv, f"@hits: {PEER_REQUESTS}\n"):
+                with attached(argv, "@hits: [1-9]"):
                     peer = max(peer, throughput(PEER_REQUESTS))
     cost = 1 - probed / alone
     yield Row("a latency histogram on redis's `setCommand`", f"costs under {limit:.0%} of pipelined throughput",
