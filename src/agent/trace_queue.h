@@ -41,8 +41,8 @@ struct queue_buffer {
 
 enum { QUEUE_MOST_BUFFERS = 16384, QUEUE_HEADER_BYTES = 17 * 4096 };
 
-// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): parts with different writers are a cache line
-// apart
+// Parts with different writers are a cache line apart.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 struct trace_queue {
 	// Threads ring while it is nonzero: the service sets it before a long sleep on `full_bell`.
 	uint32_t is_asleep;
