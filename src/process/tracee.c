@@ -369,18 +369,19 @@ static void forget_the_gone(struct stopped_process *process)
 }
 
 // The threads being seized, for the signal handler.
-static const struct stopped_process *seizing;
+static const pid_list *volatile seizing;
+static volatile pid_t seizing_leader;
 
 static void reap_seized(int signal)
 {
 	int saved_errno = errno;
-	vector_each(thread, &seizing->threads) {
+	vector_each(tid, seizing) {
 		siginfo_t info = { 0 };
 		// For a tracer, waitid() reports stops whatever it is asked for.
-		if (thread->tid != seizing->pid &&
-		    waitid(P_PID, (id_t)thread->tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+		if (*tid != seizing_leader &&
+		    waitid(P_PID, (id_t)*tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
 		    info.si_pid && info.si_code != CLD_TRAPPED)
-			waitid(P_PID, (id_t)thread->tid, &info, WEXITED | WNOHANG | __WALL);
+			waitid(P_PID, (id_t)*tid, &info, WEXITED | WNOHANG | __WALL);
 	}
 	errno = saved_errno;
 	(void)signal;
@@ -395,8 +396,18 @@ static bool seize_new_threads(struct stopped_process *process, const pid_list *t
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	vector_reserve(&process->threads, tids->count);
-	seizing = process;
+	seizing = tids;
+	seizing_leader = process->pid;
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = reap_seized }, &before);
+	// The signal for such a thread's end may have been taken already, so a timer repeats it.
+	timer_t timer;
+	struct timespec period = timespec_of(10 * NS_PER_MS);
+	bool has_timer =
+		timer_create(CLOCK_MONOTONIC,
+			     &(struct sigevent){ .sigev_signo = SIGCHLD, .sigev_notify = SIGEV_SIGNAL },
+			     &timer) == 0;
+	if (has_timer)
+		timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
 	pthread_sigmask(SIG_UNBLOCK, &child, NULL);
 	bool ok = true;
 	for (size_t i = 0; ok && i < tids->count; i++) {
@@ -410,6 +421,8 @@ static bool seize_new_threads(struct stopped_process *process, const pid_list *t
 		fail_os(err, "cannot trace thread %d", thread.tid);
 		ok = has_ended(thread.tid);
 	}
+	if (has_timer)
+		timer_delete(timer);
 	pthread_sigmask(SIG_BLOCK, &child, NULL);
 	sigaction(SIGCHLD, &before, NULL);
 	return ok;
