@@ -127,3 +127,24 @@ class StyletTest(unittest.TestCase):
         outcome = self.stylet("list", point)
         self.assertEqual(outcome.status, 0, outcome.stderr)
         return outcome.stdout.splitlines()
+
+
+class ClientTest(StyletTest):
+    """The folder also holds the tree for C clients, laid out as the build has it."""
+
+    root: Path
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.root = cls.folder / "dynamorio"
+        shutil.copytree(STYLET.parents[1] / "dynamorio", cls.root, symlinks=True)
+        (cls.folder / "bin").mkdir()
+        (cls.folder / "stylet").rename(cls.folder / "bin/stylet")
+        (cls.folder / "stylet").symlink_to("bin/stylet")
+
+    @classmethod
+    def build_client(cls, source: str, *flags: str, name: str = "") -> str:
+        """The source is in tests/e2e/clients."""
+        return cls.build(f"../clients/{source}", "-fPIC", "-shared", "-DLINUX", "-DX86_64", f"-I{cls.root}/include",
+                         f"-I{cls.root}/ext/include", *flags, name=name or f"lib{Path(source).stem}.so")

@@ -1,0 +1,20 @@
+// The host's memory. malloc() in the host, and in a private host's libraries and clients, is this too: it
+// never moves the program's break, survives a fork, and needs neither %fs nor a vector register.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Not zeroed; NULL when there is no memory. The first 256 MB lie within 32 bits' reach of the host and the
+// clients.
+void *heap_allocate(size_t size);
+void *heap_allocate_aligned(size_t alignment, size_t size);
+void *heap_reallocate(void *block, size_t size);
+void heap_free(void *block);
+size_t heap_size_of(const void *block);
+bool heap_owns(const void *address);
+
+// Whole pages, for munmap(), within that reach too; or NULL.
+void *heap_map_near(size_t size, int protection);
+// Whether a 32-bit displacement leads from anywhere in such pages to the address.
+bool heap_can_reach(const void *address);

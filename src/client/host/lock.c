@@ -1,0 +1,22 @@
+#include "client/host/lock.h"
+
+#include <linux/futex.h>
+
+#include "client/boot/raw.h"
+
+void lock_wait(struct lock *lock)
+{
+	enum { SPINS = 100 };
+	for (int i = 0; i < SPINS; i++) {
+		if (!__atomic_load_n(&lock->state, __ATOMIC_RELAXED) && lock_try(lock))
+			return;
+		__builtin_ia32_pause();
+	}
+	while (__atomic_exchange_n(&lock->state, 2, __ATOMIC_ACQUIRE))
+		RAW(futex, &lock->state, FUTEX_WAIT_PRIVATE, 2);
+}
+
+void lock_wake(struct lock *lock)
+{
+	RAW(futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+}

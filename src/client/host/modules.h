@@ -1,0 +1,27 @@
+// The program's modules. All of this needs host_lock(), but a module's fields never change.
+#pragma once
+
+#include "symbols/module.h"
+
+struct loaded_module {
+	const char *path;
+	const char *name; // its DT_SONAME, or else the file's base name
+	uint64_t start, end, bias;
+	bool is_program, is_loader;
+	bool is_private;     // the host or a client, which is never probed
+	struct module *file; // NULL if it cannot be read
+	struct patched_module *patched;
+	void *cache; // the code cache's
+};
+
+size_t modules_count(void);
+// In the order of loading.
+struct loaded_module *modules_at(size_t index);
+struct loaded_module *modules_holding(uint64_t address);
+// By path, name or the file's base name.
+struct loaded_module *modules_named(const char *name);
+struct loaded_module *modules_program(void);
+
+// The address of a symbol that the module exports, function or data; or 0. An IFUNC gives its chosen
+// function, or its resolver while the module has yet to be relocated: a site there stands for the choice.
+uint64_t modules_export(struct loaded_module *module, const char *symbol);

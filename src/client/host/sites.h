@@ -1,0 +1,86 @@
+// Places in the program where clients act, whichever engine runs it. Probes and wrapped functions are built
+// on these.
+#pragma once
+
+#include "base/error.h"
+#include "client/host/thread.h"
+
+// What an action's code may do, beyond using the general registers and its stack. Less is quicker.
+enum needs {
+	NEEDS_XMM = 1,     // change xmm0-15, or read or write them in the context
+	NEEDS_CONTEXT = 2, // write the context, which must then be put back if it faults
+	NEEDS_FLOAT = 4,   // use MXCSR or the x87 unit
+	NEEDS_WIDE = 8,    // change wider vector registers
+	NEEDS_LIBC = 16,   // use %fs, or call the C library: see thread_open()
+	NEEDS_ALL = 31,
+};
+
+enum outcome {
+	OUTCOME_GO_ON,
+	OUTCOME_SKIP_AFTER, // from `before`: its `after` is not wanted for this call
+	OUTCOME_REDIRECT,   // go on at the context's pc and xsp, with no further action
+};
+
+// The context is DR_MC_INTEGER | DR_MC_CONTROL, with xmm0-15 under NEEDS_XMM. Its `pc` is the site's address,
+// or for `after` the return address, with `xsp` just above that. Changes to it take effect, those to `pc`
+// only with OUTCOME_REDIRECT. The code that calls these uses general registers alone.
+struct action {
+	enum outcome (*before)(struct action *action, dr_mcontext_t *context, void *pouch); // or NULL
+	// For a function's entry only, or NULL. It runs when a call that began with the action in place
+	// returns, even if the action has been removed since. Such actions end in reverse order.
+	enum outcome (*after)(struct action *action, dr_mcontext_t *context, void *pouch);
+	// Or NULL: in place of `after`, once it is sure that the call will never return.
+	void (*abandoned)(struct action *action, void *pouch);
+	// One of those faulted. The action has been removed, and the program goes on as it was.
+	void (*faulted)(struct action *action);
+	// Or NULL. Its module has gone, and it has been removed. Called under host_lock().
+	void (*unloaded)(struct action *action);
+	uint32_t pouch_bytes; // kept from `before` to `after`; not zeroed
+	int32_t priority;     // the lowest acts first
+	enum needs needs;
+	// The sites' own.
+	bool is_removed;
+	struct site *site;
+};
+
+struct action_list {
+	enum needs needs;
+	uint32_t count;
+	bool has_after;
+	struct action *of[];
+};
+
+enum site_wants { WANTS_HITS = 1, WANTS_RETURNS = 2 };
+
+struct site {
+	struct action_list *actions; // NULL when there are none; replaced whole
+	uint64_t address;
+	struct loaded_module *module; // NULL for generated code
+	uint32_t number;
+	enum site_wants wants; // only grows
+	bool is_entry;         // so a branch back to it from within its function is no hit
+	bool is_resolver;      // an IFUNC's, which stands for the function that it will choose
+};
+
+// These need host_lock().
+
+// The action's memory must last for good if it has an `after`, and otherwise until sites_await() has returned
+// true. It acts from the next sites_commit(). Returns why it cannot be added, or NULL.
+const char *sites_add(uint64_t address, struct action *action);
+void sites_remove(struct action *action);
+// The host does this itself after dr_client_main() and after module events; there it is put off until then.
+bool sites_commit(struct error *err);
+struct site *sites_at(uint64_t address);
+void sites_visit(void (*visit)(struct site *site, void *user), void *user);
+
+// Without host_lock(): waits until no other thread can still begin a removed action's `before`. Returns
+// whether they have all left them, too. The calling thread may itself be in one.
+bool sites_await(void);
+
+// From within an action.
+
+// The thread gets this signal at the site, as if the instruction had raised it, once the actions are over.
+void sites_raise(int signal);
+// The vector and mask registers in full, for an action with NEEDS_WIDE.
+void sites_get_vectors(dr_mcontext_t *context);
+void sites_set_vectors(const dr_mcontext_t *context);

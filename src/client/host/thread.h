@@ -1,0 +1,59 @@
+// The host's part of each thread's block: the page at %gs:0, which is also the clients' `drcontext`.
+#pragma once
+
+#include "agent/thread.h"
+#include "dr_defines.h"
+
+enum {
+	GS_API = 0x100,     // the interface's own state for the thread
+	GS_CACHE = 0x600,   // the code cache's, and that of the code which clients insert
+	GS_RAW_TLS = 0xa00, // up to GS_THREAD: for dr_raw_tls_calloc()
+};
+
+// All of the page is zero when a thread begins.
+struct host_thread {
+	struct host_thread *self;
+	uint64_t private_fs; // 0 until it is first needed
+	uint64_t program_fs; // while `open_depth` is not 0
+	uint32_t open_depth;
+	pid_t tid;
+	bool is_ours;   // made by the host or a client, and never runs the program's code
+	bool has_begun; // its init event has run, and its exit event has not
+	// While a callback runs at a place in the program, the program's registers there; otherwise NULL.
+	dr_mcontext_t *context;
+	struct recovery *recovery; // see host_try()
+	// For sites.h.
+	uint64_t hits; // odd during one
+	const struct action *action;
+	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
+	uint8_t cache[GS_RAW_TLS - GS_CACHE];
+	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];
+};
+
+_Static_assert(sizeof(struct host_thread) == GS_THREAD, "the agent's part follows directly");
+
+// For code that the host called.
+static inline struct host_thread *thread_self(void)
+{
+	struct host_thread *thread;
+	__asm__("mov %%gs:0, %0" : "=r"(thread));
+	return thread;
+}
+
+// NULL on a thread that has no block, as in a program that has not called dr_app_setup().
+struct host_thread *thread_current(void);
+
+static inline struct thread_view *thread_view(struct host_thread *thread)
+{
+	return (struct thread_view *)(thread + 1);
+}
+
+// Between these, which nest, the C library may be called. They leave the vector registers alone. A pair costs
+// 33 ns. A function that calls them must not use thread-local data itself, not even errno.
+void thread_open(void);
+void thread_close(void);
+
+// Calls `visit` for each of the program's threads, with none beginning or ending meanwhile.
+void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
+// Starts a thread of our own, with all signals blocked. It does not keep the process alive.
+bool thread_spawn(void (*run)(void *user), void *user);

@@ -1,0 +1,16 @@
+// Stops the process's other threads, by ptrace from a helper that shares its memory, so that no system call
+// of theirs is cut short.
+#pragma once
+
+#include "process/tracee.h"
+
+// Needs host_lock(). `work` runs in the helper. It may change the threads' states and use the host's heap,
+// but no other lock, and so no stream. Without other threads it is just called.
+bool world_stop(void (*work)(struct stopped_process *others, void *user), void *user, struct error *err);
+// NULL for a thread that has no block.
+struct host_thread *world_thread_of(const struct tracee *tracee);
+
+// For dr_suspend_all_other_threads(): they stay stopped, outside the host's own code, until world_resume().
+// NULL on failure.
+struct stopped_process *world_suspend(struct error *err);
+void world_resume(void);
