@@ -19,7 +19,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS
 	host/*.[cS] patching/*.[cS] probes/*.[cS] api/*.[cS] ir/*.[cS] instrument/*.[cS] ext/*/*.[cS] ../cache/*.[cS] ../cache/*/*.[cS])
 add_library(runtime OBJECT ${sources})
-target_link_libraries(runtime PUBLIC client_headers patch)
+target_link_libraries(runtime PUBLIC client_headers deploy patch)
 
 # A part that needs more than its sources says so in a part.cmake of its own.
 file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake ../cache/part.cmake)

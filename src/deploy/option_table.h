@@ -1,0 +1,70 @@
+// The runtime options. Each row makes a field of `struct runtime_options`, and drives parsing, -help and the
+// manual; after a change, run scripts/options-page.
+//
+//   FLAG(name, default, help)                  -name and -no_name
+//   NUMBER(name, default, least, most, help)   decimal, or hexadecimal after 0x
+//   MASK(name, default, most, help)            a number that is shown in hexadecimal
+//   SIZE(name, default, least, most, help)     whole pages; the unit is K unless B, M or G follows
+//   TEXT(name, placeholder, help)              NULL by default
+//   ALWAYS(name, help)                         has no field, since what it asks for is always so
+//   REFUSED(name, reason)                      has no field
+
+// clang-format off
+FLAG(follow_children, true, "follow exec into programs that have no configuration file")
+FLAG(stats, false, "print counters at exit")
+SIZE(stack_size, 256 << 10, 16 << 10, 1 << 30, "the stack that clients run on, for each thread")
+SIZE(signal_stack_size, 32 << 10, 8 << 10, 1 << 30, "the stack for signal events, for each thread")
+FLAG(multi_thread_exit, false, "run the exit event without stopping other threads")
+FLAG(skip_thread_exit_at_exit, false, "give no exit event to threads that are alive at exit")
+MASK(stderr_mask, 0xe, 0xf, "messages to print: 1 information, 2 warning, 4 error, 8 critical")
+MASK(msgbox_mask, 0, 0xf, "messages after which to wait for a key")
+FLAG(pause_via_loop, false, "wait in a loop, for a debugger, and not for a key")
+NUMBER(loglevel, 0, 0, 100, "how much goes into the log; 0 for no log")
+MASK(logmask, 0xffffffff, 0xffffffff, "the DR_LOG_ subjects to log")
+TEXT(logdir, "FOLDER", "where logs go")
+TEXT(ignore_assert_list, "LIST", "assertions to pass over: *, or FILE:LINE;FILE:LINE")
+ALWAYS(code_api, "the whole client interface is always there")
+ALWAYS(probe_api, "the probe interface is always there")
+
+// The code cache.
+REFUSED(thread_private, "is not supported")
+REFUSED(disable_traces, "is not supported")
+REFUSED(enable_full_api, "is not supported")
+REFUSED(max_bb_instrs, "is not supported")
+REFUSED(max_trace_bbs, "is not supported")
+REFUSED(opt_memory, "is not supported")
+REFUSED(opt_speed, "is not supported")
+REFUSED(reachable_heap, "is not supported")
+REFUSED(reachable_client, "is not supported")
+REFUSED(disable_rseq, "is not supported")
+REFUSED(translate_fpu_pc, "is not supported")
+REFUSED(persist, "is not supported")
+REFUSED(persist_dir, "is not supported")
+REFUSED(tracedump_text, "is not supported")
+REFUSED(tracedump_binary, "is not supported")
+REFUSED(tracedump_origins, "is not supported")
+
+// Instrumentation.
+NUMBER(opt_cleancall, 2, 0, 3, "clean calls: 0 saves everything, 1 what the callee uses, 2 and 3 also inline")
+
+// Disassembly.
+REFUSED(syntax_intel, "is not supported")
+REFUSED(syntax_att, "is not supported")
+REFUSED(disasm_mask, "is not supported")
+
+// Other platforms.
+REFUSED(hide, "is for Windows only")
+REFUSED(sysenter_is_int80, "is for 32-bit x86 only")
+REFUSED(ldstex2cas, "is for ARM and AArch64 only")
+REFUSED(syntax_arm, "is for ARM and AArch64 only")
+REFUSED(syntax_riscv, "is for RISC-V only")
+REFUSED(xarch_root, "is for running under QEMU only")
+// clang-format on
+
+#undef FLAG
+#undef NUMBER
+#undef MASK
+#undef SIZE
+#undef TEXT
+#undef ALWAYS
+#undef REFUSED
