@@ -10,7 +10,7 @@
 #include "agent/runtime/context.h"
 
 enum {
-	// Below this lies room for a C client's thread control block.
+	// Below this lies the page of a host of C clients, if there is one.
 	GS_THREAD = 0x1000,
 	GS_SHARD = GS_THREAD + 0x2000,
 	SITE_NUMBER_OFFSET = 3, // from a handler's return address
@@ -48,6 +48,13 @@ enum { GO_FRAME_SHIFT = 37, GO_STACK_HI_OFFSET = 8 };
 // The program's registers, for a handler that the agent calls as a C function. In x86's own numbering.
 struct registers {
 	uint64_t value[16];
+};
+
+// The program's state at a hook. Changes to it take effect, except to %rsp.
+struct hook {
+	struct registers registers;
+	uint64_t flags; // as `lahf` and `seto %al` leave them in %ax
+	uint64_t *return_slot;
 };
 
 // A handler as a C function. It runs on the thread's own stack with `busy` set and the gate passed, and takes

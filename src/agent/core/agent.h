@@ -9,6 +9,7 @@
 
 #include "agent/arena.h"
 #include "agent/core/offsets.h"
+#include "agent/hosted.h"
 #include "agent/protocol.h"
 #include "agent/thread.h"
 
@@ -16,13 +17,7 @@
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 };
 
-// The program's state at a hook. Changes to it take effect, except to %rsp.
-struct hook {
-	struct registers registers;
-	uint64_t flags;
-	uint64_t *return_slot;
-};
-
+enum { RED_ZONE = 128 };
 enum { SIGNAL_COUNT = 65, QUEUE_SLOTS = 64 };
 
 // What the program believes about its signal handlers.
@@ -39,6 +34,7 @@ enum pending_call { PENDING_NOTHING, PENDING_THREAD, PENDING_FORK };
 
 struct thread {
 	struct thread_view view;
+	uint64_t stack_end;     // the usual `stack_top`
 	uint32_t index;         // among the process's blocks
 	uint32_t shard_process; // the process number under which the shard was taken
 	bool has_shard;
@@ -89,13 +85,14 @@ struct block {
 	struct call_record floor; // matches no call
 	uint8_t calls[CALL_STACK_BYTES];
 	struct queued_signal queue[QUEUE_SLOTS];
-	_Alignas(64) uint8_t signal_stack[SIGNAL_STACK_BYTES];
-	uint8_t stack[];
+	_Alignas(PAGE_BYTES) uint8_t signal_stack[]; // the thread's own stack follows
 };
 
 struct agent {
 	const struct script_image *script;
 	struct shared_header *shared;
+	const struct host_calls *host; // NULL under a controller
+	uint64_t signal_stack_bytes;
 	uint32_t process_number;
 	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart
 	uint32_t lock;
@@ -136,6 +133,12 @@ static inline struct block *block_of(struct thread *thread)
 static inline bool is_idle(const struct thread *thread)
 {
 	return thread == &idle_block.thread;
+}
+
+// Host code has called code that is hooked, or may: see agent/hosted.h.
+static inline bool is_in_host(const struct thread *thread)
+{
+	return !thread->view.stack_top && !is_idle(thread);
 }
 
 static inline bool lies_in(uint64_t address, const void *start, const void *end)

@@ -36,6 +36,8 @@ void calls_inherit(struct thread *child, struct thread *parent);
 void calls_visit(void (*visit)(const struct call_record *record));
 void calls_release(void);
 
+// The address itself, unless it is a stub's.
+uint64_t real_return(uint64_t address);
 // Puts the real return address back, as no unwinder will be led past a stub once the probes are out.
 void restore_return(const struct call_record *record);
 

@@ -43,9 +43,8 @@ static int64_t map_run(const uint64_t *argument)
 
 static int64_t start(const uint64_t *argument)
 {
-	idle_block.thread.view.self = &idle_block.thread;
-	idle_block.thread.actions = &agent.actions;
-	((struct shard *)idle_block.shard)->gate = GATE_CLOSED;
+	threads_prepare_idle();
+	agent.signal_stack_bytes = SIGNAL_STACK_BYTES;
 	int64_t result = map_run(argument);
 	SYS(close, argument[START_CODE_FD]);
 	SYS(close, argument[START_SHARED_FD]);
@@ -97,7 +96,7 @@ struct stack_change thread_switch(int64_t block, int64_t tid, struct thread *thr
 	gate_refresh(thread);
 	set_gs(thread);
 	thread->alternate_stack =
-		(stack_t){ .ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_BYTES };
+		(stack_t){ .ss_sp = block_of(thread)->signal_stack, .ss_size = agent.signal_stack_bytes };
 	return (struct stack_change){ &thread->alternate_stack, &thread->alternate_stack };
 }
 

@@ -9,14 +9,14 @@
 	.globl image_start
 image_start:
 	.quad 0x0154454c59545300
-	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters, hosted_entry
 	.long \symbol - image_start
 	.endr
 #define HOOK(NAME, name) .long enter_##name - image_start
 #include "agent/hook_list.h"
 
 	.text
-	.globl hooks_start, hooks_end, enter_stub_return, enter_signal_return
+	.globl hooks_start, hooks_end, enter_stub_return, enter_signal_return, enter_hosted
 
 // From here to hooks_end, %rsp follows the rule in agent/thread.h.
 hooks_start:
@@ -117,6 +117,7 @@ enter_event:
 	hook iterate_objects
 	hook signal_return
 	hook begin
+	hook hosted
 	hook end_preemption
 
 // Calls %rax with the thread in %r11 and a struct hook. An idle thread has no stack, and uses the program's.

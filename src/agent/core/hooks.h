@@ -19,7 +19,22 @@ void hook_signal_return(struct thread *thread, struct hook *hook);
 __attribute__((noreturn)) void hook_thread_exit(struct thread *thread, int status);
 void hook_end_preemption(struct thread *thread, struct hook *hook);
 void hook_begin(struct thread *thread, struct hook *hook);
+void hook_hosted(struct thread *thread, struct hook *hook);
 void command_from_controller(void);
+
+// See agent/hosted.h.
+agent_hosted_entry hosted_entry;
+void enter_hosted(void (*work)(struct hook *hook, void *user), void *user);
+__attribute__((noreturn)) void hosted_resume(const struct registers *registers, uint64_t flags, uint64_t pc);
+__attribute__((noreturn)) void hosted_resume_switched(const struct registers *registers, uint64_t flags,
+						      uint64_t pc);
+
+// For a system call that a hook has made, or stood in for.
+static inline enum verdict finish(struct hook *hook, int64_t result)
+{
+	hook->registers.value[RAX] = (uint64_t)result;
+	return VERDICT_DONE;
+}
 
 // The arguments of the sigaltstack call that completes a thread's joining or leaving.
 struct stack_change {

@@ -58,6 +58,11 @@ int64_t map_code(struct thread *thread, const struct system_call *call)
 	int64_t address = raw_system_call(call);
 	if (address < 0)
 		return address;
+	if (agent.host) {
+		agent.host->code_mapped(address, call->arguments[MMAP_LENGTH], (int)call->arguments[MMAP_FD],
+					call->arguments[MMAP_OFFSET]);
+		return address;
+	}
 	char path[MAILBOX_DATA_BYTES];
 	read_path(path, (uint32_t)call->arguments[MMAP_FD]);
 	struct agent_request request = {
@@ -72,9 +77,13 @@ int64_t map_code(struct thread *thread, const struct system_call *call)
 
 void before_munmap(const struct system_call *call)
 {
-	uint64_t start = call->arguments[0];
-	if (start % PAGE_BYTES == 0 &&
-	    arenas_drop(start, (start + call->arguments[1] + PAGE_BYTES - 1) & -PAGE_BYTES))
+	uint64_t start = call->arguments[0],
+		 end = (start + call->arguments[1] + PAGE_BYTES - 1) & -PAGE_BYTES;
+	if (start % PAGE_BYTES)
+		return;
+	if (agent.host && !is_idle(this_thread()))
+		agent.host->unmapping(start, end);
+	if (arenas_drop(start, end))
 		loading_forget();
 }
 
@@ -90,6 +99,11 @@ void hook_resolved(struct thread *thread, struct hook *hook)
 	const struct arena_entry *arena = arena_holding(choice.site);
 	if (is_idle(thread) || !arena || agent.shared->state != RUN_ACTIVE)
 		return;
+	if (agent.host) {
+		if (!is_in_host(thread))
+			agent.host->resolved(hook_operand(thread, hook), choice.function);
+		return;
+	}
 	for (uint32_t i = 0; i < reported.count; i++)
 		if (reported.of[i].site == choice.site && reported.of[i].function == choice.function)
 			return;

@@ -90,6 +90,8 @@ static void write_letter(struct letter *letter, const struct thread *thread,
 
 int64_t mailbox_ask(struct thread *thread, const struct agent_request *request, const char *text)
 {
+	if (agent.host)
+		return 0;
 	struct mailbox *boxes = shared_part(agent.script->layout.mailboxes);
 	int index = claim_mailbox(boxes);
 	if (index < 0)

@@ -14,7 +14,7 @@ enum { INDEX_BITS = 17, SHOWN_RETURN_SITE = UINT32_MAX - 1 };
 static uint32_t stub_index[1 << INDEX_BITS]; // by hash: a stub's number + 1, never removed
 static uint32_t stubs_used;
 
-static uint64_t real_return(uint64_t address)
+uint64_t real_return(uint64_t address)
 {
 	return is_stub(address) ? real_returns[(address - (uint64_t)stubs) / STUB_BYTES] : address;
 }
@@ -77,19 +77,30 @@ static bool run_body(uint32_t offset, struct hook *hook, void *pouch, uint32_t s
 	return ((handler_body *)(uint64_t)script_part(offset))(&hook->registers, pouch, site);
 }
 
+static bool convert_record(struct thread *thread, struct call_record record)
+{
+	if (!calls_find(thread, record.frame, *(uint64_t *)record.frame, record.site))
+		return false;
+	// With nothing in its pouch, a host has nothing to do at the return.
+	if (agent.host && calls_top(thread)->size == sizeof(record)) {
+		calls_pop(thread);
+		return false;
+	}
+	calls_top(thread)->return_address = record.return_address;
+	calls_top(thread)->kind = record.kind;
+	return true;
+}
+
 // Leaves on top a record for the call that ends at a stub, made from the entry's if there is one.
 static bool record_call(struct thread *thread, struct hook *hook, struct call_record record, bool at_entry)
 {
+	if (agent.host)
+		return convert_record(thread, record);
 	const struct return_hook *probe = hook_of(record.site);
 	if (!probe)
 		return false;
-	if (probe->fill && !at_entry) {
-		if (!calls_find(thread, record.frame, *(uint64_t *)record.frame, record.site))
-			return false;
-		calls_top(thread)->return_address = record.return_address;
-		calls_top(thread)->kind = record.kind;
-		return true;
-	}
+	if (probe->fill && !at_entry)
+		return convert_record(thread, record);
 	void *pouch = calls_reserve(thread, probe->pouch_bytes);
 	if (probe->fill && !run_body(probe->fill, hook, pouch, record.site))
 		return false;
@@ -141,22 +152,30 @@ void hook_replace_return(struct thread *thread, struct hook *hook)
 	*(uint64_t *)(dropped_sp + STUB_RESUME_SLOT) = after_call + REPLACE_RESUME;
 }
 
+static void end_call(struct thread *thread, struct hook *hook)
+{
+	struct call_record record = *calls_top(thread);
+	const struct return_hook *probe = hook_of(record.site);
+	void *pouch = calls_pop(thread);
+	if (probe && !probe->handle)
+		events_write(thread, EVENT_EXIT, record.site, record.frame);
+	else if (probe && probe->pouch_bytes + sizeof(record) == record.size)
+		run_body(probe->handle, hook, pouch, record.site);
+}
+
 void hook_stub_return(struct thread *thread, struct hook *hook)
 {
 	if (!gate_pass(thread))
 		return;
 	uint64_t frame = (uint64_t)hook->return_slot, return_address = hook_return_address(thread, hook);
 	hook->registers.value[RSP] = frame;
-	while (!thread->is_blind && calls_find(thread, frame, return_address, ANY_CHAINED_SITE)) {
-		struct call_record record = *calls_top(thread);
-		const struct return_hook *probe = hook_of(record.site);
-		void *pouch = calls_pop(thread);
-		if (probe && !probe->handle)
-			events_write(thread, EVENT_EXIT, record.site, frame);
-		else if (probe && probe->pouch_bytes + sizeof(record) == record.size)
-			run_body(probe->handle, hook, pouch, record.site);
-		if (record.kind == CALL_FIRST)
-			break;
+	for (bool is_last = false; !is_last && (agent.host || !thread->is_blind) &&
+				   calls_find(thread, frame, return_address, ANY_CHAINED_SITE);) {
+		is_last = calls_top(thread)->kind == CALL_FIRST;
+		if (agent.host)
+			agent.host->returned(hook, return_address, is_last);
+		else
+			end_call(thread, hook);
 	}
 	gate_leave(thread);
 }
@@ -167,7 +186,7 @@ void hook_show_return(struct thread *thread, struct hook *hook)
 {
 	uint64_t *slot = (uint64_t *)hook->registers.value[RSP], found = *slot;
 	*slot = real_return(found);
-	if (is_idle(thread))
+	if (!thread->view.stack_top)
 		return;
 	*(uint64_t *)calls_reserve(thread, sizeof(found)) = found;
 	calls_push(thread, sizeof(found),
@@ -178,6 +197,6 @@ void hook_show_return(struct thread *thread, struct hook *hook)
 void hook_hide_return(struct thread *thread, struct hook *hook)
 {
 	uint64_t *slot = (uint64_t *)hook->registers.value[RSP];
-	if (!is_idle(thread) && calls_find(thread, (uint64_t)slot, *slot, SHOWN_RETURN_SITE))
+	if (thread->view.stack_top && calls_find(thread, (uint64_t)slot, *slot, SHOWN_RETURN_SITE))
 		*slot = *(uint64_t *)calls_pop(thread);
 }

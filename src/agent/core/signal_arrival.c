@@ -10,16 +10,19 @@
 static bool is_on_signal_stack(struct thread *thread, uint64_t sp)
 {
 	const uint8_t *stack = block_of(thread)->signal_stack;
-	return !is_idle(thread) && lies_in(sp - 1, stack, stack + SIGNAL_STACK_BYTES);
+	return !is_idle(thread) && lies_in(sp - 1, stack, stack + agent.signal_stack_bytes);
 }
 
 static bool is_on_own_stack(struct thread *thread, uint64_t sp)
 {
-	return !is_idle(thread) && lies_in(sp - 1, block_of(thread)->stack, (void *)thread->view.stack_top);
+	const uint8_t *stack = block_of(thread)->signal_stack + agent.signal_stack_bytes;
+	return is_in_host(thread) || (!is_idle(thread) && lies_in(sp - 1, stack, (void *)thread->stack_end));
 }
 
 static bool is_in_script(uint64_t pc)
 {
+	if (agent.host)
+		return pc >= agent.host->code && pc < agent.host->code_end;
 	return agent.script &&
 	       lies_in(pc, script_part(agent.script->code), script_part(agent.script->code_end));
 }
@@ -95,7 +98,8 @@ static void divert(struct thread *thread, const struct sigcontext *machine)
 {
 	uint64_t *slot =
 		(uint64_t *)(is_on_own_stack(thread, machine->rsp) ? thread->view.program_sp : machine->rsp);
-	if (*slot == (uint64_t)divert_target)
+	// A host's own thread has nowhere to return to.
+	if (!slot || *slot == (uint64_t)divert_target)
 		return;
 	thread->view.diverted_return = *slot;
 	*slot = (uint64_t)divert_target;
@@ -140,9 +144,16 @@ void signal_settle(struct ucontext *context)
 
 void signal_arrived(int number, siginfo_t *info, struct ucontext *context)
 {
+	// A host takes the signals over while threads that it has yet to meet are running.
+	if (agent.host && !read_gs())
+		set_gs(&idle_block.thread);
 	struct thread *thread = this_thread();
 	struct sigcontext *machine = &context->uc_mcontext;
-	if (handle_own(thread, info, machine))
+	if (!is_idle(thread)) {
+		thread->frame_flags = context->uc_flags;
+		thread->frame_vector_format = machine->fpstate->sw_reserved;
+	}
+	if (handle_own(thread, info, machine) || (agent.host && agent.host->takes_signal(info, context)))
 		signal_settle(context);
 	if (is_idle(thread) ||
 	    (!is_on_signal_stack(thread, (uint64_t)context) && !is_inside(thread, machine)))
@@ -151,8 +162,6 @@ void signal_arrived(int number, siginfo_t *info, struct ucontext *context)
 	// The mask may be one that the program gave to a call such as sigsuspend().
 	if (machine->rax == (uint64_t)-EINTR)
 		signals_set_mask(SIG_UNBLOCK, KEPT_SIGNALS & ~thread->really_blocked, NULL);
-	thread->frame_flags = context->uc_flags;
-	thread->frame_vector_format = machine->fpstate->sw_reserved;
 	info->si_signo = number;
 	// A fault cannot wait. In our code it is the program's stack running out, before anything has been
 	// changed.

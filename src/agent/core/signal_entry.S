@@ -26,6 +26,11 @@ divert_switched:
 	mov %rsp, %rsi
 	call signal_diverted
 
+	.globl hosted_resume
+hosted_resume:
+	mov GS(THREAD_SIGNAL_TOP), %rsp
+	call hosted_resume_switched
+
 // iretq changes the stack and the code at once, so this is all on the signal stack up to the end. A signal that
 // comes after the last look at the queue sends it to leave_retry.
 signal_leave:

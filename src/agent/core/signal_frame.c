@@ -4,7 +4,7 @@
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
 
-enum { RED_ZONE = 128, SYSCALL_BYTES = 2, FLAGS_CLEARED_FOR_HANDLER = 0x10500 /* resume, direction, trap */ };
+enum { SYSCALL_BYTES = 2, FLAGS_CLEARED_FOR_HANDLER = 0x10500 /* resume, direction, trap */ };
 
 struct signal_frame {
 	uint64_t restorer;

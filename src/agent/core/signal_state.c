@@ -103,12 +103,6 @@ static int64_t change_action(struct actions *actions, int number, struct sigacti
 	return signals_install(actions, number);
 }
 
-static enum verdict finish(struct hook *hook, int64_t result)
-{
-	hook->registers.value[RAX] = (uint64_t)result;
-	return VERDICT_DONE;
-}
-
 // In each of these, a call that is bound to fail is passed on, so that the kernel chooses the errno.
 
 enum verdict emulate_sigaction(struct thread *thread, struct hook *hook)
@@ -205,7 +199,6 @@ static int64_t change_stack(struct thread *thread, stack_t stack, uint64_t sp)
 
 enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook)
 {
-	enum { RED_ZONE = 128 };
 	const uint64_t *argument = hook->registers.value;
 	uint64_t sp = argument[RSP] + RED_ZONE;
 	stack_t stack, old = thread->alternate_stack;
@@ -237,7 +230,7 @@ enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context)
 	void *ours = block_of(thread)->signal_stack;
 	if (frame.uc_stack.ss_sp != ours)
 		change_stack(thread, frame.uc_stack, (uint64_t)context);
-	frame.uc_stack = (stack_t){ .ss_sp = ours, .ss_size = SIGNAL_STACK_BYTES };
+	frame.uc_stack = (stack_t){ .ss_sp = ours, .ss_size = agent.signal_stack_bytes };
 	thread->blocked = frame.uc_sigmask & KEPT_SIGNALS;
 	frame.uc_sigmask &= ~KEPT_SIGNALS;
 	forget_real_blocks(thread);

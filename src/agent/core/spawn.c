@@ -54,6 +54,10 @@ static void prepare_child(struct thread *child, struct thread *parent, const str
 		child->alternate_stack = parent->alternate_stack;
 	if (!clone->stack)
 		calls_inherit(child, parent);
+	if (agent.host)
+		agent.host->child_coming(child, !child->is_sharer ? BORN_THREAD
+						: child->is_lent  ? BORN_LENT
+								  : BORN_SHARER);
 }
 
 // A child that gets no block must not inherit this one, so the call is made as an idle thread.
@@ -84,6 +88,8 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 		prepare_child(thread->child, thread, &clone);
 		thread->pending = PENDING_THREAD;
 	} else {
+		if (agent.host)
+			agent.host->before_fork();
 		// The child gets a whole copy of what the lock guards.
 		agent_lock();
 		__atomic_fetch_add(&agent.shared->forks_unheard, 1, __ATOMIC_SEQ_CST);
@@ -102,6 +108,10 @@ static void start_child(struct thread *thread, enum pending_call pending)
 	if (is_probed) {
 		signals_release(thread);
 		life_begin(thread);
+		if (agent.host && pending == PENDING_FORK)
+			agent.host->after_fork(true);
+		else if (agent.host)
+			agent.host->thread_began();
 		return;
 	}
 	if (pending == PENDING_FORK) {
@@ -145,6 +155,8 @@ enum verdict before_exec(struct thread *thread, struct hook *hook)
 	if (length < 0 || length == sizeof(path) ||
 	    (length && SYS(faccessat, directory, (uint64_t)path) == -ENOENT))
 		return VERDICT_PASS;
+	if (agent.host)
+		agent.host->before_exec(directory, path, argument[has_directory ? R10 : RDX]);
 	struct agent_request request = { .kind = REQUEST_EXEC,
 					 .arguments = { directory, could_start_anew() } };
 	if (agent.shared->state == RUN_ACTIVE && mailbox_ask(thread, &request, path) < 0)
@@ -163,6 +175,8 @@ static void after_failed_exec(struct thread *thread)
 		signals_set_mask(SIG_UNBLOCK, KEPT_SIGNALS & ~thread->really_blocked, NULL);
 	if (ignored_kept_signals(thread))
 		signals_take_over(thread->actions, 0);
+	if (agent.host)
+		agent.host->exec_failed();
 	mailbox_ask(thread, &(struct agent_request){ .kind = REQUEST_EXEC_FAILED }, NULL);
 }
 
@@ -184,14 +198,21 @@ void hook_after_syscall(struct thread *thread, struct hook *hook)
 	}
 	if (pending == PENDING_FORK && result < 0)
 		__atomic_fetch_sub(&agent.shared->forks_unheard, 1, __ATOMIC_SEQ_CST);
-	if (pending == PENDING_THREAD && (result < 0 || (thread->clone_flags & CLONE_VFORK)))
+	if (pending == PENDING_THREAD && (result < 0 || (thread->clone_flags & CLONE_VFORK))) {
+		if (agent.host)
+			agent.host->child_gone(thread->child);
 		thread_give_back(thread->child);
+	}
+	if (pending == PENDING_FORK && agent.host)
+		agent.host->after_fork(false);
 	signals_release(thread);
 }
 
 void hook_thread_exit(struct thread *thread, int status)
 {
 	life_end(thread);
+	if (agent.host)
+		agent.host->thread_ending(status);
 	signals_set_mask(SIG_BLOCK, ~0ULL, NULL);
 	// A signal for the whole process must not end with this thread.
 	for (uint64_t ready = thread->slots_ready; ready; ready &= ready - 1) {

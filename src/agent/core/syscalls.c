@@ -24,12 +24,6 @@ static struct system_call call_of(const struct hook *hook)
 	};
 }
 
-static enum verdict finish(struct hook *hook, int64_t result)
-{
-	hook->registers.value[RAX] = (uint64_t)result;
-	return VERDICT_DONE;
-}
-
 static enum verdict confine(struct hook *hook, const struct system_call *call, bool is_strict, bool is_filter)
 {
 	uint64_t filter = is_filter ? call->arguments[2] : 0;
@@ -60,6 +54,8 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 			      safe_copy((void *)call->arguments[1], &unset, sizeof(unset)) ? 0 : -EFAULT);
 	if ((int)call->arguments[0] != ARCH_SET_GS)
 		return VERDICT_PASS;
+	if (agent.host)
+		agent.host->wants_gs(hook, hook_return_address(thread, hook));
 	struct agent_request request = { .kind = REQUEST_WANTS_GS,
 					 .arguments = { (uint64_t)&hook->registers,
 							hook_return_address(thread, hook) } };
@@ -69,8 +65,9 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 
 static enum verdict judge(struct thread *thread, struct hook *hook)
 {
-	enum { RED_ZONE = 128 };
 	struct system_call call = call_of(hook);
+	if (is_in_host(thread))
+		return VERDICT_PASS;
 	if (call.number == __NR_rt_sigaction)
 		return emulate_sigaction(thread, hook);
 	if (call.number == __NR_rt_sigreturn)
@@ -97,9 +94,14 @@ static enum verdict judge(struct thread *thread, struct hook *hook)
 		hook_thread_exit(thread, (int)call.arguments[0]);
 	case __NR_exit_group:
 		life_end_all(thread);
+		if (agent.host)
+			agent.host->process_ending((int)call.arguments[0]);
 		return VERDICT_PASS;
 	case __NR_close:
-		modules_before_close(thread);
+		if (agent.host)
+			agent.host->closing((int)call.arguments[0]);
+		else
+			modules_before_close(thread);
 		return VERDICT_PASS;
 	case __NR_mmap:
 		return maps_code(&call) ? finish(hook, map_code(thread, &call)) : VERDICT_PASS;

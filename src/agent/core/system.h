@@ -35,6 +35,13 @@ void futex_wake(uint32_t *word);
 void back_off(unsigned round);
 void set_gs(const struct thread *thread);
 
+static inline uint64_t read_gs(void)
+{
+	uint64_t base;
+	__asm__ volatile("rdgsbase %0" : "=r"(base));
+	return base;
+}
+
 int64_t raw_system_call(const struct system_call *call);
 extern const char raw_system_call_end[];
 extern struct seccomp_filters seccomp_filters;

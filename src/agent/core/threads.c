@@ -11,13 +11,33 @@ enum { STACK_RESERVE = 32 * 1024 };
 
 static size_t block_bytes(void)
 {
-	return (sizeof(struct block) + STACK_RESERVE + agent.script->stack_bytes + PAGE_BYTES - 1) &
-	       -PAGE_BYTES;
+	uint64_t stacks = agent.signal_stack_bytes + STACK_RESERVE + agent.script->stack_bytes;
+	return (sizeof(struct block) + stacks + PAGE_BYTES - 1) & -PAGE_BYTES;
+}
+
+// A client may use any amount of stack, so a hosted thread's has a guard.
+static struct block *map_block(void)
+{
+	if (!agent.host)
+		return map_memory(block_bytes());
+	char *page = map_memory(GS_THREAD + block_bytes());
+	struct block *block = page ? (struct block *)(page + GS_THREAD) : NULL;
+	if (block)
+		SYS(mprotect, (uint64_t)block->signal_stack + agent.signal_stack_bytes, PAGE_BYTES,
+		    PROT_NONE);
+	return block;
 }
 
 static struct shard *shard_of(struct thread *thread)
 {
 	return (struct shard *)block_of(thread)->head.shard;
+}
+
+void threads_prepare_idle(void)
+{
+	idle_block.thread.view.self = &idle_block.thread;
+	idle_block.thread.actions = &agent.actions;
+	shard_of(&idle_block.thread)->gate = GATE_CLOSED;
 }
 
 static int claim_shard(void)
@@ -56,7 +76,7 @@ static bool map_shard(struct thread *thread, uint64_t index)
 
 static bool own_shard(struct thread *thread)
 {
-	if (thread->has_shard && thread->shard_process == agent.process_number)
+	if (agent.host || (thread->has_shard && thread->shard_process == agent.process_number))
 		return true;
 	int index = claim_shard();
 	thread->has_shard = index >= 0 && map_shard(thread, index);
@@ -74,7 +94,7 @@ static struct block *take_block(void)
 	while (index < agent.block_count && __atomic_load_n(&agent.block_taken[index], __ATOMIC_ACQUIRE))
 		index++;
 	if (index == agent.block_count && index < SHARD_LIMIT) {
-		agent_blocks[index] = map_memory(block_bytes());
+		agent_blocks[index] = map_block();
 		agent.block_count += agent_blocks[index] != NULL;
 	}
 	struct block *block = index < agent.block_count ? agent_blocks[index] : NULL;
@@ -108,7 +128,10 @@ struct thread *thread_take(void)
 			     .constants = (const uint8_t *)script_part(agent.script->constants),
 			     .lock_name = thread->view.context.lock_name },
 	};
-	block->head.signal_top = (uint64_t)block->signal_stack + SIGNAL_STACK_BYTES;
+	thread->stack_end = thread->view.stack_top;
+	if (agent.host)
+		memset((char *)block - GS_THREAD, 0, GS_THREAD);
+	block->head.signal_top = (uint64_t)block->signal_stack + agent.signal_stack_bytes;
 	events_forget(thread);
 	thread->actions = &agent.actions;
 	thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
@@ -134,7 +157,7 @@ static void learn_ids(struct thread *thread)
 
 bool thread_enter(struct thread *thread)
 {
-	stack_t ours = { .ss_sp = block_of(thread)->signal_stack, .ss_size = SIGNAL_STACK_BYTES };
+	stack_t ours = { .ss_sp = block_of(thread)->signal_stack, .ss_size = agent.signal_stack_bytes };
 	bool entered = SYS(sigaltstack, (uint64_t)&ours) == 0;
 	if (!entered || thread->is_blind)
 		count_loss(LOSS_THREAD);
@@ -234,6 +257,8 @@ void gate_await(struct thread *thread)
 bool gate_pass(struct thread *thread)
 {
 	volatile struct shard *shard = shard_of(thread);
+	if (agent.host)
+		return thread->view.stack_top;
 	for (;;) {
 		shard->busy = 1;
 		uint8_t gate = shard->gate;

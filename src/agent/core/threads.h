@@ -5,6 +5,7 @@
 
 #pragma GCC visibility push(hidden)
 
+void threads_prepare_idle(void);
 // A block for a thread about to be probed, or NULL.
 struct thread *thread_take(void);
 void thread_give_back(struct thread *thread);
