@@ -123,7 +123,8 @@ static void follow_run(struct body *body, struct part *part, uint64_t address)
 		if (part->sizes[offset])
 			break;
 		struct instruction i;
-		if (!decode(decoder, part->bytes + offset, size - offset, part->start + offset, &i)) {
+		if (!decode_instruction(decoder, part->bytes + offset, size - offset, part->start + offset,
+					&i)) {
 			body->facts.is_irregular = true;
 			break;
 		}
@@ -167,8 +168,8 @@ static enum leftover_kind classify_leftover(struct body *body, struct leftover l
 	enum leftover_kind kind = LEFT_PADDING;
 	struct instruction i;
 	for (size_t offset = from; offset < to; offset += i.form.size) {
-		if (!decode(body->map->decoder, part->bytes + offset, to - offset, part->start + offset,
-			    &i) ||
+		if (!decode_instruction(body->map->decoder, part->bytes + offset, to - offset,
+					part->start + offset, &i) ||
 		    i.form.is_odd)
 			return LEFT_OPAQUE;
 		if (!is_filler(&i))
@@ -197,8 +198,8 @@ static void follow_orphans(struct body *body, struct leftover leftover)
 	struct part *part = leftover.part;
 	struct instruction i;
 	for (size_t offset = leftover.from; offset < leftover.to; offset += i.form.size) {
-		decode(body->map->decoder, part->bytes + offset, leftover.to - offset, part->start + offset,
-		       &i);
+		decode_instruction(body->map->decoder, part->bytes + offset, leftover.to - offset,
+				   part->start + offset, &i);
 		if (part->sizes[offset] || is_filler(&i))
 			continue;
 		part->marks[offset] |= BYTE_ORPHAN | BYTE_PINNED;
@@ -339,8 +340,9 @@ void body_free(struct body *body)
 
 static bool part_instruction(struct body *body, const struct part *part, size_t offset, struct instruction *i)
 {
-	return part->sizes[offset] && decode(body->map->decoder, part->bytes + offset,
-					     part->end - part->start - offset, part->start + offset, i);
+	return part->sizes[offset] &&
+	       decode_instruction(body->map->decoder, part->bytes + offset, part->end - part->start - offset,
+				  part->start + offset, i);
 }
 
 bool body_instruction(struct body *body, uint64_t address, struct instruction *instruction)

@@ -78,7 +78,8 @@ bool code_decode(struct code_map *map, uint64_t address, struct instruction *ins
 	if (!section)
 		return false;
 	size_t offset = address - section->address;
-	return decode(map->decoder, section->bytes + offset, section->size - offset, address, instruction);
+	return decode_instruction(map->decoder, section->bytes + offset, section->size - offset, address,
+				  instruction);
 }
 
 const struct function *code_functions_from(struct code_map *map, uint64_t address,
@@ -153,7 +154,8 @@ unsigned code_find_starts(struct code_map *map, uint64_t address)
 	struct instruction i;
 	for (;; at = instruction_end(&i)) {
 		size_t offset = at - section->address;
-		if (!decode(map->decoder, section->bytes + offset, section->size - offset, at, &i) ||
+		if (!decode_instruction(map->decoder, section->bytes + offset, section->size - offset, at,
+					&i) ||
 		    i.form.is_odd)
 			return code_guess_starts(map, address);
 		if (instruction_end(&i) > address)

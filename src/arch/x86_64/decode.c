@@ -300,8 +300,8 @@ static __attribute__((noinline)) bool learn(struct decoder *decoder, const uint8
 	return true;
 }
 
-bool decode(struct decoder *decoder, const uint8_t *bytes, size_t available, uint64_t address,
-	    struct instruction *instruction)
+bool decode_instruction(struct decoder *decoder, const uint8_t *bytes, size_t available, uint64_t address,
+			struct instruction *instruction)
 {
 	instruction->address = address;
 	instruction->bytes = bytes;

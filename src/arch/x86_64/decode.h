@@ -70,8 +70,8 @@ struct decoder *decoder_create(void);
 void decoder_destroy(struct decoder *decoder);
 
 // False if the bytes are no instruction. The result points into them.
-bool decode(struct decoder *decoder, const uint8_t *bytes, size_t available, uint64_t address,
-	    struct instruction *instruction);
+bool decode_instruction(struct decoder *decoder, const uint8_t *bytes, size_t available, uint64_t address,
+			struct instruction *instruction);
 // Passes over plain instructions: those that fall through and can hold no address. Notes the size of each at
 // its offset in `sizes`, and stops where one is noted already. Returns how far it came, always short of the
 // end.

@@ -215,7 +215,8 @@ void live_instructions(struct live_module *live, const struct function *function
 	uint64_t size;
 	const uint8_t *bytes = module_bytes(live->module, function->address, &size);
 	struct instruction i;
-	for (uint64_t at = 0; bytes && at < function->size && decode(decoder, bytes + at, size - at, 0, &i);
+	for (uint64_t at = 0;
+	     bytes && at < function->size && decode_instruction(decoder, bytes + at, size - at, 0, &i);
 	     at += i.form.size)
 		vector_push(addresses, function->address + at);
 }

@@ -184,8 +184,8 @@ static int compare_library(const void *library)
 		uint64_t available;
 		const uint8_t *bytes = module_bytes(live.module, f->address, &available);
 		struct instruction i;
-		for (size_t at = 0;
-		     at < f->size && decode(decoder, bytes + at, f->size - at, f->address + at, &i);
+		for (size_t at = 0; at < f->size && decode_instruction(decoder, bytes + at, f->size - at,
+								       f->address + at, &i);
 		     at += i.form.size)
 			if (is_safe_to_run(&i))
 				vector_push(&pools[kind_of(&i)], i);

@@ -18,7 +18,7 @@ static void parse(struct decoder *decoder, const char *hex, struct sample *sampl
 	size_t size = 0;
 	for (char *end; *hex; hex = end)
 		sample->bytes[size++] = (uint8_t)strtoul(hex, &end, 16);
-	check(decode(decoder, sample->bytes, size, ORIGINAL, &sample->instruction),
+	check(decode_instruction(decoder, sample->bytes, size, ORIGINAL, &sample->instruction),
 	      "cannot decode a sample\n");
 	assert_int_equal(sample->instruction.form.size, size);
 }
@@ -134,7 +134,7 @@ static void what_a_decoder_remembers_is_what_zydis_says(void **state)
 			bytes[0] = 0x40 | (bytes[0] & 15);
 		size_t available = next_random(&seed) % (sizeof(bytes) + 1);
 		struct instruction i;
-		size_t size = decode(*state, bytes, available, 0, &i) ? i.form.size : 0;
+		size_t size = decode_instruction(*state, bytes, available, 0, &i) ? i.form.size : 0;
 		assert_int_equal(size, decode_size(ignorant, bytes, available));
 		assert_int_equal(size, decode_size(*state, bytes, available));
 	}
