@@ -20,6 +20,8 @@ int command_report(int count, char **arguments);
 int command_replay(int count, char **arguments);
 int command_export(int count, char **arguments);
 int command_service(int count, char **arguments);
+int command_exec(int count, char **arguments);
+int command_nudge(int count, char **arguments);
 int command_ps(int count, char **arguments);
 int command_detach(int count, char **arguments);
 

@@ -2,11 +2,13 @@
 
 #include "cli/cli.h"
 #include "control/attach.h"
+#include "frontends/hosted.h"
 
 static const char usage[] =
 	"usage: stylet detach PID\n"
 	"\n"
-	"Puts the process back as it was. A run that is still probing it ends, as on Ctrl-C.\n";
+	"Puts the process back as it was. A run that is still probing it ends, as on Ctrl-C.\n"
+	"C clients get their exit events.\n";
 
 int command_detach(int count, char **arguments)
 {
@@ -18,5 +20,10 @@ int command_detach(int count, char **arguments)
 	}
 	pid_t pid;
 	struct error err;
-	return parse_pid(arguments[1], &pid, &err) && detach_process(pid, &err) ? 0 : print_error(&err);
+	if (!parse_pid(arguments[1], &pid, &err))
+		return print_error(&err);
+	struct hosted hosted;
+	bool is_done =
+		hosted_find(pid, &hosted, &err) ? host_detach(hosted.pid, &err) : detach_process(pid, &err);
+	return is_done ? 0 : print_error(&err);
 }

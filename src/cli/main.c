@@ -19,11 +19,13 @@ static const struct {
 	{ "replay", command_replay, "list a trace's calls in order" },
 	{ "export", command_export, "convert a trace for another tool" },
 	{ "service", command_service, "run a trace service for programs that write their own records" },
+	{ "exec", command_exec, "run a C client inside a command or a process" },
+	{ "nudge", command_nudge, "send a number to a C client" },
 	{ "ps", command_ps, "list the processes that are probed" },
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "watch", "profile", "exec", "nudge" };
+static const char *const not_built[] = { "watch", "profile" };
 
 static void print_usage(FILE *to)
 {

@@ -4,12 +4,29 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "control/attach.h"
+#include "frontends/supervise.h"
 
 static const char usage[] =
 	"usage: stylet ps\n"
 	"\n"
 	"Lists the probed processes that you may trace, each with the Stylet that probes it.\n"
-	"Where that has gone, `stylet detach PID` takes out what it left.\n";
+	"Where that has gone, `stylet detach PID` takes out what it left.\n"
+	"A process with C clients needs no Stylet; its engine and clients follow its name.\n";
+
+static bool print_hosted(pid_t pid)
+{
+	struct host_facts facts;
+	struct process_status status;
+	if (!host_describe(pid, &facts) || !proc_status(pid, &status))
+		return false;
+	scoped_memory char *text = text_format("%s (%s: %s)", status.name, facts.engine,
+					       *facts.clients ? facts.clients : "no client");
+	scoped_memory char *printable = text_printable(text, "");
+	scoped_memory char *controller =
+		supervised_by(status.parent) == pid ? text_format("%d", status.parent) : text_copy("-");
+	printf("%7d %7s %s\n", pid, controller, printable);
+	return true;
+}
 
 static void print_process(pid_t pid)
 {
@@ -38,7 +55,8 @@ int command_ps(int count, char **arguments)
 		return print_error(&err);
 	printf("%7s %7s %s\n", "PID", "STYLET", "COMMAND");
 	vector_each(pid, &processes)
-		print_process(*pid);
+		if (!print_hosted(*pid))
+			print_process(*pid);
 	vector_free(&processes);
 	return finish_printing();
 }

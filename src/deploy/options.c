@@ -70,7 +70,8 @@ static const struct option_row *row_for(const char *word)
 bool option_takes_value(const char *word)
 {
 	const struct option_row *row = row_for(word);
-	return row ? row->placeholder != NULL : strcmp(word, "-mode") == 0;
+	return row ? row->placeholder != NULL
+		   : strcmp(word, "-mode") == 0 || strncmp(word, "-client_lib", 11) == 0;
 }
 
 static bool fail_unknown(const char *word, struct error *err)

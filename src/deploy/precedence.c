@@ -106,28 +106,32 @@ char *settings_for_exec(const char *program, int pid, char *const environment[],
 	return is_wanted(&sources, follows_children) ? chosen_text(&sources, inherited, NULL, err) : NULL;
 }
 
-static char *from_own_environment(const char *program, int pid, bool needs_some, struct error *err)
+static char *from_own_environment(const char *program, int pid, char **library_ret, struct error *err)
 {
 	scoped_memory char *folder = config_folder_in(environ);
 	scoped_sources sources = { 0 };
 	if (!sources_read(&sources, folder, program, pid, err))
 		return NULL;
 	const char *options = variable_in(environ, CONFIG_OPTIONS);
-	if (needs_some && !sources.has_own && !sources.has_defaults && !options) {
+	if (library_ret && !sources.has_own && !sources.has_defaults && !options) {
 		fail(err, "%s has no configuration; write one with drconfig -reg, or use drrun",
 		     basename(program));
 		err->number = ENOENT;
 		return NULL;
 	}
+	const char *library = value_of(&sources, CONFIG_AUTOINJECT, variable_in(environ, CONFIG_AUTOINJECT));
+	if (library_ret && library)
+		*library_ret = text_copy(library);
 	return chosen_text(&sources, options, variable_in(environ, CONFIG_LOGDIR), err);
 }
 
 char *settings_for_self(const char *program, struct error *err)
 {
-	return from_own_environment(program, getpid(), false, err);
+	return from_own_environment(program, getpid(), NULL, err);
 }
 
-char *settings_for_launch(const char *program, int pid, struct error *err)
+char *settings_for_launch(const char *program, int pid, char **library_ret, struct error *err)
 {
-	return from_own_environment(program, pid, true, err);
+	*library_ret = NULL;
+	return from_own_environment(program, pid, library_ret, err);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "deploy/paths.h"
 
 static bool with_number(int number, struct error *err)
 {
@@ -59,6 +60,25 @@ bool settings_add_client(struct settings *settings, uint32_t id, const char *pat
 	return true;
 }
 
+bool settings_add_client_words(struct settings *settings, const char *path, const word_list *words,
+			       bool is_32_bit, struct error *err)
+{
+	scoped_memory char *absolute = path_absolute(path);
+	scoped_memory char *quoted = words_join(words->items, words->count, true, err);
+	scoped_memory char *plain = words_join(words->items, words->count, false, err);
+	return quoted && plain &&
+	       settings_add_client(settings, 0, absolute, holds_all_quotes(quoted) ? plain : quoted,
+				   is_32_bit, err);
+}
+
+bool settings_check_clients(const struct settings *settings, struct error *err)
+{
+	vector_each(client, &settings->clients)
+		if (access(client->path, R_OK) < 0)
+			return fail_os(err, "cannot read the client %s", client->path);
+	return true;
+}
+
 void settings_remove_client(client_settings *clients, struct client_setting *client)
 {
 	for (int i = 0; i < client->argc; i++)
@@ -70,9 +90,10 @@ void settings_remove_client(client_settings *clients, struct client_setting *cli
 }
 
 // PATH;ID;OPTIONS, any number of times.
-static bool add_client_list(struct settings *settings, char *list, bool is_32_bit, struct error *err)
+static bool add_client_list(struct settings *settings, const char *text, bool is_32_bit, struct error *err)
 {
-	while (list && *list) {
+	scoped_memory char *copy = text_copy(text);
+	for (char *list = copy; list && *list;) {
 		const char *path = strsep(&list, ";"), *id_text = strsep(&list, ";"),
 			   *options = strsep(&list, ";");
 		uint64_t id = 0;
@@ -83,22 +104,25 @@ static bool add_client_list(struct settings *settings, char *list, bool is_32_bi
 	return true;
 }
 
-bool settings_add_text(struct settings *settings, const char *text, struct error *err)
+bool settings_add_words(struct settings *settings, const word_list *words, struct error *err)
 {
-	scoped_words words = { 0 };
-	if (!words_split(&words, text, err))
-		return false;
-	for (size_t i = 0; i < words.count; i++) {
-		const char *word = words.items[i];
+	for (size_t i = 0; i < words->count; i++) {
+		const char *word = words->items[i];
 		bool is_32_bit = strcmp(word, "-client_lib32") == 0;
 		if (!is_32_bit && strcmp(word, "-client_lib64") != 0 && strcmp(word, "-client_lib") != 0)
 			words_add(&settings->words, word);
-		else if (++i == words.count)
+		else if (++i == words->count)
 			return fail(err, "%s needs a value", word);
-		else if (!add_client_list(settings, words.items[i], is_32_bit, err))
+		else if (!add_client_list(settings, words->items[i], is_32_bit, err))
 			return false;
 	}
 	return true;
+}
+
+bool settings_add_text(struct settings *settings, const char *text, struct error *err)
+{
+	scoped_words words = { 0 };
+	return words_split(&words, text, err) && settings_add_words(settings, &words, err);
 }
 
 bool settings_parse(struct settings *settings_ret, const char *text, struct error *err)

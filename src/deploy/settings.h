@@ -31,9 +31,14 @@ void settings_free(struct settings *settings);
 
 // These build settings up from zeroed ones, and leave `options` alone.
 bool settings_add_text(struct settings *settings, const char *text, struct error *err);
+bool settings_add_words(struct settings *settings, const word_list *words, struct error *err);
 // Puts it last. The error's number is EEXIST for an id in use, and E2BIG past a limit.
 bool settings_add_client(struct settings *settings, uint32_t id, const char *path, const char *options,
 			 bool is_32_bit, struct error *err);
+// As -c gives one: with the id 0, and a path that may be relative.
+bool settings_add_client_words(struct settings *settings, const char *path, const word_list *words,
+			       bool is_32_bit, struct error *err);
+bool settings_check_clients(const struct settings *settings, struct error *err);
 void settings_remove_client(client_settings *clients, struct client_setting *client);
 // The written form, to be freed; or NULL if an option is wrong or they are too long (E2BIG).
 char *settings_text(const struct settings *settings, struct error *err);
@@ -46,4 +51,5 @@ char *settings_for_exec(const char *program, int pid, char *const environment[],
 // The same for a program that calls dr_app_setup(), from its files and its own environment. NULL on an error.
 char *settings_for_self(const char *program, struct error *err);
 // The same for a program that is started on purpose. If nothing configures it, the error's number is ENOENT.
-char *settings_for_launch(const char *program, int pid, struct error *err);
+// Also gives the runtime library that the files name, to be freed, or NULL.
+char *settings_for_launch(const char *program, int pid, char **library_ret, struct error *err);

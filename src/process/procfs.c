@@ -64,6 +64,8 @@ static void read_status_field(struct process_status *status, const char *key, ch
 		status->group = (pid_t)strtol(value, NULL, 10);
 	} else if (strcmp(key, "TracerPid") == 0) {
 		status->tracer = (pid_t)strtol(value, NULL, 10);
+	} else if (strcmp(key, "PPid") == 0) {
+		status->parent = (pid_t)strtol(value, NULL, 10);
 	} else if (strcmp(key, "Uid") == 0) {
 		status->real_uid = (uid_t)strtoul(value, &value, 10);
 		status->effective_uid = (uid_t)strtoul(value, NULL, 10);

@@ -20,7 +20,7 @@ bool memory_write(int memory, uint64_t address, const void *from, size_t size);
 struct process_status {
 	char name[64];
 	char state;
-	pid_t group, tracer;
+	pid_t group, parent, tracer;
 	pid_t inner_pid; // as it sees itself
 	bool is_in_namespace;
 	uid_t real_uid, effective_uid;

@@ -1,0 +1,151 @@
+// A signal for the whole process group, such as Ctrl-C, reaches the program by itself, and must not arrive
+// twice. Nothing in a signal says whom else it went to, so a second child, the witness, idles in the group
+// with all signals blocked: what is pending for it too is not passed on. The kernel signals a group's
+// youngest members first.
+#include "frontends/supervise.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/scoped.h"
+#include "process/procfs.h"
+
+#define WITNESS_NAME "signal-witness"
+
+static void close_all_but(int kept)
+{
+	if (kept > 0)
+		close_range(0, (unsigned)kept - 1, 0);
+	close_range((unsigned)kept + 1, ~0U, 0);
+}
+
+static _Noreturn void run_witness(int channel)
+{
+	prctl(PR_SET_NAME, WITNESS_NAME);
+	close_all_but(channel);
+	for (int number; recv(channel, &number, sizeof(number), 0) == sizeof(number);) {
+		sigset_t asked;
+		sigemptyset(&asked);
+		sigaddset(&asked, number);
+		bool saw = sigtimedwait(&asked, NULL, &(struct timespec){ 0 }) == number;
+		send(channel, &saw, sizeof(saw), MSG_NOSIGNAL);
+	}
+	_exit(0);
+}
+
+static bool start_witness(struct held_child *witness, struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 || (witness->pid = fork()) < 0) {
+		fail_os(err, "cannot start a process");
+		err->number = 0;
+		return false;
+	}
+	if (witness->pid == 0)
+		run_witness(ends[1]);
+	close(ends[1]);
+	witness->channel = ends[0];
+	return true;
+}
+
+static bool went_to_group(const struct held_child *witness, int number)
+{
+	bool saw = false;
+	send(witness->channel, &number, sizeof(number), MSG_NOSIGNAL);
+	recv(witness->channel, &saw, sizeof(saw), 0);
+	return saw;
+}
+
+static void pass_on(const siginfo_t *signal, pid_t program, const struct held_child *witness)
+{
+	// A program in a group of its own gets nothing by itself.
+	if (went_to_group(witness, signal->si_signo) && getpgid(program) == getpgrp())
+		return;
+	// That one was meant for its parent.
+	if (signal->si_code <= 0 && signal->si_pid == program)
+		return;
+	if (signal->si_code == SI_QUEUE)
+		sigqueue(program, signal->si_signo, signal->si_value);
+	else
+		kill(program, signal->si_signo);
+}
+
+// So that a pipe ends when the program closes it.
+static void drop_descriptors(int channel)
+{
+	pid_list descriptors = { 0 };
+	proc_descriptors(getpid(), &descriptors);
+	vector_each(fd, &descriptors)
+		if (*fd != STDERR_FILENO && *fd != channel)
+			close(*fd);
+	vector_free(&descriptors);
+}
+
+static void await_program(pid_t program, const struct held_child *witness, const sigset_t *taken,
+			  int64_t limit_ns, struct ending *ending)
+{
+	int64_t end = monotonic_ns() + limit_ns;
+	int status = 0;
+	while (wait4(program, &status, WNOHANG, &ending->usage) == 0) {
+		struct timespec left = timespec_of(end - monotonic_ns());
+		siginfo_t signal;
+		int number =
+			sigtimedwait(taken, &signal, limit_ns && !ending->ran_out_of_time ? &left : NULL);
+		if (number > 0 && number != SIGCHLD) {
+			pass_on(&signal, program, witness);
+		} else if (number < 0 && errno == EAGAIN) {
+			kill(getpgid(program) == program ? -program : program, SIGKILL);
+			ending->ran_out_of_time = true;
+		}
+	}
+	ending->status = exit_status_of(status);
+}
+
+bool supervise(struct held_child *child, const struct host_order *order, int64_t limit_ns,
+	       struct ending *ending_ret, struct error *err)
+{
+	*ending_ret = (struct ending){ 0 };
+	sigset_t taken;
+	sigfillset(&taken);
+	sigprocmask(SIG_BLOCK, &taken, NULL);
+	// Ignored, it would have the kernel drop the program's status.
+	signal(SIGCHLD, SIG_DFL);
+	struct held_child witness;
+	if (!start_witness(&witness, err))
+		return false;
+	// A shell must see its job stop.
+	sigdelset(&taken, SIGTSTP);
+	sigdelset(&taken, SIGTTIN);
+	sigdelset(&taken, SIGTTOU);
+	sigprocmask(SIG_SETMASK, &taken, NULL);
+	bool has_started = child_release(child, order, err);
+	drop_descriptors(witness.channel);
+	await_program(child->pid, &witness, &taken, limit_ns, ending_ret);
+	close(witness.channel);
+	kill(witness.pid, SIGKILL);
+	waitpid(witness.pid, NULL, 0);
+	return has_started;
+}
+
+pid_t supervised_by(pid_t pid)
+{
+	pid_list processes = { 0 };
+	proc_processes(&processes);
+	pid_t program = pid;
+	bool has_witness = false;
+	vector_each(other, &processes) {
+		struct process_status status;
+		if (!proc_status(*other, &status) || status.parent != pid)
+			continue;
+		if (strcmp(status.name, WITNESS_NAME) == 0)
+			has_witness = true;
+		else
+			program = *other;
+	}
+	vector_free(&processes);
+	return has_witness ? program : pid;
+}
