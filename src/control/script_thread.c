@@ -5,6 +5,7 @@
 #include "base/futex.h"
 #include "base/scoped.h"
 #include "control/commands.h"
+#include "control/input.h"
 #include "control/job.h"
 
 #define POLL_NS (10 * NS_PER_MS)
@@ -128,6 +129,22 @@ static int64_t run_timers(struct job *job, const timer_list *timers, int64_t lat
 	return latest;
 }
 
+// Returns whether there was any.
+static bool run_input_probes(struct job *job, struct input *input)
+{
+	const struct script *script = job->options->script;
+	unsigned char bytes[256];
+	size_t count = input_read(input, bytes, sizeof(bytes));
+	for (size_t i = 0; i < count; i++) {
+		script_host_set_input(job->host, bytes[i]);
+		vector_each(point, &script->points)
+			if (point->kind == POINT_INPUT && job_is_active(job) &&
+			    !job->is_off[point - script->points.items])
+				run_handler(job, point->handler);
+	}
+	return count;
+}
+
 static void serve_until_the_end(struct job *job)
 {
 	const struct run_options *options = job->options;
@@ -139,16 +156,23 @@ static void serve_until_the_end(struct job *job)
 		if (point->kind == POINT_TIMER && !job->is_off[point - options->script->points.items])
 			vector_push(&timers, (struct timer){ point, start + MIN(point->interval_ns,
 										INT64_MAX - start) });
+	struct input input = { 0 };
+	// A program that Stylet starts keeps the standard input.
+	if (!job->launch.pid && script_has_points(options->script, POINT_INPUT))
+		input_open(&input);
 	for (;;) {
 		uint32_t bell = __atomic_load_n(&shared->output_bell, __ATOMIC_ACQUIRE);
 		clock_keep(options->clock, &shared->clock);
 		recorder_tick(job);
 		int64_t wake = run_timers(job, &timers, MIN(monotonic_ns() + POLL_NS, deadline));
+		bool had_input = run_input_probes(job, &input);
 		drain(job);
 		if (!job_is_active(job) || monotonic_ns() >= deadline)
 			break;
-		futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
+		if (!had_input)
+			futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
 	}
+	input_close(&input);
 	vector_free(&timers);
 }
 

@@ -34,3 +34,5 @@ struct builtin {
 
 // Ends with one that has no name.
 extern const struct builtin builtins[];
+// print() and its kin, which take any values and so are not among those.
+bool is_printer(const struct name *name);

@@ -44,6 +44,7 @@ struct compiler {
 
 	VECTOR(struct name *) macros;
 	size_t included_bytes; // read from -I folders
+	bool reads_tapsets;    // SystemTap's own, which come after those
 	struct regex *regex;   // room to compile one, or NULL
 	VECTOR(struct variable *) globals;
 	VECTOR(struct routine *) functions, probes;

@@ -39,6 +39,7 @@ enum point_kind {
 	POINT_PROCESS_END,
 	POINT_THREAD_BEGIN,
 	POINT_THREAD_END,
+	POINT_INPUT, // each byte of Stylet's standard input
 };
 
 // What a point in a process asks for.

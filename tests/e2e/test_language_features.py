@@ -16,6 +16,22 @@ class LanguageTest(StyletTest):
         self.assertEqual((outcome.status, outcome.output, outcome.stderr), (0, wanted, ""))
 
 
+class Library(LanguageTest):
+    def test_input(self) -> None:
+        script = 'probe input.char { print("<", char) } probe input.line { print(line); if (line == "c\\n") exit() }'
+        self.assertEqual(self.probe(script, stdin="ab\nc\nd").output, "<a<b<\nab\n<c<\nc\n")
+        outcome = self.probe(script, "cat", stdin="the program's")
+        self.assertEqual((outcome.stdout, outcome.output), ("the program's", ""))
+
+    def test_floating_point(self) -> None:
+        rounded = ", ".join(f'fp_to_long(string_to_fp("{number}"), mode, 0)' for number in (2.5, -2.5, 3.5, -0.6, 7))
+        self.prints(f'probe oneshot {{ for (mode = 0; mode < 5; mode++) printdln(" ", {rounded}) }}',
+                    "2 -2 4 -1 7\n2 -2 3 0 7\n2 -3 3 -1 7\n3 -2 4 0 7\n3 -3 4 -1 7\n")
+        self.prints('probe oneshot { low = long_to_fp(-3); nan = fp_sqrt(low); zero = string_to_fp("-0") '
+                    'print(fp_lt(low, zero), fp_eq(zero, 0), fp_le(nan, nan), fp_le(long_to_fp(-2), low)) '
+                    'try { string_to_fp("1x") } catch { print("!") } }', "1100!")
+
+
 class Libraries(LanguageTest):
     def test_only_what_is_used_is_taken_and_the_script_overrides_it(self) -> None:
         (self.folder / "lib").mkdir()

@@ -1,6 +1,7 @@
 """`stylet leaks` on a program whose leaks are known by construction."""
 import re
 
+from live import changed_modules, status_of, wait_until
 from support import PATIENCE_S, StyletTest
 
 # By function: bytes and blocks.
@@ -44,6 +45,17 @@ class Leaks(StyletTest):
                 program.communicate("\n", timeout=PATIENCE_S)
                 self.check(stylet.communicate(timeout=PATIENCE_S)[0])
         self.assertEqual(program.returncode, 0)
+
+    def test_attach(self) -> None:
+        with self.started("./leaky", "wait") as program:
+            assert program.stdout
+            program.stdout.readline()
+            with self.started("./stylet", "leaks", "-p", str(program.pid)) as stylet:
+                wait_until(lambda: changed_modules(program.pid) and status_of(program.pid, "TracerPid") == "0",
+                           "the probes are in")
+                program.communicate("\n", timeout=PATIENCE_S)
+                self.check(stylet.communicate(timeout=PATIENCE_S)[0])
+        self.assertEqual((program.returncode, stylet.returncode), (0, 0))
 
     def test_smaller_stacks_are_counted(self) -> None:
         report = self.stylet("leaks", "-G", "top=2", "--", "./leaky").stdout

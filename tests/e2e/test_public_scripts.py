@@ -12,10 +12,10 @@ LUA = "/usr/bin/lua5.4"
 
 
 class PublicScripts(StyletTest):
-    def example(self, name: str | Path, *arguments: str) -> Outcome:
+    def example(self, name: str | Path, *arguments: str, stdin: str = "") -> Outcome:
         if not (EXAMPLES / name).exists():
             self.skipTest("needs the package systemtap-doc")
-        outcome = self.stylet("run", "-o", "output", str(EXAMPLES / name), *arguments)
+        outcome = self.stylet("run", "-o", "output", str(EXAMPLES / name), *arguments, stdin=stdin)
         self.assertEqual(outcome.status, 0, outcome.stderr)
         outcome.output = (self.folder / "output").read_text(errors="replace")
         return outcome
@@ -28,6 +28,10 @@ class PublicScripts(StyletTest):
         build_id = tool_output("readelf", "-n", LIBC).split("Build ID: ")[1].split()[0]
         if not Path(f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug").exists():
             self.skipTest("needs the package libc6-dbg")
+
+    def need_tapsets(self) -> None:
+        if not (EXAMPLES.parent / "tapset/livepatch.stp").exists():
+            self.skipTest("needs the package systemtap-common")
 
     def test_hello_world(self) -> None:
         for name in (EXAMPLES / "general/helloworld.stp", TUTORIAL / "hello-world.stp"):
@@ -98,3 +102,46 @@ class PublicScripts(StyletTest):
         outcome = self.example("general/watchdog.stp", point, point + ".return", "20",
                                "--", LUA, "-e", "os.execute('sleep 0.5')")
         self.assertIn("/usr/bin/pstack", outcome.stderr)
+
+    def test_those_that_probe_stap(self) -> None:
+        """Debian's has no debug information, so a program with the same names stands in for it."""
+        self.need_tapsets()
+        stap = self.build("stand_in.cc", "-g", "-O0", "-femit-class-debug-always", name="stap")
+        self.assertEqual(self.example("general/floatingpoint.stp", "--", stap).output.splitlines(),
+                         ["a : 1.50000, b : 3.14000, c : 2.00000", "round 3.14 to long : 3", "a + b * c = 7.78000",
+                          "sqrt(b) < b / c : 0"])
+        self.assertRegex(self.example("apps/stap_time.stp", "--", stap).output,
+                         r"\Aa script with a long name.stp( \d+){5}\n\Z")
+
+    def test_band_aids(self) -> None:
+        self.need_tapsets()
+        self.need_libc_types()
+        output = self.example("security-band-aids/cve-2018-6485-templatized.stp", "-g", "-c", "ls /").output
+        self.assertEqual(output.splitlines(), [f"cve-2018-6485-templatized mitigation {word}" for word in ("loaded", "unloaded")])
+        self.example("security-band-aids/cve-2018-6485.stp", "-g", "-c", "ls /")
+        self.example("process/threadstacks.stp", "-g", "-G", "size=65536", "-c", "ls /")
+
+    def test_eventcount(self) -> None:
+        output = self.example("general/eventcount.stp", "process.end", "-c", "true").output
+        self.assertRegex(output, r"true\(\d+\) +1 .* process.end")
+        output = self.example("general/eventcount.stp", "timer.jiffies(1)", "-T", "0.2", stdin="j").output
+        self.assertIn("Sorting by tid", output)
+        self.assertRegex(output, r"\) +[1-9].* timer.jiffies\(1\)")
+
+    def test_sizeof_interactive(self) -> None:
+        # An empty line is echoed, and starts no stap.
+        self.assertEqual(self.example("general/sizeof_interactive.stp", "-T", "0.1", stdin=" \n").output, "Ready\n \n")
+
+    def test_varwatch_and_measureinterval(self) -> None:
+        program = self.build("reassigned.c", "-g")
+        point = 'process.function("untouched")'
+        self.assertRegex(self.example("general/varwatch.stp", point, "$b", "--", program).output, r":\n6\n.*:\n16\n")
+        self.assertEqual(self.example("general/measureinterval.stp", "$a", "tid()", "@max", point, "--", program).output,
+                         "\nid=0\n10\n")
+        self.assertIn("->untouched a=15 b=16 c=17", self.example("general/para-callgraph-verbose.stp", point, "--", program).output)
+
+    def test_those_that_only_wait(self) -> None:
+        for name in (TUTORIAL / "timer-jiffies.stp", "general/ansi_colors2.stp", "io/switchfile.stp",
+                     "virtualization/qemu_count.stp", "virtualization/qemu_io.stp"):
+            with self.subTest(name=name):
+                self.example(name, "-T", "0.02")

@@ -162,3 +162,40 @@ class Values(StyletTest):
         self.assertEqual(listed(f'statement("*@values.c:{STATEMENT_LINE}")'), ['statement("lines@FILE")'])
         self.assertEqual(listed('plt("print*").return'), ['plt("printf").return'])
         self.assertEqual(listed("thread.end"), ["thread.end"])
+
+
+class OtherSources(StyletTest):
+    def test_marks_and_references(self) -> None:
+        script = """probe process.mark("mixed") { printdln(" ", $arg1, $arg2, $arg3, user_string($arg4), $arg5, $arg6, @defined($arg7)) }
+                    probe process.function("refer").call { printdln(" ", $number, $both->right, $moved$, $text$) }
+                    probe process.function("refer").return { printdln(" ", $number, $return) }"""
+        for compiler, level in (("g++", "-O0"), ("clang++", "-O2")):
+            with self.subTest(compiler=compiler):
+                self.expect(script, [self.build("stand_in.cc", "-g", level, compiler=compiler)],
+                            '-5 4294967295 -2 words -300 -7 0\n41 -2 {.left=3, .right=4} "words"\n41 42\n')
+
+    def test_rust(self) -> None:
+        if not shutil.which("rustc"):
+            self.skipTest("needs rustc")
+        script = """probe process.function("scale").return {
+                        printdln(" ", $small, $large, $at->y, user_string_n($text->data_ptr, $text->length), $ratio, $return) }"""
+        for level in "02":
+            with self.subTest(level=level):
+                subprocess.run(["rustc", "-g", f"-Copt-level={level}", "-o", self.folder / "rust", PROGRAMS / "values.rs"], check=True)
+                self.expect(script, ["./rust"], "-5 1000 -4 abc 2.5 1085\n")
+
+    def test_a_parameter_that_is_assigned_at_once_is_never_wrong(self) -> None:
+        values = ", ".join(f"@choose_defined(${name} % 10, 0)" for name in "abc")
+        script = f'probe process.function("*ed*").call {{ printdln(" ", ppfunc(), {values}) }}'
+        for compiler in ("clang", "gcc"):
+            output = self.probe(script, self.build("reassigned.c", "-g", compiler=compiler)).output
+            self.assertEqual(output.count("untouched 5 6 7\n"), 2)
+            self.assertEqual(len(re.findall(r"(?m)^\S+ [05] [06] [07]$", output)), 18, output)
+            self.assertEqual(len(re.findall(r"constant_unchanged\S* 5 6 7", output)), 2, output)
+
+    def test_a_dwp_package_is_refused_by_name(self) -> None:
+        program = self.build("reassigned.c", "-gdwarf-4", "-gsplit-dwarf", name="packed")
+        subprocess.run(["dwp", "-e", program], cwd=self.folder, check=True)
+        for part in self.folder.glob("*.dwo"):
+            part.unlink()
+        self.expect_refusal(self.probe('probe process.function("untouched") { println($a) }', program), "packed.dwp")

@@ -65,6 +65,8 @@ int64_t host_fact(struct script_context *context, enum host_fact fact)
 	(void)context;
 	if (fact == HOST_ARGUMENTS_START || fact == HOST_ARGUMENTS_END)
 		return (int64_t)agent.command_line[fact == HOST_ARGUMENTS_END];
+	if (fact == HOST_INPUT)
+		return -1;
 	uint32_t cpu = 0;
 	int64_t result = system_call(&(struct system_call){ numbers[fact], { (uint64_t)&cpu } });
 	if (result < 0)

@@ -35,6 +35,8 @@
 	X(SHOW, runtime_show)                                 \
 	X(FLOAT_TO_DOUBLE, runtime_float_to_double)           \
 	X(X87_TO_DOUBLE, runtime_x87_to_double)               \
+	X(STRING_TO_DOUBLE, runtime_string_to_double)         \
+	X(FLOATING, runtime_floating)                         \
 	X(UNWIND, runtime_unwind)                             \
 	X(FRAME_AT, runtime_frame_at)                         \
 	X(NAME_TOKEN, runtime_name_token)                     \
@@ -141,6 +143,20 @@ int64_t runtime_show(struct script_context *context, char *to, int64_t capacity,
 // The bits of the double nearest to a float, and to a long double whose sign and exponent are in `top`.
 int64_t runtime_float_to_double(struct script_context *context, uint64_t bits);
 int64_t runtime_x87_to_double(struct script_context *context, uint64_t mantissa, uint64_t top);
+// RAISES unless the whole text is a decimal number, "inf" or "nan".
+int64_t runtime_string_to_double(struct script_context *context, const char *text);
+
+enum floating_operation {
+	FLOATING_ADD,
+	FLOATING_SUBTRACT,
+	FLOATING_MULTIPLY,
+	FLOATING_DIVIDE,
+	FLOATING_REMAINDER,
+	FLOATING_SQUARE_ROOT,  // of a, with b 0
+	FLOATING_FROM_INTEGER, // likewise
+};
+// On the bits of doubles. Every result that is not a number is the positive quiet one.
+int64_t runtime_floating(struct script_context *context, uint64_t a, uint64_t b, int64_t operation);
 
 // --- Backtraces; see agent/backtrace.h ---
 

@@ -27,7 +27,8 @@ enum host_fact {
 	HOST_EGID,
 	HOST_CPU,
 	HOST_ARGUMENTS_START,
-	HOST_ARGUMENTS_END
+	HOST_ARGUMENTS_END,
+	HOST_INPUT, // the latest byte of Stylet's standard input; only in the controller
 };
 
 // What a handler can have the controller do: system() and switch_file().

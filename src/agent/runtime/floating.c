@@ -4,9 +4,6 @@
 #include "agent/runtime/untrusted.h"
 
 enum {
-	FRACTION_BITS = 52,
-	EXPONENT_ALL_ONES = 0x7ff,
-	LEAST_EXPONENT = -1074, // of the lowest bit
 	FLOAT_FRACTION_BITS = 23,
 	FLOAT_LEAST_EXPONENT = -149,
 	X87_LEAST_EXPONENT = -16445,
@@ -16,28 +13,11 @@ enum {
 	MOST_LIMBS = 88, // 2^55 * 5^1076
 };
 
-#define HIDDEN_BIT (UINT64_C(1) << FRACTION_BITS)
-#define INFINITE_BITS ((uint64_t)EXPONENT_ALL_ONES << FRACTION_BITS)
-
-// mantissa * 2^exponent
-struct binary {
-	uint64_t mantissa;
-	int exponent;
-};
-
 // 0.DIGITS * 10^point, with no zero at either end of the digits.
 struct decimal {
 	int count, point;
 	uint8_t digits[MOST_LIMBS * LIMB_DIGITS];
 };
-
-static struct binary magnitude_of(uint64_t bits)
-{
-	int biased = (int)(bits >> FRACTION_BITS & EXPONENT_ALL_ONES);
-	uint64_t fraction = bits & (HIDDEN_BIT - 1);
-	return biased ? (struct binary){ fraction | HIDDEN_BIT, biased - 1 + LEAST_EXPONENT }
-		      : (struct binary){ fraction, LEAST_EXPONENT };
-}
 
 static void trim(struct decimal *decimal)
 {
@@ -220,8 +200,7 @@ void sink_shortest(struct sink *sink, uint64_t bits, bool is_float)
 	put_floating(sink, &(struct conversion){ .letter = 'g', .precision = FORMAT_ABSENT }, bits, is_float);
 }
 
-// The bits of the nearest double.
-static uint64_t pack(struct binary binary)
+uint64_t nearest_double(struct binary binary)
 {
 	if (!binary.mantissa)
 		return 0;
@@ -254,8 +233,8 @@ int64_t runtime_float_to_double(UNUSED struct script_context *context, uint64_t 
 	int biased = (int)(bits >> FLOAT_FRACTION_BITS & 0xff);
 	if (biased == 0xff)
 		return not_finite(sign, fraction);
-	return (int64_t)(sign | pack((struct binary){ biased ? fraction | hidden : fraction,
-						      (biased ?: 1) - 1 + FLOAT_LEAST_EXPONENT }));
+	return (int64_t)(sign | nearest_double((struct binary){ biased ? fraction | hidden : fraction,
+								(biased ?: 1) - 1 + FLOAT_LEAST_EXPONENT }));
 }
 
 int64_t runtime_x87_to_double(UNUSED struct script_context *context, uint64_t mantissa, uint64_t top)
@@ -264,5 +243,71 @@ int64_t runtime_x87_to_double(UNUSED struct script_context *context, uint64_t ma
 	int biased = (int)(top & 0x7fff);
 	if (biased == 0x7fff)
 		return not_finite(sign, mantissa << 1);
-	return (int64_t)(sign | pack((struct binary){ mantissa, (biased ?: 1) - 1 + X87_LEAST_EXPONENT }));
+	return (int64_t)(sign |
+			 nearest_double((struct binary){ mantissa, (biased ?: 1) - 1 + X87_LEAST_EXPONENT }));
+}
+
+// Returns what follows the digits and their point, or NULL if there is no digit.
+static const char *read_digits(struct decimal *decimal, const char *text)
+{
+	bool has_point = false, has_digit = false;
+	decimal->count = decimal->point = 0;
+	for (; (*text >= '0' && *text <= '9') || (*text == '.' && !has_point); text++) {
+		has_point |= *text == '.';
+		has_digit |= *text != '.';
+		if (*text == '.')
+			continue;
+		bool is_leading_zero = *text == '0' && !decimal->count;
+		decimal->point += !has_point - is_leading_zero;
+		if (decimal->count == sizeof(decimal->digits)) // no tie has so many
+			decimal->digits[decimal->count - 1] |= *text != '0';
+		else if (!is_leading_zero)
+			decimal->digits[decimal->count++] = (uint8_t)(*text - '0');
+	}
+	return has_digit ? text : NULL;
+}
+
+static const char *read_exponent(struct decimal *decimal, const char *text)
+{
+	enum { BEYOND_ANY_DOUBLE = 1000000 };
+	const char *digits = text + (*text == '-' || *text == '+'), *at = digits;
+	int size = 0;
+	for (; *at >= '0' && *at <= '9'; at++)
+		size = size < BEYOND_ANY_DOUBLE ? 10 * size + (*at - '0') : size;
+	decimal->point += *text == '-' ? -size : size;
+	return at > digits ? at : NULL;
+}
+
+// Bisects for the first double whose upper boundary is not below the number.
+static uint64_t nearest_to_decimal(const struct decimal *decimal)
+{
+	uint64_t low = 0, high = decimal->count ? INFINITE_BITS : 0;
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		struct binary binary = magnitude_of(middle);
+		struct decimal boundary;
+		expand(&boundary, (struct binary){ 2 * binary.mantissa + 1, binary.exponent - 1 });
+		if (middle % 2 ? is_below(decimal, &boundary) : !is_below(&boundary, decimal))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+int64_t runtime_string_to_double(struct script_context *context, const char *text)
+{
+	struct decimal decimal;
+	uint64_t sign = (uint64_t)(*text == '-') << 63;
+	text += *text == '-' || *text == '+';
+	bool is_nan = !runtime_string_compare(context, text, "nan");
+	if (is_nan || !runtime_string_compare(context, text, "inf"))
+		return not_finite(sign, is_nan);
+	text = read_digits(&decimal, text);
+	if (text && (*text == 'e' || *text == 'E'))
+		text = read_exponent(&decimal, text + 1);
+	if (!text || *text)
+		return runtime_raise(context, "string_to_fp() needs a decimal number, such as -1.5e3");
+	trim(&decimal);
+	return (int64_t)(sign | nearest_to_decimal(&decimal));
 }

@@ -173,6 +173,9 @@ void catalog_free(struct catalog *catalog)
 		free(*file);
 	}
 	vector_free(&catalog->files);
+	vector_each(needed, &catalog->needed)
+		free(needed->name);
+	vector_free(&catalog->needed);
 }
 
 static bool holds(const struct code_segment *segment, uint64_t address, uint64_t offset, uint64_t size,

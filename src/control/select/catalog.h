@@ -13,8 +13,16 @@ struct module_file {
 	struct head_start *head_start; // or NULL
 };
 
+// Which of the files that a program loads has a name.
+struct needed_file {
+	const struct module_file *program;
+	char *name;
+	struct module_file *file; // NULL if none
+};
+
 struct catalog {
 	VECTOR(struct module_file *) files;
+	VECTOR(struct needed_file) needed; // so that each search of the library path is made once
 };
 
 // `location` is where to open it, which may be a link in /proc; `path` is its name, or NULL for the real

@@ -144,6 +144,9 @@ void files_needed(struct catalog *catalog, struct module_file *program, file_lis
 
 static struct module_file *find_needed(struct catalog *catalog, const char *name, struct module_file *program)
 {
+	vector_each(known, &catalog->needed)
+		if (known->program == program && strcmp(known->name, name) == 0)
+			return known->file;
 	file_list closure = { 0 };
 	struct module_file *found = NULL;
 	vector_push(&closure, program);
@@ -154,6 +157,7 @@ static struct module_file *find_needed(struct catalog *catalog, const char *name
 			add_needed(catalog, closure.items[i], &closure);
 	}
 	vector_free(&closure);
+	vector_push(&catalog->needed, (struct needed_file){ program, text_copy(name), found });
 	return found;
 }
 

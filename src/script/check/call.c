@@ -6,7 +6,7 @@
 static const char *const printers[] = { "print",  "println",  "printd",  "printdln",  "printf",
 					"sprint", "sprintln", "sprintd", "sprintdln", "sprintf" };
 
-static bool is_printer(const struct name *name)
+bool is_printer(const struct name *name)
 {
 	for (size_t i = 0; i < COUNT(printers); i++)
 		if (strcmp(name->text, printers[i]) == 0)

@@ -128,6 +128,7 @@ enum side side_of(const struct probe_point *point)
 	case POINT_RETURN:
 		return SIDE_RETURN;
 	case POINT_TIMER:
+	case POINT_INPUT:
 		return SIDE_TIMER;
 	case POINT_BEGIN:
 	case POINT_END:

@@ -73,6 +73,11 @@ struct frame_names *script_host_frame_names(const struct script_host *host)
 	return host->frame_names;
 }
 
+void script_host_set_input(struct script_host *host, unsigned char byte)
+{
+	host->input = byte;
+}
+
 static bool take_lock(struct script_host *host, struct script_lock *lock, int64_t most_ns)
 {
 	host->deadline = monotonic_ns() + most_ns;

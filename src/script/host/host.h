@@ -26,6 +26,9 @@ struct frame_names *script_host_frame_names(const struct script_host *host);
 typedef void order_taker(void *user, enum script_order order, const char *text);
 void script_host_take_orders(struct script_host *host, order_taker *taker, void *user);
 
+// What input_byte() gives from now on.
+void script_host_set_input(struct script_host *host, unsigned char byte);
+
 enum handler_outcome { HANDLER_DONE, HANDLER_EXITED, HANDLER_FAILED, HANDLER_SKIPPED };
 
 // Runs one of the controller's handlers, atomically over the globals that it uses, after printing what was

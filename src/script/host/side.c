@@ -44,7 +44,7 @@ int64_t host_read_string(UNUSED struct script_context *context, UNUSED char *to,
 	return -1;
 }
 
-int64_t host_fact(UNUSED struct script_context *context, enum host_fact fact)
+int64_t host_fact(struct script_context *context, enum host_fact fact)
 {
 	switch (fact) {
 	case HOST_PPID:
@@ -59,6 +59,8 @@ int64_t host_fact(UNUSED struct script_context *context, enum host_fact fact)
 		return getegid();
 	case HOST_CPU:
 		return sched_getcpu();
+	case HOST_INPUT:
+		return host_of(context)->input;
 	case HOST_ARGUMENTS_START:
 	case HOST_ARGUMENTS_END:
 		break;

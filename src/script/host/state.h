@@ -26,6 +26,7 @@ struct script_host {
 
 	order_taker *take_order; // or NULL
 	void *order_user;
+	unsigned char input;
 
 	bool *function_uses_shards; // itself or through calls
 	uint64_t *counter_totals;   // by sharded global: the sum over all shards at the last fold

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "script/lower/lowering.h"
 #include "script/pattern.h"
@@ -54,6 +55,37 @@ static struct value raise_error(struct lowering *lowering, const struct invocati
 static struct value fact(struct lowering *lowering, const struct invocation *call)
 {
 	return pass_to_runtime(lowering, call, RUNTIME_FACT, constant(detail_of(call)), IR_NO_LABEL);
+}
+
+static struct value floating(struct lowering *lowering, const struct invocation *call)
+{
+	struct ir_value second = call->node->list.count > 1 ? call->arguments[1].ir : constant(0);
+	return value_of(emit_runtime(lowering, RUNTIME_FLOATING, call->arguments[0].ir, second,
+				     constant(detail_of(call))));
+}
+
+// Stylet's own, as the run starts.
+static struct value time_zone(struct lowering *lowering, const struct invocation *call)
+{
+	struct tm local = { .tm_zone = "UTC" };
+	tzset();
+	localtime_r(&(time_t){ time(NULL) }, &local);
+	return is_string(call->node) ? string_literal(lowering, local.tm_zone)
+				     : value_of(constant(local.tm_gmtoff));
+}
+
+static struct value script_name(struct lowering *lowering, const struct invocation *call)
+{
+	(void)call;
+	char *name = pool_format(lowering->compiler, "%s",
+				 basename(lowering->compiler->options->name ?: "<input>"));
+	return string_literal(lowering, strsep(&name, "."));
+}
+
+static struct value is_in_target(struct lowering *lowering, const struct invocation *call)
+{
+	(void)call;
+	return value_of(constant(lowering->in_target));
 }
 
 static struct value command_line_bound(struct lowering *lowering, const struct invocation *call)
@@ -299,12 +331,27 @@ const struct builtin builtins[] = {
 	{ "__arguments_start", "", TYPE_LONG, NEEDS_TARGET, command_line_bound, HOST_ARGUMENTS_START },
 	{ "__arguments_end", "", TYPE_LONG, NEEDS_TARGET, command_line_bound, HOST_ARGUMENTS_END },
 	{ "execname", "", TYPE_STRING, 0, runtime, RUNTIME_EXECNAME },
+	{ "module_name", "", TYPE_STRING, 0, script_name, 0 },
+	{ "user_mode", "", TYPE_LONG, 0, is_in_target, 0 },
+	{ "input_byte", "", TYPE_LONG, 0, fact, HOST_INPUT },
 
 	{ "gettimeofday_ns", "", TYPE_LONG, 0, instruction, IR_CLOCK },
 	{ "get_cycles", "", TYPE_LONG, 0, instruction, IR_CYCLES },
 	{ "__monotonic_offset", "", TYPE_LONG, 0, from_header,
 	  offsetof(struct shared_header, clock.monotonic_offset) },
 	{ "ctime", "l", TYPE_STRING, 0, runtime, RUNTIME_CTIME },
+	{ "tz_gmtoff", "", TYPE_LONG, 0, time_zone, 0 },
+	{ "tz_name", "", TYPE_STRING, 0, time_zone, 0 },
+
+	{ "fp_add", "ll", TYPE_LONG, 0, floating, FLOATING_ADD },
+	{ "fp_sub", "ll", TYPE_LONG, 0, floating, FLOATING_SUBTRACT },
+	{ "fp_mul", "ll", TYPE_LONG, 0, floating, FLOATING_MULTIPLY },
+	{ "fp_div", "ll", TYPE_LONG, 0, floating, FLOATING_DIVIDE },
+	{ "fp_rem", "ll", TYPE_LONG, 0, floating, FLOATING_REMAINDER },
+	{ "fp_sqrt", "l", TYPE_LONG, 0, floating, FLOATING_SQUARE_ROOT },
+	{ "long_to_fp", "l", TYPE_LONG, 0, floating, FLOATING_FROM_INTEGER },
+	{ "string_to_fp", "s", TYPE_LONG, 0, raising, RUNTIME_STRING_TO_DOUBLE },
+	{ "fp32_to_fp64", "l", TYPE_LONG, 0, runtime, RUNTIME_FLOAT_TO_DOUBLE },
 
 	{ "long_arg", "l", TYPE_LONG, NEEDS_ENTRY, argument, 0 },
 	{ "returnval", "", TYPE_LONG, NEEDS_RETURN, instruction, IR_RESULT },

@@ -1,5 +1,6 @@
-// Libraries that become part of the script: those in the -I folders, and the two below. Only the declarations
-// whose names the script uses are taken, and with the first from each file, that file's probes.
+// Libraries that become part of the script: those in the -I folders, those below, and as a last resort
+// SystemTap's. Only the declarations whose names the script uses are taken, and with the first from each
+// file, that file's probes.
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -7,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "script/builtin.h"
 #include "script/parse/outline.h"
 
 enum { NUMBERED_ARGUMENTS = 32, MOST_INCLUDED_BYTES = 16 << 20 };
@@ -17,9 +19,19 @@ static const char target_set_library[] =
 	"probe process(\"*\").end? { delete members[pid()] }\n"
 	"function target_set_pid:long(id:long) { return target() && (id == target() || id in members) }\n";
 
+static const char input_library[] = "private global text, is_whole\n"
+				    "probe input.byte { if (is_whole) text = \"\"; text .= sprintf(\"%c\", "
+				    "input_byte()); is_whole = input_byte() == 10 }\n"
+				    "probe input.char = input.byte { char = sprintf(\"%c\", input_byte()) }\n"
+				    "probe input.line = input.byte { if (!is_whole) next; line = text }\n";
+
+// Where SystemTap, and programs that have marks, install their libraries. The kernel's are elsewhere.
+static const char *const tapset_folders[] = { "/usr/share/systemtap/tapset",
+					      "/usr/share/systemtap/tapset/x86_64-linux-gnu" };
+
 struct library {
 	struct outline outline;
-	bool is_used;
+	bool is_used, is_tapset;
 };
 
 // A declaration that a name would bring in.
@@ -95,9 +107,24 @@ static void hide_private_names(struct compiler *compiler, const struct outline *
 	}
 }
 
+// By the script, by Stylet or by an -I folder.
+static bool is_provided(const struct name *name, enum declared kind)
+{
+	const struct offers *offers = name->offers;
+	if (offers &&
+	    (offers->is_in_script[kind] || (offers->first[kind] && !offers->first[kind]->library->is_tapset)))
+		return true;
+	if (kind != DECLARES_FUNCTION)
+		return kind == DECLARES_ALIAS && starts_own_point(name->text);
+	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
+		if (strcmp(builtin->name, name->text) == 0)
+			return true;
+	return name->overloads[FROM_LIBRARY] || is_printer(name);
+}
+
 static void offer_library(struct compiler *compiler, uint32_t source)
 {
-	struct library *library = pool_allocate(compiler, sizeof(*library));
+	struct library *library = pool_new(compiler, struct library, .is_tapset = compiler->reads_tapsets);
 	struct tokens tokens = preprocess_alone(compiler, lex_source(compiler, source));
 	outline_add(compiler, &library->outline, tokens);
 	hide_private_names(compiler, &library->outline, true);
@@ -110,6 +137,8 @@ static void offer_library(struct compiler *compiler, uint32_t source)
 	vector_each(declaration, &library->outline.list) {
 		each_declared(token, declaration)
 		{
+			if (library->is_tapset && is_provided(token->name, declaration->kind))
+				continue;
 			struct offer **first = &offers_of(compiler, token->name)->first[declaration->kind];
 			*first = pool_new(compiler, struct offer, *first, library, declaration);
 		}
@@ -164,26 +193,35 @@ static uint32_t read_source(struct compiler *compiler, const char *path)
 	return sources_add(compiler->script->sources, path, text, (size_t)length);
 }
 
-static void read_folders(struct compiler *compiler, const char *extension,
-			 void (*take)(struct compiler *, uint32_t source))
+typedef void source_taker(struct compiler *compiler, uint32_t source);
+
+// False, with errno set, if the folder cannot be listed.
+static bool read_folder(struct compiler *compiler, const char *folder, const char *extension,
+			source_taker *take)
 {
-	vector_each(folder, &compiler->options->folders) {
-		struct dirent **entries;
-		int count = scandir(*folder, &entries, NULL, alphasort);
-		if (count < 0)
+	struct dirent **entries;
+	int count = scandir(folder, &entries, NULL, alphasort);
+	if (count < 0)
+		return false;
+	VECTOR(const char *) paths = { 0 };
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name, *dot = strrchr(name, '.');
+		if (*name != '.' && dot && strcmp(dot, extension) == 0)
+			pool_push(compiler, &paths, pool_format(compiler, "%s/%s", folder, name));
+		free(entries[i]);
+	}
+	free(entries);
+	vector_each(path, &paths)
+		take(compiler, read_source(compiler, *path));
+	return true;
+}
+
+static void read_folders(struct compiler *compiler, const char *extension, source_taker *take)
+{
+	vector_each(folder, &compiler->options->folders)
+		if (!read_folder(compiler, *folder, extension, take))
 			compile_error(compiler, NO_PLACE, "cannot read the -I folder %s: %s", *folder,
 				      strerror(errno));
-		VECTOR(const char *) paths = { 0 };
-		for (int i = 0; i < count; i++) {
-			const char *name = entries[i]->d_name, *dot = strrchr(name, '.');
-			if (*name != '.' && dot && strcmp(dot, extension) == 0)
-				pool_push(compiler, &paths, pool_format(compiler, "%s/%s", *folder, name));
-			free(entries[i]);
-		}
-		free(entries);
-		vector_each(path, &paths)
-			take(compiler, read_source(compiler, *path));
-	}
 }
 
 static void define_macros(struct compiler *compiler, uint32_t source)
@@ -198,13 +236,22 @@ void include_macros(struct compiler *compiler)
 	read_folders(compiler, ".stpm", define_macros);
 }
 
-// False, leaving the error, if the file cannot be cut into declarations.
-static bool try_to_offer(struct compiler *compiler, uint32_t source)
+static bool take_or_return(struct compiler *compiler, uint32_t source, source_taker *take)
 {
 	if (setjmp(compiler->on_error))
 		return false;
-	offer_library(compiler, source);
+	take(compiler, source);
 	return true;
+}
+
+// False, leaving the error, if the file is at fault.
+static bool try_to_take(struct compiler *compiler, uint32_t source, source_taker *take)
+{
+	jmp_buf outer;
+	memcpy(outer, compiler->on_error, sizeof(outer));
+	bool is_taken = take_or_return(compiler, source, take);
+	memcpy(compiler->on_error, outer, sizeof(outer));
+	return is_taken;
 }
 
 // The script may lie in a folder that it includes, and may have no use for a file that is at fault.
@@ -214,15 +261,34 @@ static void offer_file(struct compiler *compiler, uint32_t source)
 	if (file->length == compiler->options->length &&
 	    memcmp(file->text, compiler->options->text, file->length) == 0)
 		return;
-	jmp_buf outer;
 	size_t known_macros = compiler->macros.count;
-	memcpy(outer, compiler->on_error, sizeof(outer));
-	bool is_offered = try_to_offer(compiler, source);
-	memcpy(compiler->on_error, outer, sizeof(outer));
+	bool is_offered = try_to_take(compiler, source, offer_library);
 	forget_macros(compiler, known_macros);
-	if (!is_offered)
+	if (!is_offered && !compiler->reads_tapsets)
 		compile_warning(compiler, NO_PLACE, "warning: a library is left out: %s",
 				compiler->err->message);
+}
+
+static void define_tapset_macros(struct compiler *compiler, uint32_t source)
+{
+	try_to_take(compiler, source, define_macros);
+}
+
+static void offer_tapsets(struct compiler *compiler)
+{
+	compiler->reads_tapsets = true;
+	for (size_t i = 0; i < COUNT(tapset_folders); i++) {
+		read_folder(compiler, tapset_folders[i], ".stpm", define_tapset_macros);
+		read_folder(compiler, tapset_folders[i], ".stp", offer_file);
+	}
+}
+
+// Some tapsets let other programs read and set their globals, through SystemTap's kernel module.
+static bool is_remote_control(const struct declaration *probe)
+{
+	const struct token *first = probe->rest.at;
+	return first->kind == TOKEN_NAME &&
+	       (strcmp(first->name->text, "procfs") == 0 || strcmp(first->name->text, "prometheus") == 0);
 }
 
 static void include(struct compiler *compiler, struct outline *outline, struct declaration *declaration)
@@ -245,17 +311,38 @@ static void accept_offers(struct compiler *compiler, struct outline *outline, st
 			continue;
 		offer->library->is_used = true;
 		vector_each(declaration, &offer->library->outline.list)
-			if (declaration->kind >= DECLARES_PROBE)
+			if (declaration->kind >= DECLARES_PROBE &&
+			    !(offer->library->is_tapset && is_remote_control(declaration)))
 				include(compiler, outline, declaration);
 	}
 	offers->first[kind] = NULL;
+}
+
+static bool is_still_in_points(const struct token *at, struct span rest)
+{
+	return at->kind != TOKEN_OPEN_BRACE || at == rest.at || at[-1].kind == TOKEN_DOT;
+}
+
+// Whether a function or a point is used that nothing provides.
+static bool lacks_names(const struct declaration *user)
+{
+	bool in_points = user->kind == DECLARES_ALIAS || user->kind == DECLARES_PROBE;
+	for (const struct token *at = user->rest.at; at < user->rest.end; at++) {
+		in_points &= is_still_in_points(at, user->rest);
+		bool starts_point =
+			at == user->rest.at || at[-1].kind == TOKEN_COMMA || at[-1].kind == TOKEN_ASSIGN;
+		if (at->kind == TOKEN_NAME && (in_points ? starts_point : at[1].kind == TOKEN_OPEN_PAREN) &&
+		    !is_provided(at->name, in_points ? DECLARES_ALIAS : DECLARES_FUNCTION))
+			return true;
+	}
+	return false;
 }
 
 static void include_for(struct compiler *compiler, struct outline *outline, struct declaration user)
 {
 	bool in_points = user.kind == DECLARES_ALIAS || user.kind == DECLARES_PROBE;
 	for (const struct token *at = user.rest.at; at < user.rest.end; at++) {
-		in_points &= at->kind != TOKEN_OPEN_BRACE || at == user.rest.at || at[-1].kind == TOKEN_DOT;
+		in_points &= is_still_in_points(at, user.rest);
 		if (at->kind != TOKEN_NAME || !at->name->offers)
 			continue;
 		if (in_points)
@@ -281,6 +368,8 @@ void include_used(struct compiler *compiler, struct outline *outline)
 		offer_arguments(compiler);
 	if (has_folders || mentions(outline, "target_set_pid"))
 		offer_text(compiler, "<library>/target_set", target_set_library);
+	if (has_folders || mentions(outline, "input"))
+		offer_text(compiler, "<library>/input", input_library);
 	read_folders(compiler, ".stp", offer_file);
 	vector_each(declaration, &outline->list) {
 		each_declared(token, declaration)
@@ -291,6 +380,9 @@ void include_used(struct compiler *compiler, struct outline *outline)
 				offers->script_arities |= arity_bit(declaration);
 		}
 	}
+	vector_each(declaration, &outline->list)
+		if (!compiler->reads_tapsets && lacks_names(declaration))
+			offer_tapsets(compiler);
 	for (size_t i = 0; i < outline->list.count; i++)
 		include_for(compiler, outline, outline->list.items[i]);
 }

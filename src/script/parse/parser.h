@@ -58,3 +58,5 @@ struct node *take_address(struct parser *parser, const struct token *sign, struc
 struct node *parse_block(struct parser *parser);
 // Adds a point to the script and to the parser's routine.
 void parse_point(struct parser *parser);
+// Whether Stylet itself has points that begin with this word.
+bool starts_own_point(const char *word);

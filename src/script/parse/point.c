@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 #include "script/parse/parser.h"
 
@@ -139,11 +140,14 @@ static void set_interval(struct reader *reader, const struct component *unit, in
 
 static void read_timer(struct reader *reader)
 {
-	static const struct {
+	struct timespec tick; // the kernel's
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	const struct {
 		const char *word;
 		int64_t ns;
-	} units[] = { { "s", SECOND_NS }, { "sec", SECOND_NS }, { "ms", 1000000 }, { "msec", 1000000 },
-		      { "us", 1000 },     { "usec", 1000 },     { "ns", 1 },       { "nsec", 1 } };
+	} units[] = { { "s", SECOND_NS },  { "sec", SECOND_NS }, { "ms", 1000000 },
+		      { "msec", 1000000 }, { "us", 1000 },       { "usec", 1000 },
+		      { "ns", 1 },         { "nsec", 1 },        { "jiffies", tick.tv_nsec } };
 	const struct component *unit = take(reader, "hz");
 	if (unit) {
 		int64_t rate = number_of(reader, unit);
@@ -159,7 +163,7 @@ static void read_timer(struct reader *reader)
 			return;
 		}
 	}
-	refuse_component(reader, "s sec ms msec us usec ns nsec hz", "timer.s(N) or timer.ms(N)");
+	refuse_component(reader, "s sec ms msec us usec ns nsec hz jiffies", "timer.s(N) or timer.ms(N)");
 }
 
 static bool take_word(struct reader *reader, const char *word)
@@ -290,7 +294,7 @@ static void refuse_unsupported(struct reader *reader)
 		"vm scheduler signal socket tcp udp netdev ioblock kprocess "
 		"irq_handler softirq workqueue nfs nfsd sunrpc scsi ioscheduler tcpmib ipmib linuxmib tty ";
 	static const char not_yet[] = " label callee callees nearest absolute syscall insn exported "
-				      "maxactive randomize profile jiffies ";
+				      "maxactive randomize profile ";
 	struct compiler *compiler = reader->compiler;
 	if (is_among(compiler, reader->at->word, in_kernel))
 		compile_error(
@@ -298,7 +302,7 @@ static void refuse_unsupported(struct reader *reader)
 			"'%s' probes need the kernel, and Stylet probes only programs; probe the library "
 			"function, as in process(\"libc.so.6\").function(\"read\")",
 			reader->at->word);
-	if (is_among(compiler, reader->at->word, " input prometheus "))
+	if (strcmp(reader->at->word, "prometheus") == 0)
 		compile_error(compiler, reader->at->place, "'%s' probes are not supported", reader->at->word);
 	bool is_timer = strcmp(reader->at->word, "timer") == 0;
 	if (!is_timer && strcmp(reader->at->word, "process") != 0)
@@ -321,16 +325,36 @@ static bool read_once(struct reader *reader, const char *word, enum point_kind k
 	return component;
 }
 
-// False for `never`.
+bool starts_own_point(const char *word)
+{
+	static const char *const words[] = { "process", "timer", "perf",    "input", "begin",
+					     "end",     "error", "oneshot", "never" };
+	for (size_t i = 0; i < COUNT(words); i++)
+		if (strcmp(word, words[i]) == 0)
+			return true;
+	return false;
+}
+
+// False if it can never fire.
 static bool read_point(struct reader *reader, struct point *listed)
 {
 	refuse_unsupported(reader);
 	const struct component *first = reader->at;
+	// Such as an alias from the tapset of a program that is not installed.
+	if (reader->point->optional && !starts_own_point(first->word)) {
+		compile_warning(reader->compiler, first->place, "no probe point or alias matches %s",
+				reader->point->text);
+		return false;
+	}
 	if (take(reader, "process")) {
 		read_process(reader, first);
 	} else if (take(reader, "timer")) {
 		take_no_literal(reader, first);
 		read_timer(reader);
+	} else if (take_word(reader, "input")) {
+		if (!take_word(reader, "byte"))
+			refuse_component(reader, "byte char line", "input.char or input.line");
+		reader->point->kind = POINT_INPUT;
 	} else if (take(reader, "never")) {
 		take_no_literal(reader, first);
 	} else if (read_once(reader, "oneshot", POINT_BEGIN)) {

@@ -18,7 +18,6 @@ enum {
 
 static const char UNTRACED[] =
 	"its place is known only later in the function, and cannot be traced back to the entry";
-static const char OVERWRITTEN[] = "the compiler describes only a value that the function gives it later";
 
 const char MISDESCRIBED[] = "it is passed by reference, and the compiler misstates where the reference is";
 
@@ -44,12 +43,12 @@ struct inquiry {
 	uint64_t prologue_end;
 };
 
-static bool same_origin(struct origin a, struct origin b)
+bool same_origin(struct origin a, struct origin b)
 {
 	return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
 }
 
-static struct origin origin_at(struct debug *debug, const struct debug_value *value, uint64_t offset)
+struct origin origin_at(struct debug *debug, const struct debug_value *value, uint64_t offset)
 {
 	for (size_t i = 0; i < value->location.count; i++) {
 		const struct debug_piece *piece = &value->location.pieces[i];
@@ -317,21 +316,6 @@ static struct debug_value judge_for_llvm(struct inquiry *inquiry, const struct f
 	return with_whole_words(inquiry, finding, expected);
 }
 
-// Of two parameters in one place, one was assigned the other.
-static void drop_duplicates(struct debug *debug, struct argument *arguments, size_t count)
-{
-	struct origin origins[MOST_ARGUMENTS];
-	for (size_t i = 0; i < count; i++)
-		origins[i] = origin_at(debug, &arguments[i].value, 0);
-	for (size_t i = 0; i < count; i++) {
-		bool is_passed = origins[i].kind == FROM_VECTOR || expression_registers(origins[i].base);
-		for (size_t other = 0; is_passed && other < count; other++) {
-			if (other != i && same_origin(origins[i], origins[other]))
-				arguments[i].value = value_unavailable(arguments[i].value.type, OVERWRITTEN);
-		}
-	}
-}
-
 static void conclude(struct inquiry *inquiry, struct signature *signature, struct argument *arguments,
 		     const struct finding *findings)
 {
@@ -352,6 +336,7 @@ static void conclude(struct inquiry *inquiry, struct signature *signature, struc
 				       : follows_convention(inquiry, finding, CONVENTION_SYSV) &&
 						 follows_convention(inquiry, finding, CONVENTION_MS);
 		struct debug_value *value = &arguments[i].value;
+		arguments[i].described = finding->value;
 		arguments[i].is_misdescribed =
 			inquiry->producer == BY_LLVM ? is_slot_mistaken(inquiry, finding, convention)
 						     : finding->is_untracked && convention != CONVENTION_SYSV;
@@ -369,7 +354,8 @@ static void conclude(struct inquiry *inquiry, struct signature *signature, struc
 			*value = value_unavailable(finding->value.type, UNTRACED);
 	}
 	if (inquiry->producer == BY_LLVM && !inquiry->is_conventional)
-		drop_duplicates(inquiry->debug, arguments, signature->count);
+		drop_reassigned(inquiry->debug, inquiry->function, inquiry->body.address, signature,
+				arguments);
 }
 
 // Link-time optimisation also adds suffixes, but only to keep names apart.

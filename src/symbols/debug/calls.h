@@ -50,8 +50,8 @@ bool passes_by_reference(struct debug *debug, enum convention convention, const 
 
 struct argument {
 	Dwarf_Die die;
-	struct debug_value value;
-	bool is_misdescribed; // its location is wrong throughout the function
+	struct debug_value value, described; // as concluded, and by its own location alone
+	bool is_misdescribed;                // its location is wrong throughout the function
 };
 
 extern const char MISDESCRIBED[];
@@ -66,6 +66,19 @@ struct signature {
 
 const struct signature *signature_of(struct debug *debug, Dwarf_Die *function, uint64_t entry);
 bool values_agree(struct debug *debug, const struct debug_value *part, const struct debug_value *whole);
+struct origin origin_at(struct debug *debug, const struct debug_value *value, uint64_t offset);
+bool same_origin(struct origin a, struct origin b);
+
+// reassigned.c
+
+extern const char OVERWRITTEN[];
+
+// Makes unavailable the arguments of which LLVM may describe a later value.
+void drop_reassigned(struct debug *debug, Dwarf_Die *function, uint64_t body,
+		     const struct signature *signature, struct argument *arguments);
+
+// source.c: false also where the source cannot tell. `body` is the first address after the prologue.
+bool is_never_assigned(struct debug *debug, Dwarf_Die *function, uint64_t body, Dwarf_Die *parameter);
 
 // variables.c
 

@@ -51,6 +51,7 @@ struct debug *debug_open(struct module *module)
 	debug->prefixes = map_create();
 	debug->entries = map_create();
 	debug->signatures = map_create();
+	debug->sources = map_create();
 	debug->expressions = expression_table();
 	return debug;
 }
@@ -80,6 +81,7 @@ void debug_close(struct debug *debug)
 	htab_delete(debug->prefixes);
 	htab_delete(debug->entries);
 	htab_delete(debug->signatures);
+	htab_delete(debug->sources);
 	htab_delete(debug->expressions);
 	vector_free(&debug->kept);
 	vector_free(&debug->unit_dies);

@@ -130,7 +130,8 @@ struct debug {
 	die_list unit_dies;
 	span_list unit_spans; // sorted
 	VECTOR(struct unit *) indexed;
-	htab_t units, types, prefixes, entries, signatures; // by an entry's place in memory, or by address
+	htab_t units, types, prefixes, entries, signatures,
+		sources; // by an entry's place in memory, or by address
 	htab_t expressions;
 	named_list names; // of all units, sorted
 	unsigned searches;

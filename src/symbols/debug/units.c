@@ -1,6 +1,8 @@
 // Finds the unit and the function at an address. A unit's entries are walked once, when first needed.
 #include <inttypes.h>
 
+#include "base/scoped.h"
+#include "base/text.h"
 #include "symbols/debug/internal.h"
 
 bool die_number(Dwarf_Die *die, unsigned attribute, uint64_t *number_ret)
@@ -252,6 +254,12 @@ static bool fail_for_split(struct debug *debug, Dwarf_Die *skeleton, struct erro
 	const char *name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_dwo_name, &found));
 	if (!name)
 		name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_GNU_dwo_name, &found));
+	scoped_memory char *package = text_format("%s.dwp", debug->module->path);
+	if (access(package, F_OK) == 0)
+		return fail(err,
+			    "%s is a .dwp package, which Stylet does not read; keep the .dwo files, such as "
+			    "%s, where the compiler wrote them",
+			    package, name ? name : "this one");
 	return fail(err,
 		    "part of the debug information for %s is in %s, which is missing or from another build",
 		    debug->module->path, name ? name : "a .dwo file");

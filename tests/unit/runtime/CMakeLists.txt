@@ -1,5 +1,5 @@
 add_library(runtime_rig OBJECT rig.c)
-target_link_libraries(runtime_rig PUBLIC script_host)
+target_link_libraries(runtime_rig PUBLIC script_host m)
 foreach(name host_pause host_clock host_read host_read_string script_describe_place)
 	target_link_options(runtime_rig INTERFACE LINKER:--wrap=${name})
 endforeach()

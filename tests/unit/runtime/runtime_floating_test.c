@@ -1,4 +1,5 @@
 // Floating-point numbers, against the C library and the FPU.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -94,12 +95,69 @@ static void other_widths_convert_as_the_fpu_does(void **state)
 	}
 }
 
+// Often an edge, or near the other operand, where subtraction cancels.
+static double random_operand(uint64_t *seed, double other)
+{
+	static const double edges[] = {
+		0, -0.0, 1, -1, 2, INFINITY, -INFINITY, NAN, 5e-324, DBL_MIN, DBL_MAX
+	};
+	uint64_t choice = next_random(seed) % 8;
+	if (choice < 2)
+		return choice ? edges[next_random(seed) % COUNT(edges)] : nextafter(other, 0);
+	return choice == 2 ? ldexp(other, (int)(next_random(seed) % 130) - 65) : random_double(seed);
+}
+
+static void arithmetic_agrees_with_the_fpu(void **state)
+{
+	(void)state;
+	uint64_t seed = 4;
+	for (int round = 0; round < 100000; round++) {
+		double a = random_operand(&seed, 3), b = random_operand(&seed, a);
+		// The C library may give a zero the wrong sign.
+		double rest = remainder(a, b) == 0 ? copysign(0, a) : remainder(a, b);
+		const double results[] = {
+			a + b, a - b, a * b, a / b, rest, sqrt(a), (double)(int64_t)bits_of(a)
+		};
+		for (int i = 0; i < (int)COUNT(results); i++) {
+			uint64_t got = (uint64_t)runtime_floating(
+				NULL, bits_of(a), i < FLOATING_SQUARE_ROOT ? bits_of(b) : 0, i);
+			assert_int_equal(got, bits_of(isnan(results[i]) ? NAN : results[i]));
+		}
+	}
+}
+
+static void text_is_read_as_libc_reads_it(void **state)
+{
+	(void)state;
+	static const char *const edges[] = { "0",
+					     "-0.0",
+					     ".5",
+					     "+5.",
+					     "00.00120",
+					     "1e999",
+					     "1E-99999999999",
+					     "-inf",
+					     "9007199254740993",
+					     "9007199254740995",
+					     "2.4703282292062328e-324" };
+	for (size_t i = 0; i < COUNT(edges); i++)
+		assert_int_equal(runtime_string_to_double(NULL, edges[i]), bits_of(strtod(edges[i], NULL)));
+	uint64_t seed = 5;
+	for (int round = 0; round < 500; round++) {
+		char text[64];
+		snprintf(text, sizeof(text), "%.*e", (int)(next_random(&seed) % 25), random_double(&seed));
+		assert_int_equal(runtime_string_to_double(NULL, text), bits_of(strtod(text, NULL)));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(conversions_agree_with_libc),
 		cmocka_unit_test(the_shortest_digits_read_back),
 		cmocka_unit_test(other_widths_convert_as_the_fpu_does),
+		cmocka_unit_test(arithmetic_agrees_with_the_fpu),
+		cmocka_unit_test(text_is_read_as_libc_reads_it),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
