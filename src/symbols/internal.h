@@ -130,6 +130,7 @@ struct strings strings_from(const void *bytes, uint64_t size);
 // symbol_table.c
 
 void module_load_symbols(struct module *module);
+uint64_t module_dynamic_symbol_count(const struct module *module);
 bool module_dynamic_symbol(const struct module *module, uint64_t index, Elf64_Sym *symbol_ret);
 const char *symbol_version(const struct module *module, const struct symbol *symbol);
 // The symbols at exactly this address.

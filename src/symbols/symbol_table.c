@@ -21,7 +21,7 @@ static void add_symbol(struct module *module, const Elf64_Sym *symbol, struct st
 }
 
 // Only the hash tables tell how long the dynamic symbol table is.
-static uint64_t dynamic_symbol_count(const struct module *module)
+uint64_t module_dynamic_symbol_count(const struct module *module)
 {
 	if (module->dynamic.standard[DT_HASH])
 		return cursor_peek(module_cursor(module, module->dynamic.standard[DT_HASH], 8), 4, 4);
@@ -56,7 +56,7 @@ bool module_dynamic_symbol(const struct module *module, uint64_t index, Elf64_Sy
 static void add_dynamic_symbols(struct module *module)
 {
 	const struct dynamic_tags *tags = &module->dynamic;
-	uint64_t count = tags->standard[DT_SYMTAB] ? dynamic_symbol_count(module) : 0;
+	uint64_t count = tags->standard[DT_SYMTAB] ? module_dynamic_symbol_count(module) : 0;
 	struct cursor symbols = module_cursor(module, tags->standard[DT_SYMTAB], count * sizeof(Elf64_Sym));
 	struct cursor versions =
 		module_cursor(module, tags->symbol_versions, tags->symbol_versions ? 2 * count : 0);

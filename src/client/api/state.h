@@ -1,7 +1,9 @@
 // The interface's state for each thread, which lies at %gs:GS_API.
 #pragma once
 
+#include "client/host/host.h"
 #include "client/host/thread.h"
+#include "dr_os_utils.h"
 
 enum { DRMGR_SLOTS = 64 };
 
@@ -16,9 +18,10 @@ struct api_thread {
 	void *drmgr_slots[DRMGR_SLOTS];
 	struct context_storage
 		*contexts; // the current one; there from the thread's init event on, if any is registered
-	const struct tracee *suspended; // while dr_suspend_all_other_threads() holds it
-	int log_fd;                     // or 0
-	int error_code;
+	struct tracee *suspended; // while dr_suspend_all_other_threads() holds it
+	int log_fd;               // or 0
+	uint32_t ordinal;
+	dr_error_code_t error_code;
 	// For the extensions that are part of this library, so that they take none of drmgr's slots.
 	void *drwrap, *drmgr_blocks, *drreg, *drx;
 };
@@ -31,3 +34,20 @@ static inline struct api_thread *api_of(void *drcontext)
 {
 	return (struct api_thread *)((struct host_thread *)drcontext)->api;
 }
+
+// thread_current(), without a call where every thread has a block.
+static inline struct host_thread *calling_thread(void)
+{
+	return host.is_private ? thread_self() : thread_current();
+}
+
+// The thread that a client has named to `caller`.
+static inline struct host_thread *named_thread(void *drcontext, const char *caller)
+{
+	if (!drcontext || drcontext == GLOBAL_DCONTEXT)
+		host_misuse("%s: it needs a thread's drcontext", caller);
+	return drcontext;
+}
+
+// What dr_get_stats() reports. The code cache adds to its own counts.
+extern dr_stats_t api_statistics;

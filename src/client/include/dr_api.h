@@ -6,6 +6,7 @@
 #include "dr_events.h"
 #include "dr_modules.h"
 #include "dr_os_utils.h"
+#include "dr_probe.h"
 #include "dr_proc.h"
 #include "dr_tools.h"
 

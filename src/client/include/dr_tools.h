@@ -20,7 +20,7 @@ DR_API __attribute__((noreturn)) void dr_exit_process(int exit_code);
 // Undoes DR_EXIT_MULTI_THREAD.
 DR_API void dr_request_synchronized_exit(void);
 
-// A failure prints a message and aborts, unless -ignore_assert_list names its FILE:LINE.
+// A failure ends the process as a misuse does, unless -ignore_assert_list names its FILE:LINE.
 #define DR_ASSERT_MSG(x, msg) ((x) ? (void)0 : dr_assert_failed(__FILE__, __LINE__, #x, msg))
 #define DR_ASSERT(x) DR_ASSERT_MSG(x, "")
 DR_API void dr_assert_failed(const char *file, int line, const char *condition, const char *msg);
@@ -115,6 +115,11 @@ DR_API void dr_rwlock_write_unlock(void *rwlock);
 DR_API bool dr_rwlock_write_trylock(void *rwlock);
 DR_API bool dr_rwlock_self_owns_write_lock(void *rwlock);
 
+// They allow the lock to be held while the program runs, as all locks here may be.
+DR_API bool dr_mutex_mark_as_app(void *mutex);
+DR_API bool dr_recurlock_mark_as_app(void *reclock);
+DR_API bool dr_rwlock_mark_as_app(void *rwlock);
+
 // A signal lets one wait through, now or later.
 DR_API void *dr_event_create(void);
 DR_API bool dr_event_destroy(void *event);
@@ -172,7 +177,7 @@ DR_API bool dr_unmap_file(void *map, size_t size);
 
 // Printing. Formats are printf()'s, but %p is 0x and sixteen digits.
 
-// These stay open when the program closes its own.
+// The last two stay open when the program closes or redirects its own.
 #define STDIN (dr_get_stdin_file())
 #define STDOUT (dr_get_stdout_file())
 #define STDERR (dr_get_stderr_file())
@@ -192,7 +197,7 @@ DR_API int dr_sscanf(const char *str, const char *fmt, ...);
 // Copies the next word, or text in quotes, and returns where to go on; NULL if there is none.
 DR_API const char *dr_get_token(const char *str, char *buf, size_t buflen);
 
-// Prints to standard error, and waits for a key if -msgbox_mask asks for that.
+// Prints a line to standard error.
 DR_API void dr_messagebox(const char *fmt, ...);
 // Whether -stderr_mask lets any message through.
 DR_API bool dr_is_notify_on(void);
@@ -248,6 +253,8 @@ DR_API void *dr_get_dr_segment_base(reg_id_t tls_register);
 // Otherwise false. Setting leaves `pc` alone.
 DR_API bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context);
 DR_API bool dr_set_mcontext(void *drcontext, dr_mcontext_t *context);
+DR_API bool dr_mcontext_xmm_fields_valid(void);
+DR_API bool dr_mcontext_zmm_fields_valid(void);
 
 // It gets no events and no signals, and does not keep the process alive.
 DR_API bool dr_create_client_thread(void (*func)(void *param), void *arg);
@@ -257,7 +264,7 @@ DR_API void dr_thread_yield(void);
 typedef enum { DR_SUSPEND_NATIVE = 1 } dr_suspend_flags_t;
 
 // Stops the program's other threads outside any callback. dr_get_mcontext() and dr_set_mcontext() then work
-// on them. Resuming frees the array. `num_unsuspended` may be NULL.
+// on them, but for DR_MC_MULTIMEDIA. Resuming frees the array. `num_unsuspended` may be NULL.
 DR_API bool dr_suspend_all_other_threads(void ***drcontexts, uint *num_suspended, uint *num_unsuspended);
 DR_API bool dr_suspend_all_other_threads_ex(void ***drcontexts, uint *num_suspended, uint *num_unsuspended,
 					    dr_suspend_flags_t flags);

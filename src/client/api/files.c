@@ -1,0 +1,303 @@
+// Clients' files, by bare system calls so that no errno changes.
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "client/api/internal.h"
+#include "client/host/lock.h"
+
+// Under host_lock().
+static VECTOR(file_t) closing_at_fork;
+// Copies of descriptors 1 and 2, or 0.
+static file_t kept_streams[3];
+
+// The kernel's table grows to hold the highest descriptor and every fork copies it, so ours lie just below
+// 1024 even where the limit is higher.
+static file_t copy_high(int fd)
+{
+	enum { CEILING = 1024, FIRST_ROOM = 64 };
+	struct rlimit limit = { CEILING, CEILING };
+	RAW(getrlimit, RLIMIT_NOFILE, &limit);
+	int top = limit.rlim_cur < CEILING ? (int)limit.rlim_cur : CEILING;
+	for (int room = top < 4 * FIRST_ROOM ? top / 4 + 1 : FIRST_ROOM;; room += room / 2 + 1) {
+		int floor = top - room < 3 ? 3 : top - room;
+		int64_t copy = RAW(fcntl, fd, F_DUPFD_CLOEXEC, floor);
+		if (copy != -EMFILE || floor == 3)
+			return copy < 0 ? INVALID_FILE : (file_t)copy;
+	}
+}
+
+static file_t moved_high(int64_t fd)
+{
+	if (fd < 0)
+		return INVALID_FILE;
+	file_t file = copy_high((int)fd);
+	RAW(close, fd);
+	return file;
+}
+
+static int open_flags(uint mode)
+{
+	int access = mode & DR_FILE_WRITE_ONLY ? O_WRONLY : O_RDWR;
+	switch (mode & (DR_FILE_WRITE_REQUIRE_NEW | DR_FILE_WRITE_APPEND | DR_FILE_WRITE_OVERWRITE)) {
+	case DR_FILE_WRITE_REQUIRE_NEW:
+		return access | O_CREAT | O_EXCL;
+	case DR_FILE_WRITE_APPEND:
+		return access | O_CREAT | O_APPEND;
+	case DR_FILE_WRITE_OVERWRITE:
+		return access | O_CREAT | O_TRUNC;
+	case 0:
+		if (mode & DR_FILE_WRITE_ONLY)
+			return O_WRONLY | O_CREAT | O_TRUNC;
+		if (mode & DR_FILE_READ)
+			return O_RDONLY;
+		host_misuse("dr_open_file: the mode has neither DR_FILE_READ nor a DR_FILE_WRITE_ flag");
+	default:
+		host_misuse("dr_open_file: the mode has more than one way of writing");
+	}
+}
+
+file_t dr_open_file(const char *fname, uint mode_flags)
+{
+	require(mode_flags < 2 * DR_FILE_WRITE_ONLY, "unknown flags");
+	int flags = open_flags(mode_flags) | O_CLOEXEC | O_NOCTTY;
+	file_t file = moved_high(RAW(openat, AT_FDCWD, fname, flags, 0666));
+	if (file != INVALID_FILE && mode_flags & DR_FILE_CLOSE_ON_FORK) {
+		host_lock();
+		vector_push(&closing_at_fork, file);
+		host_unlock();
+	}
+	return file;
+}
+
+file_t dr_dup_file_handle(file_t f)
+{
+	return copy_high(f);
+}
+
+void dr_close_file(file_t f)
+{
+	host_lock();
+	vector_each(file, &closing_at_fork)
+		if (*file == f)
+			*file = closing_at_fork.items[--closing_at_fork.count];
+	host_unlock();
+	RAW(close, f);
+}
+
+void files_after_fork(void)
+{
+	vector_each(file, &closing_at_fork)
+		RAW(close, *file);
+	closing_at_fork.count = 0;
+}
+
+static ssize_t write_fully(file_t file, const char *bytes, size_t size)
+{
+	size_t done = 0;
+	do {
+		int64_t result = RAW(write, file, bytes + done, size - done);
+		if (result <= 0 && result != -EINTR)
+			return done && result != -EPIPE ? (ssize_t)done : result;
+		done += result > 0 ? (size_t)result : 0;
+	} while (done < size);
+	return (ssize_t)done;
+}
+
+// A standard stream may be a pipe whose reader has gone, and that must not end the program.
+static ssize_t write_to_stream(file_t file, const char *bytes, size_t size)
+{
+	uint64_t pipe_signal = 1UL << (SIGPIPE - 1), former = 0;
+	RAW(rt_sigprocmask, SIG_BLOCK, &pipe_signal, &former, sizeof(former));
+	ssize_t result = write_fully(file, bytes, size);
+	if (result == -EPIPE)
+		RAW(rt_sigtimedwait, &pipe_signal, NULL, &(struct timespec){ 0 }, sizeof(former));
+	if (!(former & pipe_signal))
+		RAW(rt_sigprocmask, SIG_UNBLOCK, &pipe_signal, NULL, sizeof(former));
+	return result;
+}
+
+ssize_t dr_write_file(file_t f, const void *buf, size_t count)
+{
+	bool is_stream = f <= 2 || f == kept_streams[1] || f == kept_streams[2];
+	ssize_t result = is_stream ? write_to_stream(f, buf, count) : write_fully(f, buf, count);
+	return result < 0 ? -1 : result;
+}
+
+ssize_t dr_read_file(file_t f, void *buf, size_t count)
+{
+	int64_t result;
+	do
+		result = RAW(read, f, buf, count);
+	while (result == -EINTR);
+	return result < 0 ? -1 : result;
+}
+
+// Writes go straight to the kernel.
+void dr_flush_file(file_t f)
+{
+	(void)f;
+}
+
+bool dr_file_seek(file_t f, int64 offset, int origin)
+{
+	require(origin >= DR_SEEK_SET && origin <= DR_SEEK_END, "the origin is not a DR_SEEK_ value");
+	return RAW(lseek, f, offset, origin) >= 0;
+}
+
+int64 dr_file_tell(file_t f)
+{
+	int64 place = RAW(lseek, f, 0, SEEK_CUR);
+	return place < 0 ? -1 : place;
+}
+
+bool dr_file_size(file_t fd, uint64 *size)
+{
+	struct stat facts = { 0 };
+	if (!size || RAW(fstat, fd, &facts) < 0)
+		return false;
+	*size = (uint64)facts.st_size;
+	return true;
+}
+
+// 0 if there is no such thing.
+static mode_t kind_of(const char *path)
+{
+	struct stat facts = { 0 };
+	RAW(newfstatat, AT_FDCWD, path, &facts, 0);
+	return facts.st_mode & S_IFMT;
+}
+
+bool dr_file_exists(const char *fname)
+{
+	mode_t kind = kind_of(fname);
+	return kind && kind != S_IFDIR;
+}
+
+bool dr_directory_exists(const char *fname)
+{
+	return kind_of(fname) == S_IFDIR;
+}
+
+bool dr_rename_file(const char *src, const char *dst, bool replace)
+{
+	return RAW(renameat2, AT_FDCWD, src, AT_FDCWD, dst, replace ? 0 : RENAME_NOREPLACE) == 0;
+}
+
+bool dr_delete_file(const char *filename)
+{
+	return RAW(unlink, filename) == 0;
+}
+
+bool dr_create_dir(const char *fname)
+{
+	return RAW(mkdir, fname, 0777) == 0;
+}
+
+bool dr_delete_dir(const char *fname)
+{
+	return RAW(rmdir, fname) == 0;
+}
+
+bool dr_get_current_directory(char *buf, size_t bufsz)
+{
+	return RAW(getcwd, buf, bufsz) > 0;
+}
+
+void *dr_map_file(file_t f, size_t *size, uint64 offs, app_pc addr, uint prot, uint flags)
+{
+	require(size, "the size is NULL");
+	require(!(flags & ~(DR_MAP_PRIVATE | DR_MAP_FIXED | DR_MAP_CACHE_REACHABLE)), "unknown flags");
+	int how = flags & DR_MAP_PRIVATE ? MAP_PRIVATE : MAP_SHARED;
+	if (flags & DR_MAP_FIXED || !(flags & DR_MAP_CACHE_REACHABLE))
+		return map_pages(addr, *size, prot, how | (flags & DR_MAP_FIXED ? MAP_FIXED : 0), f, offs);
+	void *room = dr_nonheap_alloc(*size, DR_MEMPROT_NONE);
+	void *map = room ? map_pages(room, *size, prot, how | MAP_FIXED, f, offs) : NULL;
+	if (!map)
+		dr_raw_mem_free(room, *size);
+	return map;
+}
+
+bool dr_unmap_file(void *map, size_t size)
+{
+	return dr_raw_mem_free(map, size);
+}
+
+static file_t kept_stream(int fd)
+{
+	file_t kept = __atomic_load_n(&kept_streams[fd], __ATOMIC_ACQUIRE);
+	if (kept || host.stage == HOST_ABSENT)
+		return kept ?: fd;
+	file_t copy = copy_high(fd);
+	if (__atomic_compare_exchange_n(&kept_streams[fd], &kept, copy, false, __ATOMIC_ACQ_REL,
+					__ATOMIC_ACQUIRE))
+		return copy;
+	RAW(close, copy);
+	return kept;
+}
+
+file_t dr_get_stdin_file(void)
+{
+	return 0;
+}
+
+file_t dr_get_stdout_file(void)
+{
+	return kept_stream(1);
+}
+
+file_t dr_get_stderr_file(void)
+{
+	return kept_stream(2);
+}
+
+file_t files_error_stream(void)
+{
+	return kept_streams[2] ?: 2;
+}
+
+static bool is_wanted(const char *const names[])
+{
+	bool wanted = !host.is_private && host.clients.count;
+	host_lock();
+	vector_each(client, &host.clients)
+		wanted = wanted || module_imports_any(modules_holding(client->start), names);
+	host_unlock();
+	return wanted;
+}
+
+// A copy keeps a pipe's reader waiting after the program has closed its end, so none is made in vain.
+void files_keep_streams(void)
+{
+	static const char *const users[][12] = {
+		[1] = { "dr_printf", "dr_get_stdout_file", "stdout", "printf", "__printf_chk", "vprintf",
+			"puts", "putchar", "_ZSt4cout" },
+		[2] = { "dr_messagebox", "dr_get_stderr_file", "stderr", "perror", "_ZSt4cerr", "_ZSt4clog" },
+	};
+	for (int fd = 1; fd <= 2; fd++) {
+		if (!is_wanted(users[fd]))
+			continue;
+		file_t kept = kept_stream(fd);
+		if (host.is_private)
+			(fd == 1 ? stdout : stderr)->_fileno = kept;
+	}
+}
+
+void files_release_streams(void)
+{
+	// At the process's end, clients' destructors may yet print.
+	if (host.is_private && !host.is_detaching)
+		return;
+	for (int fd = 1; fd <= 2; fd++) {
+		if (host.is_private) {
+			FILE *stream = fd == 1 ? stdout : stderr;
+			fflush(stream);
+			stream->_fileno = fd;
+		}
+		if (kept_streams[fd] > 0)
+			RAW(close, kept_streams[fd]);
+		kept_streams[fd] = 0;
+	}
+}

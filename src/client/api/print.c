@@ -1,0 +1,134 @@
+// The dr_printf() family, over the C library's.
+#include <string.h>
+
+#include "client/api/internal.h"
+#include "client/host/heap.h"
+
+#define POINTER_FORMAT "0x%016lx"
+
+// `to` has room for four times the format.
+static void spell_out_pointers(char *to, const char *format)
+{
+	while (*format) {
+		if (format[0] == '%' && format[1] == 'p') {
+			to = stpcpy(to, POINTER_FORMAT);
+			format += 2;
+			continue;
+		}
+		if (format[0] == '%' && format[1] == '%')
+			*to++ = *format++;
+		*to++ = *format++;
+	}
+	*to = 0;
+}
+
+void format_text(struct formatted *out, const char *format, va_list arguments)
+{
+	char *rewritten = NULL;
+	if (strstr(format, "%p")) {
+		rewritten = dr_global_alloc(strlen(format) * strlen(POINTER_FORMAT) / 2 + 1);
+		spell_out_pointers(rewritten, format);
+		format = rewritten;
+	}
+	va_list again;
+	va_copy(again, arguments);
+	int length = vsnprintf(out->room, sizeof(out->room), format, arguments);
+	out->text = length < 0 ? NULL : out->room;
+	out->length = length < 0 ? 0 : (size_t)length;
+	if (out->length >= sizeof(out->room)) {
+		out->text = dr_global_alloc(out->length + 1);
+		vsnprintf(out->text, out->length + 1, format, again);
+	}
+	va_end(again);
+	heap_free(rewritten);
+}
+
+void formatted_free(struct formatted *out)
+{
+	if (out->text != out->room)
+		heap_free(out->text);
+}
+
+ssize_t dr_vfprintf(file_t f, const char *fmt, va_list ap)
+{
+	require(fmt, "the format is NULL");
+	scoped_formatted out;
+	format_text(&out, fmt, ap);
+	return out.text ? dr_write_file(f, out.text, out.length) : -1;
+}
+
+ssize_t dr_fprintf(file_t f, const char *fmt, ...)
+{
+	require(fmt, "the format is NULL");
+	va_list arguments;
+	va_start(arguments, fmt);
+	ssize_t written = dr_vfprintf(f, fmt, arguments);
+	va_end(arguments);
+	return written;
+}
+
+void dr_printf(const char *fmt, ...)
+{
+	require(fmt, "the format is NULL");
+	va_list arguments;
+	va_start(arguments, fmt);
+	dr_vfprintf(STDOUT, fmt, arguments);
+	va_end(arguments);
+}
+
+void dr_messagebox(const char *fmt, ...)
+{
+	require(fmt, "the format is NULL");
+	va_list arguments;
+	va_start(arguments, fmt);
+	scoped_formatted out;
+	format_text(&out, fmt, arguments);
+	va_end(arguments);
+	if (!out.text)
+		return;
+	if (!out.length || out.text[out.length - 1] != '\n')
+		out.text[out.length++] = '\n';
+	dr_write_file(STDERR, out.text, out.length);
+}
+
+int dr_vsnprintf(char *buf, size_t max, const char *fmt, va_list ap)
+{
+	require(fmt && (buf || !max), "the buffer or the format is NULL");
+	scoped_formatted out;
+	format_text(&out, fmt, ap);
+	if (out.text && max)
+		memcpy(buf, out.text, out.length < max ? out.length + 1 : max);
+	return out.text && out.length <= max ? (int)out.length : -1;
+}
+
+int dr_snprintf(char *buf, size_t max, const char *fmt, ...)
+{
+	require(fmt && (buf || !max), "the buffer or the format is NULL");
+	va_list arguments;
+	va_start(arguments, fmt);
+	int length = dr_vsnprintf(buf, max, fmt, arguments);
+	va_end(arguments);
+	return length;
+}
+
+int dr_sscanf(const char *str, const char *fmt, ...)
+{
+	require(str && fmt, "the text or the format is NULL");
+	va_list arguments;
+	va_start(arguments, fmt);
+	int stored = vsscanf(str, fmt, arguments);
+	va_end(arguments);
+	return stored < 0 ? 0 : stored;
+}
+
+const char *dr_get_token(const char *str, char *buf, size_t buflen)
+{
+	static const char SPACES[] = " \t\r\n";
+	require(buf && buflen, "there is no buffer");
+	if (!str || !*(str += strspn(str, SPACES)))
+		return NULL;
+	char quote[2] = { strchr("'\"`", *str) ? *str++ : 0 };
+	size_t length = strcspn(str, quote[0] ? quote : SPACES);
+	*(char *)mempcpy(buf, str, length < buflen ? length : buflen - 1) = 0;
+	return str + length + (quote[0] && str[length]);
+}
