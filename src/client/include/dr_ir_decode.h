@@ -4,10 +4,6 @@
 
 #include "dr_ir_instrlist.h"
 
-// For a program that uses the library by itself. The context is GLOBAL_DCONTEXT.
-DR_API void *dr_standalone_init(void);
-DR_API void dr_standalone_exit(void);
-
 // The instruction must be fresh from instr_create(), instr_init() or instr_reset().
 DR_API byte *decode(void *drcontext, byte *pc, instr_t *instr);
 // For bytes that belong at `orig_pc`, which becomes the translation.

@@ -4,7 +4,7 @@
 #include "dr_ir_instr.h"
 
 // Use the functions, not the fields.
-struct _instr_list_t {
+struct _instrlist_t {
 	instr_t *first, *last;
 	app_pc translation_target, fall_through_target, return_target;
 	dr_pred_type_t auto_predicate;

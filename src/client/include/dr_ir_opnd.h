@@ -4,10 +4,7 @@
 #include "dr_defines.h"
 #include "dr_ir_registers_x86.h" // generated: DR_REG_*, DR_SEG_*
 
-typedef ushort reg_id_t;
 typedef byte opnd_size_t;
-typedef struct _instr_t instr_t;
-typedef struct _instr_list_t instrlist_t;
 
 // clang-format off
 // Up to OPSZ_128, each is one more than its bytes.
