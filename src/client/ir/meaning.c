@@ -316,20 +316,46 @@ static void ignore_merging(const ZydisDecoder *decoder, const uint8_t *bytes, st
 		m->z_operands[0].actions = operands[0].actions;
 }
 
+// Zydis leaves out some of the pointers that a string instruction reads and advances.
+static void list_string_pointers(struct meaning *m)
+{
+	ZydisDecodedOperand *o = m->z_operands;
+	size_t count = 0;
+	for (size_t i = 0; i < m->z.operand_count; i++) {
+		ZydisRegister reg =
+			o[i].type == ZYDIS_OPERAND_TYPE_REGISTER ? o[i].reg.value : ZYDIS_REGISTER_NONE;
+		reg = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+		if (reg != ZYDIS_REGISTER_RSI && reg != ZYDIS_REGISTER_RDI)
+			o[count++] = o[i];
+	}
+	m->z.operand_count = (uint8_t)count;
+	for (size_t i = 0; i < count; i++)
+		if (o[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
+			o[m->z.operand_count++] =
+				(ZydisDecodedOperand){ .type = ZYDIS_OPERAND_TYPE_REGISTER,
+						       .reg.value = o[i].mem.base,
+						       .actions = ZYDIS_OPERAND_ACTION_READWRITE };
+}
+
 // Where the interface and Zydis see an instruction's operands differently.
 static void adjust_operands(struct meaning *m)
 {
 	ZydisDecodedOperand *o = m->z_operands;
-	if (o[1].type == ZYDIS_OPERAND_TYPE_MEMORY && o[1].mem.type == ZYDIS_MEMOP_TYPE_VSIB)
-		o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
-	if (o[2].type == ZYDIS_OPERAND_TYPE_MEMORY && o[2].mem.type == ZYDIS_MEMOP_TYPE_VSIB)
-		o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
+	for (size_t i = 1; i < m->z.operand_count_visible; i++)
+		if (o[i].type == ZYDIS_OPERAND_TYPE_MEMORY && o[i].mem.type == ZYDIS_MEMOP_TYPE_VSIB)
+			o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
 	if (m->z.meta.category == ZYDIS_CATEGORY_CMOV || m->z.meta.category == ZYDIS_CATEGORY_FCMOV ||
 	    m->opcode == OP_bsf || m->opcode == OP_bsr)
 		o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
 	if ((m->z.meta.category == ZYDIS_CATEGORY_XSAVE || m->z.meta.category == ZYDIS_CATEGORY_XSAVEOPT) &&
 	    (o[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 		o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
+	if (m->opcode == OP_ffree || m->opcode == OP_ffreep)
+		o[0].actions = ZYDIS_OPERAND_ACTION_WRITE;
+	if (m->opcode == OP_lwpins || m->opcode == OP_lwpval || m->opcode == OP_llwpcb)
+		o[0].actions = ZYDIS_OPERAND_ACTION_READ;
+	if (is_string_opcode(m->opcode))
+		list_string_pointers(m);
 	// A division of bytes writes the two halves of %ax.
 	if ((m->opcode == OP_div || m->opcode == OP_idiv) && o[0].size == 8) {
 		o[1].actions = ZYDIS_OPERAND_ACTION_READ;
@@ -353,7 +379,6 @@ bool meaning_of(const uint8_t *bytes, struct meaning *m)
 	if (extension == ZYDIS_ISA_EXT_KNC || extension == ZYDIS_ISA_EXT_KNCE ||
 	    extension == ZYDIS_ISA_EXT_KNCV)
 		return false; // Xeon Phi only
-	m->z_operands[1].type = m->z_operands[2].type = ZYDIS_OPERAND_TYPE_UNUSED;
 	if (!ZYAN_SUCCESS(
 		    ZydisDecoderDecodeOperands(&decoder, &context, &m->z, m->z_operands, m->z.operand_count)))
 		return false;

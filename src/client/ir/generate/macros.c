@@ -236,7 +236,7 @@ static void write_call(const struct macro *macro)
 
 void macros_write(void)
 {
-	printf("#pragma once\n\n#include \"dr_ir_instr.h\"\n\n");
+	printf("// Only for dr_ir_macros.h to include.\n#pragma once\n\n");
 	for (int dsts = 0; dsts <= MAX_DST_OPNDS; dsts++)
 		for (int srcs = 0; srcs <= MAX_SRC_OPNDS; srcs++)
 			write_creator(dsts, srcs);
