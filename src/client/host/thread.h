@@ -52,6 +52,8 @@ static inline struct thread_view *thread_view(struct host_thread *thread)
 // 33 ns. A function that calls them must not use thread-local data itself, not even errno.
 void thread_open(void);
 void thread_close(void);
+// Calls `work` with the C library open and all vector state saved.
+void thread_call_freely(void (*work)(void *user), void *user);
 
 // Calls `visit` for each of the program's threads, with none beginning or ending meanwhile.
 void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
