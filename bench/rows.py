@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from attaching import attach_pause, redis_histogram
+from clients import callbacks, client_start_up, rest_of_program
 from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
@@ -200,4 +201,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "leaks": leaks,
     "record": recording,
     "record-stock": stock_recordings,
+    "client": callbacks,
+    "client-rest": rest_of_program,
+    "client-start": client_start_up,
 }

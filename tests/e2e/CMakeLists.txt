@@ -18,6 +18,9 @@ foreach(module ${modules})
 	stylet_e2e_test(e2e.${name} test_${name})
 endforeach()
 
+add_library(cases MODULE clients/cases.c)
+target_link_libraries(cases PRIVATE client_headers)
+
 set(case_folder ${PROJECT_SOURCE_DIR}/tests/cases/probes)
 file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${case_folder} ${case_folder}/*)
 foreach(case ${cases})

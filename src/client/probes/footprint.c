@@ -108,7 +108,8 @@ static enum needs needs_of_register(const struct decoded *d, ZydisRegister reg)
 	case ZYDIS_REGCLASS_IP:
 		return 0;
 	default:
-		return NEEDS_ALL;
+		// The kernel puts its segments back.
+		return d->it.mnemonic == ZYDIS_MNEMONIC_SYSCALL ? 0 : NEEDS_ALL;
 	}
 }
 

@@ -96,6 +96,13 @@ shapes:
 	shape	gives_it_to_the_kernel, XMM | CONTEXT
 	syscall
 	ret
+	shape	reads_the_clock, 0
+	pause
+	lfence
+	rdtsc
+	rdtscp
+	lock xadd %rax, (%rsi)
+	ret
 	shape	moves_vectors, XMM
 	xorps	%xmm0, %xmm0
 	paddq	%xmm1, %xmm0
