@@ -132,6 +132,8 @@ struct strings strings_from(const void *bytes, uint64_t size);
 void module_load_symbols(struct module *module);
 uint64_t module_dynamic_symbol_count(const struct module *module);
 bool module_dynamic_symbol(const struct module *module, uint64_t index, Elf64_Sym *symbol_ret);
+// Whether a dynamic symbol is of a version that only older programs get.
+bool module_symbol_is_old(const struct module *module, uint64_t index);
 const char *symbol_version(const struct module *module, const struct symbol *symbol);
 // The symbols at exactly this address.
 const struct symbol *module_symbols_at(struct module *module, uint64_t address, size_t *count_ret);

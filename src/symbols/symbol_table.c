@@ -53,6 +53,12 @@ bool module_dynamic_symbol(const struct module *module, uint64_t index, Elf64_Sy
 	return table && cursor_copy(&in, symbol_ret, sizeof(*symbol_ret));
 }
 
+bool module_symbol_is_old(const struct module *module, uint64_t index)
+{
+	uint64_t versions = module->dynamic.symbol_versions;
+	return versions && cursor_peek(module_cursor(module, versions + 2 * index, 2), 0, 2) & VERSION_HIDDEN;
+}
+
 static void add_dynamic_symbols(struct module *module)
 {
 	const struct dynamic_tags *tags = &module->dynamic;

@@ -29,12 +29,6 @@ static struct walk walk_of(const struct loaded_module *module)
 	return (struct walk){ .module = module, .count = count };
 }
 
-static bool is_old_version(const struct module *file, uint64_t index)
-{
-	uint64_t versions = file->dynamic.symbol_versions;
-	return versions && cursor_peek(module_cursor(file, versions + 2 * index, 2), 0, 2) & VERSION_HIDDEN;
-}
-
 static bool walk_on(struct walk *walk, bool wants_imports)
 {
 	for (; walk->next < walk->count; walk->next++) {
@@ -47,7 +41,7 @@ static bool walk_on(struct walk *walk, bool wants_imports)
 			continue;
 		if (wants_imports ||
 		    (it->st_shndx != SHN_ABS && ELF64_ST_TYPE(it->st_info) != STT_TLS &&
-		     ELF64_ST_BIND(it->st_info) != STB_LOCAL && !is_old_version(file, walk->next)))
+		     ELF64_ST_BIND(it->st_info) != STB_LOCAL && !module_symbol_is_old(file, walk->next)))
 			return ++walk->next;
 	}
 	return false;

@@ -55,6 +55,10 @@ DR_API bool proc_avx512_enabled(void);
 DR_API int proc_num_simd_saved(void);
 DR_API int proc_num_simd_registers(void);
 DR_API int proc_num_opmask_registers(void);
+#ifdef DR_NUM_SIMD_SLOTS_COMPATIBILITY
+#define NUM_SIMD_SLOTS proc_num_simd_saved()
+#define NUM_XMM_SLOTS NUM_SIMD_SLOTS
+#endif
 
 DR_API size_t proc_get_cache_line_size(void);
 DR_API bool proc_is_cache_aligned(void *addr);

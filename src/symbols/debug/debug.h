@@ -232,6 +232,7 @@ bool debug_tls(struct debug *debug, struct debug_tls *tls_ret);
 struct debug_line {
 	const char *file;
 	unsigned line;
+	uint64_t address; // where this piece of the line starts
 };
 
 // False if there is none. For a return address, ask about the byte before it.

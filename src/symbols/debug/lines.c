@@ -80,7 +80,7 @@ bool debug_line_at(struct debug *debug, uint64_t address, struct debug_line *lin
 	struct row row;
 	if (!rows.next-- || !rows_next(&rows, &row) || row.ends_sequence || !row.line)
 		return false;
-	*line_ret = (struct debug_line){ row.file, row.line };
+	*line_ret = (struct debug_line){ row.file, row.line, row.at.address };
 	return true;
 }
 

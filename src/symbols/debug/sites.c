@@ -277,7 +277,7 @@ bool debug_statement_at(struct debug *debug, uint64_t address, const struct debu
 	vector_free(&scopes);
 
 	struct site *site = make_site(debug, SITE_STATEMENT, copy, (struct moment){ address, LAST_VIEW });
-	struct debug_line line = { "", 0 };
+	struct debug_line line = { .file = "" };
 	debug_line_at(debug, address, &line);
 	site->public.file = line.file;
 	site->public.line = line.line;

@@ -1,0 +1,1 @@
+target_link_libraries(runtime PUBLIC debug_info)
