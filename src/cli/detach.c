@@ -22,8 +22,8 @@ int command_detach(int count, char **arguments)
 	struct error err;
 	if (!parse_pid(arguments[1], &pid, &err))
 		return print_error(&err);
-	struct hosted hosted;
+	pid_t hosted;
 	bool is_done =
-		hosted_find(pid, &hosted, &err) ? host_detach(hosted.pid, &err) : detach_process(pid, &err);
+		hosted_find(pid, &hosted, &err) ? host_detach(hosted, &err) : detach_process(pid, &err);
 	return is_done ? 0 : print_error(&err);
 }

@@ -90,12 +90,18 @@ static bool can_write_in(const char *folder, struct error *err)
 	return fd >= 0;
 }
 
-char *config_folder_to_write(bool is_global, bool may_be_temporary, struct error *err)
+char *config_folder_of(bool is_global, struct error *err)
 {
 	char *folder = is_global ? text_copy(GLOBAL_CONFIG_FOLDER) : config_folder_in(environ);
 	if (!folder)
 		fail(err, "there is no folder for configuration files; set HOME or " CONFIG_FOLDER_VARIABLE);
-	else if (can_write_in(folder, err))
+	return folder;
+}
+
+char *config_folder_to_write(bool is_global, bool may_be_temporary, struct error *err)
+{
+	char *folder = config_folder_of(is_global, err);
+	if (folder && can_write_in(folder, err))
 		return folder;
 	free(folder);
 	if (is_global || !may_be_temporary || variable_in(environ, CONFIG_FOLDER_VARIABLE))

@@ -21,6 +21,8 @@ const char *variable_in(char *const environment[], const char *name);
 
 // The user's folder as the environment gives it: absolute, and to be freed; or NULL.
 char *config_folder_in(char *const environment[]);
+// The global folder or the user's, to be freed; or NULL.
+char *config_folder_of(bool is_global, struct error *err);
 // The folder to write in, to be freed. If the user has none that can be written and `may_be_temporary`, it
 // picks one and exports its place for programs that are started later.
 char *config_folder_to_write(bool is_global, bool may_be_temporary, struct error *err);

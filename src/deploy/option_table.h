@@ -53,9 +53,9 @@ REFUSED(syntax_att, "is not supported")
 REFUSED(disasm_mask, "is not supported")
 
 // Other platforms.
-REFUSED(hide, "is for Windows only")
+REFUSED(no_hide, "is for Windows only")
 REFUSED(sysenter_is_int80, "is for 32-bit x86 only")
-REFUSED(ldstex2cas, "is for ARM and AArch64 only")
+REFUSED(no_ldstex2cas, "is for ARM and AArch64 only")
 REFUSED(syntax_arm, "is for ARM and AArch64 only")
 REFUSED(syntax_riscv, "is for RISC-V only")
 REFUSED(xarch_root, "is for running under QEMU only")

@@ -59,10 +59,15 @@ static bool is_negated(const char *word)
 	return strncmp(word, "-no_", 4) == 0;
 }
 
+static const char *without_no(const char *name)
+{
+	return name + (strncmp(name, "no_", 3) == 0 ? 3 : 0);
+}
+
 static const struct option_row *row_for(const char *word)
 {
 	for (size_t i = 0; word[0] == '-' && i < COUNT(rows); i++)
-		if (strcmp(word + (is_negated(word) ? 4 : 1), rows[i].name) == 0)
+		if (strcmp(without_no(word + 1), without_no(rows[i].name)) == 0)
 			return &rows[i];
 	return NULL;
 }
@@ -77,14 +82,13 @@ bool option_takes_value(const char *word)
 static bool fail_unknown(const char *word, struct error *err)
 {
 	const char *name = word + strspn(word, "-");
-	bool has_prefix = strncmp(name, "no_", 3) == 0;
-	struct suggestion near = { .wanted = name + (has_prefix ? 3 : 0) };
+	struct suggestion near = { .wanted = without_no(name) };
 	for (size_t i = 0; i < COUNT(rows); i++)
 		if (rows[i].kind != OPTION_REFUSED)
 			suggestion_offer(&near, rows[i].name);
 	if (near.best)
 		return fail(err, "there is no runtime option %s; did you mean -%s%s?", word,
-			    has_prefix ? "no_" : "", near.best);
+			    near.wanted != name ? "no_" : "", near.best);
 	return fail(err, "there is no runtime option %s", word);
 }
 

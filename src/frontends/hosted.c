@@ -11,75 +11,66 @@
 // The kernel keeps this much of the name that a program was run by.
 enum { KEPT_NAME_BYTES = 15 };
 
-static bool describe(pid_t pid, struct hosted *hosted)
+char *process_name(pid_t pid)
 {
-	*hosted = (struct hosted){ .pid = pid };
-	if (!host_describe(pid, &hosted->facts))
-		return false;
 	scoped_memory char *path = proc_link(live_thread(pid), "exe");
-	if (path) {
-		strip_deleted(path);
-		snprintf(hosted->name, sizeof(hosted->name), "%s", basename(path));
-	}
-	return true;
+	struct process_status status;
+	if (!path)
+		return proc_status(pid, &status) ? text_copy(status.name) : NULL;
+	strip_deleted(path);
+	return text_copy(basename(path));
 }
 
-bool hosted_find(pid_t pid, struct hosted *hosted_ret, struct error *err)
+bool process_goes_by(pid_t pid, const char *name)
 {
-	if (describe(pid, hosted_ret))
-		return true;
-	pid_t program = supervised_by(pid);
-	if (program != pid && describe(program, hosted_ret))
+	name = basename(name);
+	scoped_memory char *own = process_name(pid);
+	struct process_status status;
+	return (own && strcmp(own, name) == 0) ||
+	       (strlen(name) < KEPT_NAME_BYTES && proc_status(pid, &status) &&
+		strcmp(status.name, name) == 0);
+}
+
+static bool has_host(pid_t pid)
+{
+	struct host_facts facts;
+	return host_describe(pid, &facts);
+}
+
+bool hosted_find(pid_t pid, pid_t *hosted_ret, struct error *err)
+{
+	*hosted_ret = pid;
+	if (has_host(pid) || has_host(*hosted_ret = supervised_by(pid)))
 		return true;
 	if (kill(pid, 0) < 0)
 		return fail_os(err, "cannot reach process %d", pid);
-	fail(err, "process %d runs no client of Stylet's, or you may not trace it", program);
+	fail(err, "process %d runs no client of Stylet's, or you may not trace it", *hosted_ret);
 	err->number = ENOENT;
 	return false;
 }
 
-static bool goes_by(const struct hosted *hosted, const char *name)
-{
-	struct process_status status;
-	return strcmp(hosted->name, name) == 0 ||
-	       (strlen(name) < KEPT_NAME_BYTES && proc_status(hosted->pid, &status) &&
-		strcmp(status.name, name) == 0);
-}
-
-void hosted_named(const char *name, hosted_list *list)
-{
-	pid_list processes = { 0 };
-	proc_processes(&processes);
-	vector_each(pid, &processes) {
-		struct hosted hosted;
-		if (describe(*pid, &hosted) && (!name || goes_by(&hosted, basename(name))))
-			vector_push(list, hosted);
-	}
-	vector_free(&processes);
-}
-
 bool nudge_process(pid_t pid, uint32_t client, uint64_t argument, unsigned timeout_ms, struct error *err)
 {
-	struct hosted hosted;
-	return hosted_find(pid, &hosted, err) && host_nudge(hosted.pid, client, argument, timeout_ms, err);
+	return hosted_find(pid, &pid, err) && host_nudge(pid, client, argument, timeout_ms, err);
 }
 
 bool nudge_named(const char *name, uint32_t client, uint64_t argument, unsigned timeout_ms, int *count_ret,
 		 struct error *err)
 {
-	hosted_list list = { 0 };
-	hosted_named(name, &list);
-	bool all_took_it = true;
+	pid_list processes = { 0 };
+	bool all_took_it = proc_processes(&processes) || fail_os(err, "cannot read /proc");
 	*count_ret = 0;
-	vector_each(hosted, &list) {
+	vector_each(pid, &processes) {
 		struct error cause;
-		if (host_nudge(hosted->pid, client, argument, timeout_ms, &cause)) {
+		if ((name && !process_goes_by(*pid, name)) || !has_host(*pid))
+			continue;
+		if (host_nudge(*pid, client, argument, timeout_ms, &cause)) {
 			++*count_ret;
-		} else if (!has_ended(live_thread(hosted->pid))) {
+		} else if (has_host(*pid)) {
 			*err = cause;
 			all_took_it = false;
 		}
 	}
-	vector_free(&list);
+	vector_free(&processes);
 	return all_took_it;
 }

@@ -1,5 +1,6 @@
 #include "process/launch.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -22,14 +23,18 @@ static int why_not_runnable(const char *path)
 
 char *find_program(const char *name, struct error *err)
 {
+	return find_program_in(name, getenv("PATH") ?: "/bin:/usr/bin", err);
+}
+
+char *find_program_in(const char *name, const char *search_path, struct error *err)
+{
 	if (strchr(name, '/')) {
 		if ((errno = why_not_runnable(name)) == 0)
 			return text_copy(name);
 		fail_os(err, "cannot run %s", name);
 		return NULL;
 	}
-	const char *variable = getenv("PATH");
-	scoped_memory char *folders = text_copy(variable ? variable : "/bin:/usr/bin");
+	scoped_memory char *folders = text_copy(search_path);
 	int cause = ENOENT;
 	for (char *rest = folders, *folder; *name && (folder = strsep(&rest, ":"));) {
 		char *path = text_format("%s/%s", *folder ? folder : ".", name);
@@ -63,6 +68,15 @@ char *find_interpreter(const char *path)
 		program = text_copy(name);
 	}
 	return program;
+}
+
+int elf_class_of(const char *path)
+{
+	unsigned char start[EI_NIDENT];
+	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return read(fd, start, sizeof(start)) == sizeof(start) && memcmp(start, ELFMAG, SELFMAG) == 0
+		       ? start[EI_CLASS]
+		       : ELFCLASSNONE;
 }
 
 bool gains_rights(const char *path)

@@ -8,8 +8,11 @@
 
 // The file that a shell would run, to be freed; or NULL, with the shell's errno in `err`.
 char *find_program(const char *name, struct error *err);
+char *find_program_in(const char *name, const char *search_path, struct error *err);
 // The ELF file that the kernel would load for a program, following #! lines. To be freed.
 char *find_interpreter(const char *path);
+// ELFCLASSNONE if the file is not ELF, or cannot be read.
+int elf_class_of(const char *path);
 // Running the file would gain rights, which the kernel withholds from a traced process.
 bool gains_rights(const char *path);
 
