@@ -3,6 +3,7 @@
 
 #include "agent/shared.h"
 #include "agent/trace_queue.h"
+#include "agent/triggers.h"
 
 // Changes with anything that an agent left behind by an earlier run would misunderstand.
 #define AGENT_MAGIC 0x0154454c59545300ULL
@@ -69,6 +70,7 @@ struct agent_status {
 	uint64_t script, script_bytes; // where the script image lies; 0 between runs
 	uint64_t shared;
 	uint32_t is_confined; // a seccomp filter forbids what taking the probes out needs
+	uint32_t has_watched_pages;
 	uint32_t arena_count;
 	struct arena_entry arenas[ARENA_LIMIT];
 };
@@ -96,6 +98,8 @@ struct script_image {
 	uint32_t hooks, hook_count;
 	uint32_t clock_is_counter;
 	uint32_t controller_is_root;
+	uint32_t triggers, trigger_count, watch_slots;
+	bool has_events, has_watches, watches_pages, changes_program;
 	struct queue_shape trace_shape;
 };
 
@@ -147,7 +151,11 @@ enum request_kind {
 	REQUEST_FORKED,   // from the child; the answer is its process number
 	REQUEST_EXEC,     // directory descriptor, whether the agent could start anew; the data is the path
 	REQUEST_EXEC_FAILED,
-	REQUEST_WANTS_GS, // the address of the thread's `struct registers`, and the hook's return address
+	REQUEST_WANTS_GS,    // the address of the thread's `struct registers`, and the hook's return address
+	REQUEST_SLOT,        // a watch slot, and its address, length and type in all threads
+	REQUEST_ACCESS_FORM, // module, address in its file, whether the instruction ends there
+	REQUEST_PROTECTION,  // of the page at an address
+	REQUEST_END_EVENTS,
 };
 
 enum mailbox_state {

@@ -45,6 +45,7 @@ enum loss {
 	LOSS_THREAD,       // a thread ran unprobed
 	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
 	LOSS_STACKS,       // no room for one more distinct backtrace
+	LOSS_WATCH,        // a watch slot's signal was blocked, or its thread unprobed
 	LOSS_KINDS,
 };
 
@@ -82,6 +83,7 @@ struct shared_header {
 	int32_t forks_unheard;              // children that have yet to report to the controller
 	uint32_t finished;                  // the controller takes no more requests
 	uint64_t losses[LOSS_KINDS];
+	uint64_t slot_hits; // of watch slots, as far as agents have seen them
 	struct shared_failure failure;
 	uint32_t shard_owners[SHARD_LIMIT]; // 0, or the number that the controller gave the owning process
 };

@@ -8,6 +8,8 @@
 #include "control/run.h"
 
 #define DEFAULT_TRACE "stylet.trace"
+#define SLOW_WATCH_OPTION \
+	"  --slow-watch       watch by protecting pages: without the CPU's slots or perf events\n"
 
 int command_record(int count, char **arguments);
 int command_run(int count, char **arguments);
@@ -15,6 +17,7 @@ int command_leaks(int count, char **arguments);
 int command_list(int count, char **arguments);
 int command_trace(int count, char **arguments);
 int command_latency(int count, char **arguments);
+int command_watch(int count, char **arguments);
 int command_info(int count, char **arguments);
 int command_report(int count, char **arguments);
 int command_replay(int count, char **arguments);

@@ -12,6 +12,7 @@ static const struct {
 	{ "list", command_list, "show the functions that a probe point matches" },
 	{ "trace", command_trace, "print each call of some functions, with its arguments and result" },
 	{ "latency", command_latency, "show how long some functions take" },
+	{ "watch", command_watch, "print who changes a variable, or makes a condition true" },
 	{ "leaks", command_leaks, "show the memory that is not freed, by call stack" },
 	{ "info", command_info, "say what a trace holds, and what is missing from it" },
 	{ "record", command_record, "record every call of a command or a process" },
@@ -25,7 +26,7 @@ static const struct {
 	{ "detach", command_detach, "take the probes out of a process" },
 };
 
-static const char *const not_built[] = { "watch", "profile" };
+static const char *const not_built[] = { "profile" };
 
 static void print_usage(FILE *to)
 {

@@ -22,12 +22,18 @@ static const char usage[] =
 	"  -I DIR             take functions, globals, aliases and macros from DIR/*.stp and DIR/*.stpm\n"
 	"  -d FILE, --ldd     accepted; Stylet always reads the symbols of every module\n"
 	"  --check            compile the script and look up its functions, but start nothing\n"
-	"  --allow-seccomp    attach although the process's seccomp filter may kill it for that\n"
-	"\n"
+	"  --allow-seccomp    attach although the process's seccomp filter may kill it for "
+	"that\n" SLOW_WATCH_OPTION "\n"
 	"example: stylet run -e 'global n; probe process(\"libc.so.6\").function(\"malloc\") { n++ }' -- "
 	"ls\n";
 
-enum { OPTION_CHECK = 256, OPTION_ALLOW_SECCOMP, KEEP_GOING = -1, READ_AT_MOST = 64 << 20 };
+enum {
+	OPTION_CHECK = 256,
+	OPTION_ALLOW_SECCOMP,
+	OPTION_SLOW_WATCH,
+	KEEP_GOING = -1,
+	READ_AT_MOST = 64 << 20
+};
 
 struct request {
 	struct script_options script;
@@ -79,6 +85,8 @@ static bool take_option(struct request *request, int option, char **arguments, s
 		return true;
 	case OPTION_CHECK:
 		return request->run.check_only = true;
+	case OPTION_SLOW_WATCH:
+		return request->script.watches_pages = true;
 	case OPTION_ALLOW_SECCOMP:
 		return request->run.allow_seccomp = true;
 	case 'g':
@@ -99,6 +107,7 @@ static bool is_negative_number(const char *word)
 static int parse(struct request *request, int count, char **arguments)
 {
 	static const struct option long_options[] = { { "check", no_argument, NULL, OPTION_CHECK },
+						      { "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
 						      { "allow-seccomp", no_argument, NULL,
 							OPTION_ALLOW_SECCOMP },
 						      { "ldd", no_argument, NULL, 'd' },

@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
-enum { OPTION_SCRIPT = 256, OPTION_ALLOW_SECCOMP };
+enum { OPTION_SCRIPT = 256, OPTION_ALLOW_SECCOMP, OPTION_SLOW_WATCH };
 
 static void free_vectors(struct short_command *command)
 {
@@ -53,6 +53,9 @@ static bool take_option(struct short_command *command, int option, struct error 
 	case 'D':
 		vector_push(&command->script.limits, optarg);
 		return true;
+	case OPTION_SLOW_WATCH:
+		command->script.watches_pages = true;
+		return command->watches || fail(err, "--slow-watch is for `stylet watch` and `stylet run`");
 	default:
 		return command->run.allow_seccomp = true;
 	}
@@ -63,6 +66,7 @@ static int parse(struct short_command *command, int count, char **arguments)
 	static const struct option long_options[] = { { "script", no_argument, NULL, OPTION_SCRIPT },
 						      { "allow-seccomp", no_argument, NULL,
 							OPTION_ALLOW_SECCOMP },
+						      { "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
 						      { "help", no_argument, NULL, 'h' },
 						      { 0 } };
 	const char *letters = command->takes_functions ? "-:m:p:o:T:G:D:h" : "-:p:o:T:G:D:h";
@@ -81,7 +85,8 @@ static int parse(struct short_command *command, int count, char **arguments)
 	}
 	command->run.command = optind < count ? arguments + optind : NULL;
 	if (command->takes_functions && !command->functions.count)
-		return print_misuse(command->name, "name at least one function");
+		return print_misuse(command->name, command->watches ? "name a variable or a condition"
+								    : "name at least one function");
 	if (!command->run.command == !command->run.pid)
 		return print_misuse(command->name, "give either a command after --, or -p PID");
 	return SHORT_COMMAND_READY;
@@ -105,4 +110,12 @@ int short_command_run(struct short_command *command)
 	int status = run_script(&command->run);
 	free_vectors(command);
 	return status;
+}
+
+char *script_escaped(const char *text)
+{
+	char *copy = allocate(4 * strlen(text) + 1, 1), *end = copy;
+	for (; *text; text++)
+		end += snprintf(end, sizeof("\\000"), strchr("\"\\\n\r", *text) ? "\\%03o" : "%c", *text);
+	return copy;
 }

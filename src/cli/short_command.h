@@ -25,6 +25,7 @@ struct short_command {
 	const char *name; // its script is NAME.stp
 	const char *usage;
 	bool takes_functions; // -m MODULE, and one FUNCTION or more
+	bool watches;         // those are variables and conditions instead
 
 	// Set by short_command_parse().
 	const char *module; // or NULL
@@ -40,3 +41,5 @@ enum { SHORT_COMMAND_READY = -1 };
 int short_command_parse(struct short_command *command, int count, char **arguments);
 // Runs the script, frees the command's vectors, and returns the status to exit with.
 int short_command_run(struct short_command *command);
+// As it is written between quotes in a script; to be freed.
+char *script_escaped(const char *text);

@@ -24,21 +24,12 @@ static const char latency_usage[] =
 	"histogram. On a terminal it is drawn afresh every second. " FUNCTION_OPTIONS
 	"example: stylet latency -T 10 write fsync -p 1234\n";
 
-// As it is written between quotes in a script.
-static char *escaped(const char *text)
-{
-	char *copy = allocate(4 * strlen(text) + 1, 1), *end = copy;
-	for (; *text; text++)
-		end += snprintf(end, sizeof("\\000"), strchr("\"\\\n\r", *text) ? "\\%03o" : "%c", *text);
-	return copy;
-}
-
 static char *return_points(const struct short_command *command)
 {
-	scoped_memory char *module = escaped(command->module ?: "*");
+	scoped_memory char *module = script_escaped(command->module ?: "*");
 	char *points = text_copy("");
 	vector_each(function, &command->functions) {
-		scoped_memory char *name = escaped(*function);
+		scoped_memory char *name = script_escaped(*function);
 		scoped_memory char *earlier = points;
 		points = text_format("%s%sprocess(\"%s\").function(\"%s\").return", earlier,
 				     *earlier ? ", " : "", module, name);

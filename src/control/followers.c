@@ -47,6 +47,7 @@ static void forget(struct job *job, struct follower *follower)
 			break;
 		}
 	}
+	job->slot_hits += perf_events_close(&follower->events);
 	close(follower->link.memory);
 	close(follower->pidfd);
 	free(follower);
@@ -103,6 +104,7 @@ void followers_remove(struct job *job)
 	for (size_t i = job->followers.count; i--;) {
 		struct follower *follower = job->followers.items[i];
 		struct error err;
+		perf_events_stop(&follower->events);
 		if (is_alive(follower) && !remove_probes(&follower->link, NULL, &err) && is_alive(follower)) {
 			// A thread in the middle of an exec is traced already.
 			bool may_pass = err.number == EAGAIN || job->execs.count;
@@ -184,6 +186,9 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 	// Asked now, as a short program may be over soon after its release.
 	if (!ok && !live_thread(stopped->pid))
 		err->number = ESRCH;
+	struct perf_events events = { 0 };
+	if (ok)
+		triggers_start(job, &events, stopped);
 	// The threads take their signal masks from the memory.
 	process_release(stopped);
 	if (!ok) {
@@ -194,6 +199,7 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 	follower_add(job, (struct follower){ .number = injection.process_number,
 					     .link = injection.link,
 					     .script = injection.script,
+					     .events = events,
 					     .program = injection.program });
 	return true;
 }

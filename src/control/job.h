@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "control/inject/injection.h"
+#include "control/perf_events.h"
 #include "control/recorder.h"
 #include "control/run.h"
 #include "process/launch.h"
@@ -19,6 +20,7 @@ struct follower {
 	uint64_t script;
 	const struct module_file *program;
 	int removal_tries;
+	struct perf_events events;
 };
 
 // A thread that is traced until its exec succeeds or fails.
@@ -43,7 +45,8 @@ struct job {
 	VECTOR(struct follower) departed; // parents of children that are not yet heard
 	VECTOR(struct pending_exec) execs;
 	uint32_t last_process_number;
-	size_t unfollowed; // programs that ran unprobed
+	size_t unfollowed;  // programs that ran unprobed
+	uint64_t slot_hits; // by the kernel's count, in the processes whose events are closed
 
 	struct launch launch; // a pid of 0 if there is none
 	bool launch_has_ended;
@@ -106,3 +109,15 @@ bool children_poll(struct job *job);
 // requests.c
 
 void requests_serve(struct job *job);
+
+// triggers.c
+
+// Before any other site is added.
+void triggers_number_sites(struct job *job);
+// A failure ends the run.
+void triggers_start(struct job *job, struct perf_events *events, const struct stopped_process *stopped);
+// For a forked child that waits for its number.
+void triggers_start_in_child(struct job *job, struct follower *child);
+int64_t triggers_serve(struct job *job, struct follower *follower, const struct agent_request *request);
+// Once every follower is gone.
+void triggers_count_losses(struct job *job);

@@ -155,6 +155,7 @@ static void serve_wants_gs(struct visit *visit)
 	struct abandoned_hook hook = { asking_thread(visit), request->arguments[0], request->arguments[1] };
 	struct error err;
 	pid_t pid = visit->link.pid;
+	perf_events_stop(&visit->follower->events);
 	if (remove_probes(&visit->follower->link, &hook, &err)) {
 		notice(visit->job->options->warn,
 		       "warning: process %d runs unprobed from here on: it uses the %%gs register, which "
@@ -190,6 +191,7 @@ static void serve_follower(struct visit *visit)
 		serve_wants_gs(visit);
 		return;
 	default:
+		answer = triggers_serve(visit->job, visit->follower, &visit->letter.request);
 		break;
 	}
 	link_answer(&visit->link, answer);
@@ -221,7 +223,7 @@ static bool welcome(struct job *job, const struct follower *parent, pid_t inner_
 	struct follower *former = follower_with_pid(job, link.pid);
 	if (former)
 		follower_drop(job, former);
-	follower_add(job, child);
+	triggers_start_in_child(job, follower_add(job, child));
 	link_answer(&link, child.number);
 	return true;
 }

@@ -118,6 +118,7 @@ static bool set_up(struct job *job, struct error *err)
 	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
 				       options->clock->is_counter, job->output);
 	job->subjects.frame_names = script_host_frame_names(job->host);
+	triggers_number_sites(job);
 	job->is_off = allocate(options->script->points.count, sizeof(bool));
 	for (size_t i = 0; i < options->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
@@ -199,6 +200,8 @@ const char *loss_meaning(enum loss loss)
 			"backtraces are empty, as there were too many different ones; lower MAXBACKTRACE",
 		[LOSS_UNWINDER] = "calls that end in a jump lost their return probes, as the program has "
 				  "loaded libunwind.so.8",
+		[LOSS_WATCH] = "hits of watches were lost, as their thread had a SIGTRAP pending, was "
+			       "unprobed or was ending",
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
@@ -288,6 +291,7 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 		recorder_report(job);
 	else if (probes && !job->has_failed)
 		selection_report(&job->selection, options->warn);
+	triggers_count_losses(job);
 	report_losses(job);
 	int status = await_program(job, &signals);
 	return job->has_failed ? EXIT_OWN_FAILURE : status;
@@ -326,7 +330,8 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
-	if (!set_up(job, err) || (path && !launch_prepare(&job->launch, path, options->command, err)))
+	if (!perf_events_check(options->script, err) || !set_up(job, err) ||
+	    (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
 	return conduct(job, path, &survey->loaded);
 }

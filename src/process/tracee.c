@@ -133,6 +133,20 @@ static bool is_fault(int signal)
 	       signal == SIGTRAP || signal == SIGSYS;
 }
 
+bool tracee_has_fault_pending(const struct tracee *tracee)
+{
+	siginfo_t pending[8];
+	uint64_t mask;
+	long count = ptrace(PTRACE_PEEKSIGINFO, tracee->tid,
+			    &(struct __ptrace_peeksiginfo_args){ .nr = COUNT(pending) }, pending);
+	for (long i = 0; i < count; i++)
+		if (is_fault(pending[i].si_signo) && pending[i].si_code > 0 &&
+		    ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(mask), &mask) == 0 &&
+		    !(mask >> (pending[i].si_signo - 1) & 1))
+			return true;
+	return false;
+}
+
 bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, struct error *err)
 {
 	if (tracee->is_borrowed)

@@ -58,6 +58,8 @@ struct vector_state {
 	char bytes[16 * 1024];
 };
 
+// Whether it was stopped between a fault or a trap and its signal.
+bool tracee_has_fault_pending(const struct tracee *tracee);
 bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors);
 void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors);
 

@@ -49,6 +49,9 @@ struct compiler {
 	VECTOR(struct variable *) globals;
 	VECTOR(struct routine *) functions, probes;
 
+	VECTOR(const char *) watch_names;            // from 1
+	VECTOR(struct watched_piece) watched_pieces; // that are at fixed places
+
 	VECTOR(struct image *) images;
 	// The results of the latest search of each kind. They are not in the pool.
 	module_list found;

@@ -1,6 +1,7 @@
 // Compiles a script: text in; probes and IR out.
 #pragma once
 
+#include "agent/triggers.h"
 #include "base/error.h"
 #include "script/ir.h"
 
@@ -22,6 +23,7 @@ struct script_options {
 	VECTOR(const char *) limits;      // -D LIMIT=N
 	VECTOR(const char *) folders;     // -I DIR
 	bool may_change_program;          // -g
+	bool watches_pages;               // --slow-watch
 	bool describes_variables;         // resolves every point, and fills in its sites' `variables`
 	module_finder *find_modules;      // NULL finds none
 	void *finder_user;
@@ -40,6 +42,8 @@ enum point_kind {
 	POINT_THREAD_BEGIN,
 	POINT_THREAD_END,
 	POINT_INPUT, // each byte of Stylet's standard input
+	POINT_SAMPLE,
+	POINT_WATCH, // a variable or a condition
 };
 
 // What a point in a process asks for.
@@ -55,6 +59,14 @@ struct point_site {
 	char *name;      // ppfunc()
 	char *text;      // pp()
 	char *variables; // "$NAME:TYPE" for each, if the options ask for that
+};
+
+// What a sample point counts, in perf_event_open()'s terms.
+struct sample_source {
+	uint32_t type;
+	uint64_t config;
+	uint64_t period; // or the samples in a second
+	bool is_frequency;
 };
 
 #define NO_HANDLER UINT32_MAX
@@ -79,11 +91,21 @@ struct probe_point {
 	char *source;     // what follows the `@` in "FUNCTION@FILE:LINES", or NULL
 	uint64_t address; // given in place of a name, or 0
 
+	enum trigger_kind trigger;
+	struct sample_source sample;
+	uint32_t watch_name; // see `struct trigger`
+
 	struct point_site site;
 
 	uint32_t handler;
-	uint32_t entry_handler; // fills a return's pouch, or NO_HANDLER
+	uint32_t entry_handler; // fills a return's pouch or locates a watch, or NO_HANDLER
 };
+
+// The script's triggers are these points, in order.
+static inline bool is_trigger_point(const struct probe_point *point)
+{
+	return point->kind == POINT_SAMPLE || point->kind == POINT_WATCH;
+}
 
 // A global that probed threads update in their shards. The controller folds the shards into the global itself
 // before each of its handlers that uses it; no handler in a probed process reads it.
@@ -105,7 +127,9 @@ struct script {
 	uint32_t initialise;    // sets the globals' first values, before any begin probe
 	uint32_t print_globals; // prints those written but never read, after the end probes
 	bool runs_commands, switches_files, reads_command_line;
-	VECTOR(char *) literal_commands; // those that system() is given as they stand
+	bool watches_pages, changes_program; // as the options say
+	uint32_t watch_slots;                // how many its watches can take
+	VECTOR(char *) literal_commands;     // those that system() is given as they stand
 	VECTOR(char *) warnings;
 	struct script_sources *sources;
 };

@@ -151,6 +151,8 @@ struct target {
 	const char *name, *module;
 	enum pretty pretty;
 	bool takes_address;
+	bool is_bare;              // in a watch point, with no `$`
+	const char *text;          // as written there
 	bool is_captured;          // in a return probe, it may have to be read at entry
 	bool uses_script;          // a subscript does, so that it cannot be
 	const struct image *image; // of `module`, once found
@@ -194,11 +196,21 @@ static inline bool is_member_step(const struct node *step)
 	return step->kind == NODE_STRING && step->op == TOKEN_ARROW;
 }
 
+// What a watch point names: one of the first four.
+struct watch {
+	struct node *variable, *condition;
+	const char *name;            // by which handlers set it
+	uint64_t address, length;    // once lowered, the length is also a variable's
+	struct nodes terms;          // the condition's variables
+	const struct object *object; // once lowered: the variable, for its type
+};
+
 // A probe point in a probe's list.
 struct point {
 	uint32_t index;         // in the script's points
 	struct node *condition; // `if (...)`, or NULL
 	bool exits;             // oneshot
+	struct watch *watch;    // or NULL
 	struct scope *scope;    // once points are resolved
 };
 

@@ -32,6 +32,25 @@ struct queued_signal {
 
 enum pending_call { PENDING_NOTHING, PENDING_THREAD, PENDING_FORK };
 
+// While a trigger's handler runs: addresses in the program's own code.
+struct interruption {
+	uint64_t pc;    // where the registers belong, or 0
+	uint64_t cause; // what the handler is shown: for a watch, the instruction that made the access
+};
+
+enum { STEP_MOST_FAULTS = 6 };
+
+// An instruction that runs with watched pages open.
+struct step {
+	uint64_t pc;
+	struct {
+		uint64_t address;
+		bool is_write;
+	} faults[STEP_MOST_FAULTS];
+	uint32_t count;    // of faults; 0 between steps
+	bool was_stepping; // the program had set the trap flag itself
+};
+
 struct thread {
 	struct thread_view view;
 	uint64_t stack_end;     // the usual `stack_top`
@@ -56,6 +75,10 @@ struct thread {
 	struct thread *child;
 	uint64_t clone_flags, saved_r9, saved_mask;
 	bool holds_signals;
+
+	struct interruption interruption;
+	struct step step;
+	uint32_t releases_seen; // of watched pages
 
 	struct actions own_actions; // for a child that shares memory but not handlers
 };

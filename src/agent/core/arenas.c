@@ -118,6 +118,16 @@ const struct code_mark *arena_mark(const struct arena_entry *arena, uint64_t add
 	return mark_at(marks_of(arena), header_of(arena)->mark_count, address - arena->start);
 }
 
+uint64_t arenas_original(uint64_t address, uint64_t *sp)
+{
+	const struct arena_entry *arena = arena_holding(address);
+	const struct code_mark *mark = arena ? arena_mark(arena, address) : NULL;
+	if (!mark)
+		return address;
+	*sp += mark->sp_adjust;
+	return arena->start + mark->original;
+}
+
 int64_t write_code(uint64_t address, const void *bytes, uint64_t size)
 {
 	uint64_t page = address & -PAGE_BYTES, length = address + size - page;

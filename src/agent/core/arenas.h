@@ -21,6 +21,8 @@ bool arenas_disarm_traps(void);
 // The arena whose trampolines hold the address, or NULL.
 const struct arena_entry *arena_holding(uint64_t address);
 const struct code_mark *arena_mark(const struct arena_entry *arena, uint64_t address);
+// The address itself, or in a trampoline the one that it stands for; `*sp` is then made the program's.
+uint64_t arenas_original(uint64_t address, uint64_t *sp);
 // Whether a jump lies at the address or in the few bytes after it.
 bool arenas_is_edited(uint64_t address);
 // Where the edit at this address leads, or 0 if there is none of that kind.

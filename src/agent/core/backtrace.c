@@ -133,13 +133,9 @@ static ALWAYS_INLINE struct place place_of_return(uint64_t pc, uint64_t salt)
 // A thread that stands in a trampoline is shown at the instruction that this stands for.
 static bool leave_arena(struct walk *walk)
 {
-	const struct arena_entry *arena = arena_holding(walk->pc);
-	const struct code_mark *mark = arena ? arena_mark(arena, walk->pc) : NULL;
-	if (!mark)
-		return false;
-	walk->pc = arena->start + mark->original;
-	walk->sp += mark->sp_adjust;
-	return true;
+	uint64_t pc = walk->pc;
+	walk->pc = arenas_original(pc, &walk->sp);
+	return walk->pc != pc;
 }
 
 static struct place place_of_entry(struct walk hit, uint64_t salt)
@@ -216,10 +212,16 @@ static uint32_t unwind(const struct thread *thread, struct walk walk, uint64_t *
 		frames[count++] = place.frame;
 		*last_ret = place.original;
 	}
-	if (standing != STANDS_WITHIN)
+	if (standing != STANDS_WITHIN) {
 		step(thread, &walk, return_on_top);
-	else if (leave_arena(&hit))
+	} else if (thread->interruption.pc) {
+		walk.pc = thread->interruption.pc;
+		*last_ret = thread->interruption.cause;
+		frames[count++] = look_up(*last_ret, false).frame;
+		step(thread, &walk, look_up(walk.pc, false).rule);
+	} else if (leave_arena(&hit)) {
 		walk = (struct walk){ .pc = hit.pc, .sp = hit.sp, .bp = walk.bp, .bx = walk.bx };
+	}
 	while (walk.pc && count < most) {
 		struct place place = __builtin_expect(walk.is_return, 1) ? place_of_return(walk.pc, salt)
 									 : look_up(walk.pc, false);

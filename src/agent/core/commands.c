@@ -10,6 +10,7 @@
 #include "agent/core/modules.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
+#include "agent/core/watch.h"
 #include "agent/hooked_calls.h"
 
 struct agent_command controller_command;
@@ -102,6 +103,7 @@ struct stack_change thread_switch(int64_t block, int64_t tid, struct thread *thr
 
 static int64_t stop(void)
 {
+	watch_forget();
 	signals_give_back(&agent.actions, ~0ULL);
 	agent.run++;
 	calls_visit(restore_return);

@@ -3,6 +3,7 @@
 #include "agent/core/hooks.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
+#include "agent/core/watch.h"
 
 static const struct module_notes *program;
 static bool speaks_for_former; // only while a new program has its one thread
@@ -42,7 +43,10 @@ void life_begin(struct thread *thread)
 void hook_begin(struct thread *thread, struct hook *hook)
 {
 	(void)hook;
-	if (!program || is_idle(thread))
+	if (is_idle(thread))
+		return;
+	watch_begin(thread);
+	if (!program)
 		return;
 	if (program->former_name[0]) {
 		speaks_for_former = true;

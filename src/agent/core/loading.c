@@ -8,6 +8,7 @@
 #include "agent/core/mailbox.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
+#include "agent/core/watch.h"
 
 enum { MMAP_LENGTH = 1, MMAP_PROTECTION, MMAP_FLAGS, MMAP_FD, MMAP_OFFSET, MOST_CHOICES = 1024 };
 
@@ -41,13 +42,15 @@ static void read_path(char path[MAILBOX_DATA_BYTES], uint32_t fd)
 }
 
 // The new code may be a C library, and with its system calls unhooked nothing here is safe. SIGTRAP stays
-// with the agent if there are traps that cannot be taken out.
+// with the agent if there are perf events, or traps that cannot be taken out.
 static void retire(struct thread *thread)
 {
 	count_missed_process();
 	if (threads_alive() > 1 || thread->slots_ready)
 		return;
-	uint64_t signals = arenas_disarm_traps() ? ~0ULL : ~SIGNAL_BIT(SIGTRAP);
+	bool needs_traps = !arenas_disarm_traps() || agent.script->has_events;
+	uint64_t signals = needs_traps ? ~SIGNAL_BIT(SIGTRAP) : ~0ULL;
+	pages_give_up(0);
 	signals_give_back(thread->actions, signals);
 	signals_set_mask(SIG_BLOCK, thread->blocked & signals, NULL);
 	thread_leave(thread);
@@ -83,8 +86,10 @@ void before_munmap(const struct system_call *call)
 		return;
 	if (agent.host && !is_idle(this_thread()))
 		agent.host->unmapping(start, end);
-	if (arenas_drop(start, end))
-		loading_forget();
+	if (!arenas_drop(start, end))
+		return;
+	loading_forget();
+	watch_modules_changed(this_thread(), true);
 }
 
 void loading_forget(void)

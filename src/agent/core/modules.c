@@ -6,6 +6,7 @@
 #include "agent/core/hooks.h"
 #include "agent/core/life.h"
 #include "agent/core/system.h"
+#include "agent/core/watch.h"
 
 static struct loader_facts loader;
 
@@ -76,6 +77,7 @@ void modules_before_close(struct thread *thread)
 		if (notes && !__atomic_exchange_n(&state->are_raised, true, __ATOMIC_ACQ_REL))
 			state->are_raised = add_to_semaphores(notes, 1);
 	}
+	watch_modules_changed(thread, false);
 }
 
 void modules_forget(void)
@@ -92,11 +94,9 @@ void modules_forget(void)
 
 static uint64_t program_pc(const struct thread *thread)
 {
-	uint64_t pc = hook_return_address(
-		thread, &(struct hook){ .return_slot = (uint64_t *)thread->view.program_sp });
-	const struct arena_entry *arena = arena_holding(pc);
-	const struct code_mark *mark = arena ? arena_mark(arena, pc) : NULL;
-	return mark ? arena->start + mark->original : pc;
+	struct hook hook = { .return_slot = (uint64_t *)thread->view.program_sp };
+	uint64_t unused = 0;
+	return thread->interruption.cause ?: arenas_original(hook_return_address(thread, &hook), &unused);
 }
 
 // Of a file that is loaded more than once, only the copy that was hit is certain to be meant.

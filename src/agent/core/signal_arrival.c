@@ -6,6 +6,7 @@
 #include "agent/core/arenas.h"
 #include "agent/core/signals.h"
 #include "agent/core/system.h"
+#include "agent/core/triggers.h"
 
 static bool is_on_signal_stack(struct thread *thread, uint64_t sp)
 {
@@ -153,6 +154,7 @@ void signal_arrived(int number, siginfo_t *info, struct ucontext *context)
 		thread->frame_flags = context->uc_flags;
 		thread->frame_vector_format = machine->fpstate->sw_reserved;
 	}
+	triggers_intercept(thread, info, context);
 	if (handle_own(thread, info, machine) || (agent.host && agent.host->takes_signal(info, context)))
 		signal_settle(context);
 	if (is_idle(thread) ||

@@ -3,6 +3,8 @@
 #include "agent/core/signals.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
+#include "agent/core/triggers.h"
+#include "agent/core/watch.h"
 
 enum { SYSCALL_BYTES = 2, FLAGS_CLEARED_FOR_HANDLER = 0x10500 /* resume, direction, trap */ };
 
@@ -109,11 +111,12 @@ static void leave_pending(struct thread *thread, const siginfo_t *info)
 		count_loss(LOSS_THREAD);
 	if (info->si_signo == SIGTRAP)
 		arenas_disarm_traps();
+	bool is_for_thread = triggers_before_blocking(thread, info) || info->si_code == SI_TKILL;
 	thread->really_blocked |= SIGNAL_BIT(info->si_signo);
 	gate_refresh(thread);
 	signals_set_mask(SIG_BLOCK, SIGNAL_BIT(info->si_signo), NULL);
 	int64_t pid = thread->view.context.pid;
-	if (info->si_code == SI_TKILL)
+	if (is_for_thread)
 		send_again(info);
 	else if (SYS(rt_sigqueueinfo, pid, info->si_signo, (uint64_t)info) < 0)
 		SYS(kill, pid, info->si_signo);
@@ -196,6 +199,7 @@ void signal_deliver(struct thread *thread, struct ucontext *context, const struc
 {
 	int number = signal->info.si_signo;
 	struct sigaction action = thread->actions->of[number];
+	pages_end_step(thread, &context->uc_mcontext);
 	if ((SIGNAL_BIT(number) & KEPT_SIGNALS) && !judge_kept(thread, context, &signal->info))
 		return;
 	struct signal_frame frame = { restorer_for(&action), *context, signal->info };

@@ -16,6 +16,7 @@
 #include "agent/core/signals.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
+#include "agent/core/watch.h"
 
 static bool read_clone(const struct hook *hook, struct clone_args *clone_ret)
 {
@@ -105,6 +106,8 @@ static void start_child(struct thread *thread, enum pending_call pending)
 	bool is_probed = pending == PENDING_FORK ? threads_after_fork(thread) : thread_enter(thread);
 	if (thread->clone_flags & CLONE_CLEAR_SIGHAND)
 		signals_take_over(thread->actions, 0);
+	if (pending == PENDING_FORK)
+		watch_after_fork(thread);
 	if (is_probed) {
 		signals_release(thread);
 		life_begin(thread);

@@ -76,6 +76,7 @@
 	X(SPRINTF, runtime_sprintf)                           \
 	X(ORDER, runtime_order)                               \
 	X(SIGNAL, runtime_signal)                             \
+	X(WATCH, runtime_watch)                               \
 	X(WARN, runtime_warn)                                 \
 	X(OUTPUT_END, runtime_output_end)
 
@@ -123,6 +124,8 @@ int64_t runtime_fact(struct script_context *context, int64_t fact);
 int64_t runtime_execname(struct script_context *context, char *to, int64_t capacity);
 // RAISES if the signal cannot be sent to this thread. Each side has its own.
 int64_t runtime_signal(struct script_context *context, int64_t number);
+// An `enum watch_call` of agent/triggers.h. Each side has its own.
+int64_t runtime_watch(struct script_context *context, int64_t call, uint64_t a, uint64_t b, uint64_t c);
 
 enum site_text { SITE_POINT, SITE_FUNCTION, SITE_MODULE };
 // pp(), ppfunc() or the module's path, for a number from IR_SITE; "" for a number that is no site's.

@@ -73,3 +73,9 @@ void state_load(struct machine_state *state, const uint64_t values[16], uint64_t
 // The cycle counter, and whether a thread may set %gs by itself.
 uint64_t cpu_cycles(void);
 bool cpu_can_write_gs(void);
+
+// Whether the trap flag is set.
+static inline bool state_is_stepping(const struct machine_state *state)
+{
+	return state->raw.eflags >> 8 & 1;
+}

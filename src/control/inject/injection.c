@@ -232,7 +232,7 @@ static void send_to_begin(struct injection *injection)
 	const struct script *script = injection->subjects->selection->script;
 	const struct link *link = &injection->link;
 	struct error ignored;
-	if (!script_has_points(script, POINT_PROCESS_BEGIN) &&
+	if (!script_has_points(script, POINT_PROCESS_BEGIN) && !script_has_points(script, POINT_WATCH) &&
 	    !script_has_points(script, POINT_THREAD_BEGIN) &&
 	    !(injection->former && injection->former->file && script_has_points(script, POINT_PROCESS_END)))
 		return;

@@ -146,8 +146,10 @@ uint32_t notes_emit(struct emitter *out, const struct destination *to, const str
 		emit_unwind_table(out, &notes, to->subjects->frame_names, subject->file->module, bias);
 
 	uint32_t offset = 0;
-	if (notes.frame_module || is_named || semaphores.count || probes.count || notes.loader.musl_debug ||
-	    notes.loader.glibc_global || notes.loader.glibc_slots) {
+	// A watch's hit may be in any module, and the agent knows only those that have an arena.
+	if (notes.frame_module || script_has_points(script, POINT_WATCH) || is_named || semaphores.count ||
+	    probes.count || notes.loader.musl_debug || notes.loader.glibc_global ||
+	    notes.loader.glibc_slots) {
 		emit_align(out, sizeof(uint64_t));
 		offset = (uint32_t)out->bytes.count;
 		emit_bytes(out, &notes, sizeof(notes));

@@ -95,6 +95,31 @@ static void append_hooks(struct emitter *image, const struct run_memory *memory,
 	}
 }
 
+static void append_triggers(struct emitter *image, struct script_image *header,
+			    const struct run_memory *memory, const struct script *script)
+{
+	const struct handler_code *code = memory->code[CONVENTION_C].handlers.items;
+	uint32_t base = memory->code_offsets[CONVENTION_C];
+	header->triggers = append(image, NULL, 0);
+	header->watch_slots = script->watch_slots;
+	header->watches_pages = script->watches_pages;
+	header->changes_program = script->changes_program;
+	vector_each(point, &script->points) {
+		if (!is_trigger_point(point))
+			continue;
+		struct trigger trigger = { .kind = point->trigger,
+					   .body = base + code[point->handler].body,
+					   .name = point->watch_name,
+					   .place = point->place };
+		if (point->entry_handler != NO_HANDLER)
+			trigger.locate = base + code[point->entry_handler].body;
+		emit_bytes(image, &trigger, sizeof(trigger));
+		header->trigger_count++;
+		header->has_watches |= point->kind == POINT_WATCH;
+		header->has_events |= point->kind == POINT_SAMPLE || script->watch_slots;
+	}
+}
+
 // For each handler, the ways in that its points take.
 static uint8_t *find_entries(const struct script *script)
 {
@@ -140,6 +165,7 @@ static bool build_script_image(struct emitter *image, struct run_memory *memory,
 	header.code_end = header.hooks = append(image, NULL, 0);
 	header.hook_count = (uint32_t)script->points.count;
 	append_hooks(image, memory, script);
+	append_triggers(image, &header, memory, script);
 	memcpy(image->bytes.items, &header, sizeof(header));
 	return true;
 }

@@ -21,7 +21,7 @@ bool script_has_points(const struct script *script, enum point_kind kind)
 bool script_probes_processes(const struct script *script)
 {
 	vector_each(point, &script->points)
-		if (is_code_point(point) || is_life_point(point))
+		if (is_code_point(point) || is_life_point(point) || is_trigger_point(point))
 			return true;
 	return false;
 }

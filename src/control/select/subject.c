@@ -332,13 +332,14 @@ static bool is_ever_hooked(int64_t number)
 	return is_hooked_in_loader(number) || number == __NR_exit_group || number == __NR_close;
 }
 
-// Two calls matter only to some scripts: exit_group to probes on ends, and a loader's close to semaphores.
+// Two calls matter only to some scripts: exit_group to probes on ends, and a loader's close to semaphores and
+// watches.
 static void find_syscalls(const struct script *script, struct subject *subject)
 {
 	bool is_loader = subject->role != ROLE_LIBRARY, wants_exit = false, wants_close = false;
 	vector_each(point, &script->points) {
 		wants_exit |= point->kind == POINT_PROCESS_END || point->kind == POINT_THREAD_END;
-		wants_close |= is_loader && point->site.semaphore;
+		wants_close |= is_loader && (point->site.semaphore || point->kind == POINT_WATCH);
 	}
 	if (!is_loader && !wants_exit &&
 	    head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls))

@@ -31,6 +31,7 @@ void check_target(struct checker *checker, struct node *node);
 // One that is assigned to.
 void check_target_change(struct checker *checker, struct node *node);
 void check_defined(struct checker *checker, struct node *node);
+void check_watch(struct checker *checker, struct watch *watch);
 
 // A variable or an element that holds an integer or a string.
 void check_reference(struct checker *checker, struct node *node, enum access access);

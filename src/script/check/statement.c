@@ -134,6 +134,9 @@ static void check_body(struct checker *checker, struct routine *routine)
 	vector_each(point, &routine->points)
 		if (point->condition)
 			check_typed(checker, point->condition, TYPE_LONG);
+	vector_each(point, &routine->points)
+		if (point->watch)
+			check_watch(checker, point->watch);
 	vector_each(statement, &routine->body->list)
 		check_outermost(checker, *statement);
 	warn_of_unassigned(checker);

@@ -73,6 +73,12 @@ int64_t runtime_signal(struct script_context *context, UNUSED int64_t number)
 	return runtime_raise(context, "there is no probed thread to signal");
 }
 
+int64_t runtime_watch(struct script_context *context, UNUSED int64_t call, UNUSED uint64_t a,
+		      UNUSED uint64_t b, UNUSED uint64_t c)
+{
+	return runtime_raise(context, "there is no probed process to watch");
+}
+
 void host_execname(UNUSED struct script_context *context, char name[16])
 {
 	prctl(PR_GET_NAME, name);

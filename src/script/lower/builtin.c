@@ -154,6 +154,11 @@ static struct value from_context(struct lowering *lowering, const struct invocat
 	return value_of(emit_load(lowering, in_space(IR_IN_CONTEXT, (size_t)detail_of(call))));
 }
 
+static struct value is_exact(struct lowering *lowering, const struct invocation *call)
+{
+	return value_of(emit_compare(lowering, IR_EQUAL, from_context(lowering, call).ir, constant(0)));
+}
+
 static struct value from_header(struct lowering *lowering, const struct invocation *call)
 {
 	struct ir_value header =
@@ -372,6 +377,11 @@ const struct builtin builtins[] = {
 	{ "__frame_at", "ll", TYPE_LONG, 0, about_frames, RUNTIME_FRAME_AT },
 	{ "__token", "sl", TYPE_STRING, 0, about_frames, RUNTIME_NAME_TOKEN },
 	{ "__name", "sl", TYPE_STRING, 0, about_frames, RUNTIME_NAME },
+
+	{ "place_is_exact", "", TYPE_LONG, NEEDS_TARGET, is_exact,
+	  offsetof(struct script_context, is_approximate) },
+	{ "watch_set", "sll", TYPE_VOID, NEEDS_TARGET, lower_watch_call, WATCH_SET },
+	{ "watch_clear", "sl", TYPE_LONG, NEEDS_TARGET, lower_watch_call, WATCH_CLEAR },
 
 	{ "exit", "", TYPE_VOID, EXITS, runtime, RUNTIME_EXIT },
 	{ "error", "s", TYPE_VOID, 0, raise_error, 0 },

@@ -111,6 +111,16 @@ static uint32_t lower_entry_handler(struct program_builder *builder, const struc
 	return finish_handler(&lowering, &plan);
 }
 
+static uint32_t lower_locating_handler(struct program_builder *builder, struct watch *watch,
+				       struct handler_plan plan)
+{
+	plan.effects = 0;
+	plan.lock = IR_NO_LOCK;
+	struct lowering lowering = start_handler(builder, &plan);
+	lower_locate(&lowering, watch);
+	return finish_handler(&lowering, &plan);
+}
+
 static uint32_t lower_handler(struct program_builder *builder, const struct routine *probe,
 			      const struct point *listed, const struct handler_plan *plan,
 			      const struct pouch_slot *slots)
@@ -120,6 +130,8 @@ static uint32_t lower_handler(struct program_builder *builder, const struct rout
 	lowering.pouch = slots;
 	lowering.captures = plan->at_return ? slots + probe->unit.entries.count : NULL;
 	activate(&lowering, &activation, NULL);
+	if (listed->watch && listed->watch->condition)
+		lower_verdict(&lowering, listed->watch->condition, activation.on_return);
 	if (listed->condition)
 		lower_branch(&lowering, listed->condition, false, activation.on_return);
 	lower_statement(&lowering, probe->body);
@@ -154,6 +166,8 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 	struct pouch_slot *slots = pool_allocate(builder->compiler, (slot_count + 1) * sizeof(*slots));
 	if (slot_count && plan.at_return)
 		point->entry_handler = lower_entry_handler(builder, probe, &plan, slots);
+	if (listed->watch && !listed->watch->name)
+		point->entry_handler = lower_locating_handler(builder, listed->watch, plan);
 	point->handler = lower_handler(builder, probe, listed, &plan, slots);
 	if (!point->site.module)
 		return;
@@ -168,8 +182,8 @@ static bool needs_own_handler(const struct routine *probe, const struct point *l
 {
 	enum effect effects =
 		probe->unit.effects->flags | (probe->at_entry.effects ? probe->at_entry.effects->flags : 0);
-	return probe->uses_site || listed->condition || listed->exits || effects & (NAMES_POINT | UNWINDS) ||
-	       (effects & NAMES_SITE && !(side & SIDES_IN_TARGET));
+	return probe->uses_site || listed->watch || listed->condition || listed->exits ||
+	       effects & (NAMES_POINT | UNWINDS) || (effects & NAMES_SITE && !(side & SIDES_IN_TARGET));
 }
 
 static void lower_probe(struct program_builder *builder, const struct routine *probe)
@@ -218,6 +232,7 @@ void lower_script(struct compiler *compiler, struct routine *report)
 	lay_out_globals(&builder);
 	vector_each(probe, &compiler->probes)
 		lower_probe(&builder, *probe);
+	count_triggers(compiler);
 	script->initialise = lower_initialisation(&builder);
 	if (report) {
 		struct handler_plan plan = { .name = "print globals",

@@ -113,6 +113,7 @@ struct lowering {
 
 	const struct scope *scope; // NULL outside a handler's own function
 	bool at_return;
+	bool is_locating;        // a watch
 	struct refusal *refusal; // takes the first, if it is not to be raised at once
 	bool is_testing;         // for @defined, which emits nothing
 };
@@ -269,6 +270,16 @@ struct value lower_defined(struct lowering *lowering, const struct node *node, s
 // Whether a return probe takes a target that `is_captured` from the call's entry.
 bool is_read_at_entry(const struct lowering *lowering, const struct node *node);
 void refuse_value(struct lowering *lowering, uint32_t place, const char *message);
+
+// target/watch.c
+// The body of a watch's `locate` handler.
+void lower_locate(struct lowering *lowering, struct watch *watch);
+// Goes to the label unless the condition is to fire.
+void lower_verdict(struct lowering *lowering, const struct node *condition, uint32_t label);
+// Completes what the script says of its samples and watches.
+void count_triggers(struct compiler *compiler);
+// watch_set() and watch_clear().
+struct value lower_watch_call(struct lowering *lowering, const struct invocation *call);
 
 // builtin.c
 struct value read_site_text(struct lowering *lowering, enum site_text which, struct ir_value buffer);

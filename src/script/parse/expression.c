@@ -229,6 +229,9 @@ static struct node *parse_member(struct parser *parser, struct nodes keys)
 
 static struct node *parse_primary(struct parser *parser)
 {
+	struct node *watched = parser->is_in_watch ? parse_watched_name(parser) : NULL;
+	if (watched)
+		return watched;
 	switch (parser->token->kind) {
 	case TOKEN_NUMBER:
 	case TOKEN_STRING:

@@ -8,6 +8,7 @@ struct parser {
 	const struct token *token; // the next one
 	enum origin origin;
 	bool is_included; // reading a library that became part of the script
+	bool is_in_watch; // where the program's variables need no `$`
 	struct routine *routine;
 	unsigned depth, loops;
 };
@@ -54,6 +55,13 @@ struct node *parse_target_operator(struct parser *parser);
 // The expression, with any `->` that follows it.
 struct node *parse_steps_from(struct parser *parser, struct node *pointer);
 struct node *take_address(struct parser *parser, const struct token *sign, struct node *operand);
+
+// watch.c. Each takes the text between the parentheses of a point.
+struct watch *parse_watched_condition(struct parser *parser, const char **text_ret);
+struct node *parse_watched_variable(struct compiler *compiler, const struct node *literal);
+// A variable of the program in either of those.
+struct node *parse_watched_name(struct parser *parser);
+uint32_t watch_name_number(struct compiler *compiler, const char *name);
 
 struct node *parse_block(struct parser *parser);
 // Adds a point to the script and to the parser's routine.

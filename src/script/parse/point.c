@@ -14,12 +14,15 @@ struct component {
 	const char *word;
 	uint32_t place;
 	struct node *literal; // or NULL
+	struct watch *watch;  // a condition
+	const char *condition_text;
 };
 
 struct reader {
 	struct compiler *compiler;
 	struct component *at, *end;
 	struct probe_point *point;
+	struct watch *watch;
 };
 
 static bool at_word(const struct parser *parser)
@@ -43,7 +46,10 @@ static struct component parse_component(struct parser *parser, bool follows_dot)
 		component.word =
 			*component.word == '*' ? "*" : pool_format(parser->compiler, "%s*", component.word);
 	} else if (accept_token(parser, TOKEN_OPEN_PAREN)) {
-		component.literal = parse_literal(parser);
+		if (strcmp(component.word, "condition") == 0)
+			component.watch = parse_watched_condition(parser, &component.condition_text);
+		else
+			component.literal = parse_literal(parser);
 		expect(parser, TOKEN_CLOSE_PAREN);
 	}
 	return component;
@@ -65,6 +71,8 @@ static const char *quoted(struct compiler *compiler, const char *text)
 static const char *spell(struct compiler *compiler, const struct component *component)
 {
 	const struct node *literal = component->literal;
+	if (component->watch)
+		return pool_format(compiler, "%s(%s)", component->word, component->condition_text);
 	if (!literal)
 		return component->word;
 	if (literal->kind == NODE_NUMBER)
@@ -258,6 +266,59 @@ static bool read_lifetime(struct reader *reader)
 	return true;
 }
 
+static void read_access(struct reader *reader)
+{
+	if (take_word(reader, "read"))
+		reader->point->trigger = TRIGGER_READ;
+	else if (take_word(reader, "write"))
+		reader->point->trigger = TRIGGER_WRITE;
+	else if (take_word(reader, "access"))
+		reader->point->trigger = TRIGGER_ACCESS;
+	else
+		refuse_component(reader, "read write access", ".read, .write or .access");
+}
+
+static void read_variable(struct reader *reader, const struct component *variable)
+{
+	struct watch *watch = reader->watch;
+	if (!variable->literal || variable->literal->kind != NODE_NUMBER) {
+		free(string_of(reader, variable));
+		watch->variable = parse_watched_variable(reader->compiler, variable->literal);
+		return;
+	}
+	const struct component *length = take(reader, "length");
+	watch->address = (uint64_t)variable->literal->number;
+	watch->length = length ? (uint64_t)number_of(reader, length) : sizeof(uint64_t);
+	if (length && (watch->length < 1 || watch->length > WATCH_MOST_BYTES))
+		compile_error(reader->compiler, length->literal->place,
+			      "a watch's length is from 1 byte to 16 MB");
+}
+
+static bool read_watch(struct reader *reader)
+{
+	if (!is_next(reader, "variable") && !is_next(reader, "watch") && !is_next(reader, "condition"))
+		return false;
+	const struct component *component = reader->at++;
+	reader->point->kind = POINT_WATCH;
+	reader->watch = component->watch ?: pool_new(reader->compiler, struct watch, 0);
+	if (*component->word == 'c') {
+		if (!component->watch)
+			compile_error(reader->compiler, component->place,
+				      "'condition' needs an expression, as in condition(level < 50)");
+		reader->point->trigger = take_word(reader, "edge") ? TRIGGER_EDGE : TRIGGER_CONDITION;
+		return true;
+	}
+	if (*component->word == 'v') {
+		read_variable(reader, component);
+	} else {
+		free(string_of(reader, component));
+		reader->watch->name = component->literal->text;
+		reader->point->watch_name = watch_name_number(reader->compiler, reader->watch->name);
+	}
+	read_access(reader);
+	return true;
+}
+
 static void read_process(struct reader *reader, const struct component *process)
 {
 	struct probe_point *point = reader->point;
@@ -271,6 +332,8 @@ static void read_process(struct reader *reader, const struct component *process)
 	const struct component *component = take(reader, "library");
 	if (component)
 		point->library = string_of(reader, component);
+	if (read_watch(reader))
+		return;
 	if ((component = take(reader, "function"))) {
 		read_function(reader, component);
 	} else if ((component = take(reader, "statement"))) {
@@ -282,7 +345,9 @@ static void read_process(struct reader *reader, const struct component *process)
 	} else if (is_next(reader, "provider") || is_next(reader, "mark")) {
 		read_mark(reader);
 	} else {
-		refuse_component(reader, "library function statement mark provider plt begin end thread",
+		refuse_component(reader,
+				 "library function statement mark provider plt begin end thread variable "
+				 "condition watch",
 				 "process(\"MODULE\").function(\"NAME\")");
 	}
 }
@@ -374,7 +439,7 @@ void parse_point(struct parser *parser)
 {
 	struct compiler *compiler = parser->compiler;
 	struct component components[MOST_COMPONENTS];
-	struct reader reader = { compiler, components, components, NULL };
+	struct reader reader = { .compiler = compiler, .at = components, .end = components };
 	const char *text = NULL;
 	do {
 		if (reader.end == components + MOST_COMPONENTS)
@@ -396,6 +461,7 @@ void parse_point(struct parser *parser)
 	point.optional = point.final || accept_token(parser, TOKEN_QUESTION);
 	reader.point = vector_push(&script->points, point);
 	bool can_fire = read_point(&reader, &listed);
+	listed.watch = reader.watch;
 	if (accept_token(parser, TOKEN_IF)) {
 		expect(parser, TOKEN_OPEN_PAREN);
 		listed.condition = parse_expression(parser);

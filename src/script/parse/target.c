@@ -70,7 +70,8 @@ struct node *parse_target_variable(struct parser *parser)
 	const struct token *token = advance(parser);
 	struct node *node = target_new(parser, token->place, ROOT_VARIABLE, NULL);
 	struct target *target = node->target;
-	target->name = take_pretty_sign(parser, target, token, token->name->text + 1);
+	target->is_bare = token->kind != TOKEN_DOLLAR_NAME;
+	target->name = take_pretty_sign(parser, target, token, token->name->text + !target->is_bare);
 	if (!*target->name)
 		compile_error(parser->compiler, token->place, "expected a variable's name after '$'");
 	if (*target->name != '$')

@@ -193,6 +193,17 @@ static struct ir_value read_register(const struct reach *reach, unsigned which)
 			  &(struct ir_instruction){ .op = IR_REGISTER, .index = gpr_to_dwarf(which) });
 }
 
+uint32_t module_index(struct lowering *lowering, struct module *module)
+{
+	__typeof__(lowering->builder->program->modules) *modules = &lowering->builder->program->modules;
+	uint32_t index = 0;
+	while (index < modules->count && modules->items[index] != module)
+		index++;
+	if (index == modules->count)
+		vector_push(modules, module);
+	return index;
+}
+
 static struct ir_value module_address(const struct reach *reach, struct module *module, enum ir_op op)
 {
 	struct lowering *lowering = reach->lowering;
@@ -200,12 +211,7 @@ static struct ir_value module_address(const struct reach *reach, struct module *
 	if (lowering->is_unreachable ||
 	    (op == IR_MODULE_BIAS && here && here->module == module && module_facts(module)->is_fixed))
 		return constant(0);
-	__typeof__(lowering->builder->program->modules) *modules = &lowering->builder->program->modules;
-	uint32_t index = 0, on_fault = reach->on_fault;
-	while (index < modules->count && modules->items[index] != module)
-		index++;
-	if (index == modules->count)
-		vector_push(modules, module);
+	uint32_t index = module_index(lowering, module), on_fault = reach->on_fault;
 	if (on_fault == IR_NO_LABEL)
 		on_fault = error_label(
 			lowering, reach->node,
@@ -267,8 +273,8 @@ static struct ir_value evaluate(const struct reach *reach, const struct image *i
 	case DEBUG_TLS_BLOCK:
 		return module_address(reach, image->module, IR_MODULE_TLS);
 	case DEBUG_LOAD:
-		return peek(reach, evaluate(reach, image, expression->left), (uint64_t)expression->value,
-			    false);
+		return peek(reach, watched_link(reach, evaluate(reach, image, expression->left)),
+			    (uint64_t)expression->value, false);
 	default:
 		break;
 	}
@@ -322,10 +328,12 @@ struct ir_value object_bytes(const struct reach *reach, const struct object *obj
 		find_chunk(object, offset + done, size - done, &chunk);
 		bool has_sign = is_signed && done + chunk.size == size;
 		struct ir_value part =
-			is_in_memory(&chunk)
-				? peek(reach, chunk_address(reach, object, &chunk), chunk.size, has_sign)
-				: extract(reach, chunk_word(reach, object, &chunk), chunk.offset % 8 * 8,
-					  8 * chunk.size, has_sign);
+			is_in_memory(&chunk) ? peek(reach,
+						    watched_address(reach, object, offset + done, chunk.size,
+								    chunk_address(reach, object, &chunk)),
+						    chunk.size, has_sign)
+					     : extract(reach, chunk_word(reach, object, &chunk),
+						       chunk.offset % 8 * 8, 8 * chunk.size, has_sign);
 		sum = done ? emit_arithmetic(reach->lowering, IR_OR, sum,
 					     apply(reach, IR_SHIFT_LEFT, part, 8 * done))
 			   : part;

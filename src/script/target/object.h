@@ -76,9 +76,28 @@ struct ir_value object_read(const struct reach *reach, const struct object *obje
 // Returns the value as its type keeps it.
 struct ir_value object_write(const struct reach *reach, const struct object *object, struct ir_value value);
 
+// Among the program's modules, to which it is added.
+uint32_t module_index(struct lowering *lowering, struct module *module);
+
 // pretty.c
 struct value show_object(struct lowering *lowering, const struct node *node, const struct object *object,
 			 struct ir_value buffer);
 // "NAME=VALUE" for each, between spaces.
 struct value show_variables(struct lowering *lowering, const struct node *node,
 			    struct variable_list variables, struct ir_value buffer);
+
+// path.c: what a target leads to. False if it is refused.
+bool lower_target_object(struct lowering *lowering, const struct node *node, struct object *object_ret);
+
+// watch.c
+
+// Where a watch's handlers find some bytes of the program: in the snapshot.
+struct ir_value watched_address(const struct reach *reach, const struct object *object, uint64_t offset,
+				uint64_t size, struct ir_value address);
+// The same for a word of the global offset table.
+struct ir_value watched_link(const struct reach *reach, struct ir_value address);
+// What a `$name` stands for in them.
+bool watch_find_variable(struct lowering *lowering, const char *name, struct object *object_ret,
+			 struct error *err);
+// $$name
+struct value watch_changed_name(struct lowering *lowering);

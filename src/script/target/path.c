@@ -80,6 +80,9 @@ static bool start_at_variable(struct path *path, const char *name)
 	struct debug_value value;
 	struct variable_list variables;
 	struct error err;
+	if (scope->watch)
+		return watch_find_variable(path->reach.lowering, name, &path->object, &err) ||
+		       refuse(path, "is unavailable: %s", err.message);
 	if (strcmp(name, "return") == 0)
 		return find_result(path, &value) && start_at(path, scope->image, &value);
 	const struct debug_variable *variable = scope_find(lowering->compiler, scope, name);
@@ -274,6 +277,15 @@ static bool follow(struct path *path, struct lowering *lowering, const struct no
 	return node->target->pretty || go_through(path, DEBUG_REFERENCE);
 }
 
+bool lower_target_object(struct lowering *lowering, const struct node *node, struct object *object_ret)
+{
+	struct path path;
+	if (!follow(&path, lowering, node))
+		return false;
+	*object_ret = path.object;
+	return true;
+}
+
 static struct value pointer_value(const struct path *path, struct ir_value ir, const struct debug_type *type)
 {
 	return (struct value){ .ir = ir,
@@ -317,10 +329,13 @@ static bool give_name(const struct path *path, struct ir_value buffer, struct va
 	bool wants_name = path->reach.node->target->root == ROOT_NAME;
 	if (mark)
 		*value = string_literal(lowering, wants_name ? mark->name : mark->provider);
+	else if (wants_name && lowering->scope->watch)
+		*value = watch_changed_name(lowering);
 	else if (wants_name && lowering->scope->is_plt)
 		*value = read_site_text(lowering, SITE_FUNCTION, buffer);
 	else
-		return refuse(path, "has a value only in a .mark%s probe", wants_name ? " or .plt" : "");
+		return refuse(path, "has a value only in a .mark%s probe",
+			      wants_name ? ", .plt or watch" : "");
 	return true;
 }
 

@@ -384,6 +384,26 @@ static void keep_named(struct resolver *resolver)
 	}
 }
 
+static void resolve_watch(struct resolver *resolver)
+{
+	struct compiler *compiler = resolver->compiler;
+	const struct probe_point *point = &resolver->point;
+	struct error err;
+	bool has_modules = find_images(compiler, point->module, point->library, true, &err);
+	for (size_t i = 0; has_modules && i < compiler->found.count && !resolver->site_count; i++) {
+		const struct image *image = image_of(compiler, compiler->found.items[i]);
+		if (!watch_fits(resolver->listed.watch, image, &err))
+			continue;
+		add_point(resolver, (struct scope){ .image = image,
+						    .watch = resolver->listed.watch,
+						    .lack = "a watch's handler has no function of its own" })
+			->final = false;
+		resolver->site_count++;
+	}
+	if (!resolver->site_count && !point->optional)
+		compile_error(compiler, point->place, "%s", err.message);
+}
+
 static void resolve_probe(struct compiler *compiler, struct routine *probe)
 {
 	__typeof__(probe->points) written = probe->points;
@@ -393,7 +413,9 @@ static void resolve_probe(struct compiler *compiler, struct routine *probe)
 					     .probe = probe,
 					     .listed = *listed,
 					     .point = compiler->script->points.items[listed->index] };
-		if (resolver.point.function && (probe->uses_site || !can_match_by_name(&resolver.point)))
+		if (listed->watch)
+			resolve_watch(&resolver);
+		else if (resolver.point.function && (probe->uses_site || !can_match_by_name(&resolver.point)))
 			resolve_fully(&resolver);
 		else
 			keep_named(&resolver);

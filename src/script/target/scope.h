@@ -16,6 +16,7 @@ struct scope {
 	const struct debug_site *site; // NULL without debug information
 	const char *lack;              // why there is none
 	const struct debug_mark *mark; // or NULL
+	const struct watch *watch;     // or NULL
 	bool is_plt;
 	bool is_undescribed; // a function without debug information, in a module that has some
 	const char *text;    // of the site, or NULL for a point that is matched by name
@@ -49,3 +50,6 @@ bool is_static(const struct debug_variable *variable);
 bool scope_result(const struct scope *scope, struct debug_value *value_ret, struct error *err);
 // "$NAME:TYPE" for each that is available, between spaces.
 const char *scope_describe(struct compiler *compiler, const struct scope *scope, bool at_return);
+
+// watch.c: whether the module has the variables that a watch names.
+bool watch_fits(const struct watch *watch, const struct image *image, struct error *err);

@@ -77,6 +77,8 @@ bool debug_find_member(struct debug *debug, const struct debug_type *type, const
 const struct debug_enumerator *debug_enumerators(struct debug *debug, const struct debug_type *type,
 						 size_t *count_ret);
 const struct debug_type *debug_pointer_to(struct debug *debug, const struct debug_type *type);
+// For memory that nothing describes: a signed integer of 1, 2, 4 or 8 bytes, or else an array of bytes.
+const struct debug_type *debug_type_of_size(struct debug *debug, uint64_t size);
 
 // Locations. Registers are as they are when the site's instruction is about to run; at a return, as they are
 // just after it.
@@ -212,6 +214,10 @@ bool debug_return_value(struct debug *debug, const struct debug_site *entry, str
 // is searched first. The location uses no register.
 bool debug_global(struct debug *debug, const struct debug_site *near, const char *name,
 		  struct debug_value *value_ret, struct error *err);
+// The same by the symbol tables alone, which also have the statics of functions. The error's number is ENOENT
+// if there is no such symbol.
+bool debug_symbol_variable(struct debug *debug, const char *name, struct debug_value *value_ret,
+			   struct error *err);
 // "item", "struct item", "union u", "enum e", "class ns::c", a typedef or a base type; stars or "@FILE" may
 // follow. The file of `near`, which may be NULL, is searched first.
 bool debug_find_type(struct debug *debug, const struct debug_site *near, const char *name,

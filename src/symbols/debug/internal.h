@@ -96,6 +96,7 @@ struct data_symbol {
 	uint64_t hash, address;
 	const char *name;
 	bool is_global;
+	uint64_t size;
 };
 
 enum reference_kind { REFERENCE_CALL, REFERENCE_JUMP, REFERENCE_ADDRESS };

@@ -1,4 +1,9 @@
 // What the linker and the loader decide: where variables are, and where the stubs of the PLT lead.
+#include <errno.h>
+#include <libiberty/demangle.h>
+
+#include "base/scoped.h"
+#include "base/text.h"
 #include "symbols/debug/internal.h"
 
 static void read_slots(struct debug *debug, unsigned table, unsigned size)
@@ -60,17 +65,71 @@ static void add_data_symbols(struct debug *debug, Elf *elf, const char *table, c
 		if (name && symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
 			vector_push(&debug->data_symbols,
 				    (struct data_symbol){ htab_hash_string(name), symbol.st_value, name,
-							  ELF64_ST_BIND(symbol.st_info) != STB_LOCAL });
+							  ELF64_ST_BIND(symbol.st_info) != STB_LOCAL,
+							  symbol.st_size });
 	}
+}
+
+static void load_data_symbols(struct debug *debug)
+{
+	if (!needs_building(&debug->built.data_symbols))
+		return;
+	add_data_symbols(debug, debug->module->elf, ".dynsym", ".dynstr");
+	add_data_symbols(debug, debug_symbols(debug)->symbol_file, ".symtab", ".strtab");
+	keyed_sort(&debug->data_symbols);
+}
+
+// A function's static is NAME.NUMBER to gcc, FUNCTION.NAME to clang, and FUNCTION()::NAME in C++.
+static bool stands_for(const char *symbol, const char *name)
+{
+	scoped_memory char *plain = cplus_demangle(symbol, DMGL_PARAMS | DMGL_ANSI);
+	const char *text = plain ?: symbol, *found = strstr(text, name);
+	for (; found; found = strstr(found + 1, name)) {
+		const char *rest = found + strlen(name);
+		bool is_numbered = *rest == '.' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")];
+		if ((found == text || strchr(".:", found[-1])) && (!*rest || is_numbered))
+			return true;
+	}
+	return false;
+}
+
+bool debug_symbol_variable(struct debug *debug, const char *name, struct debug_value *value_ret,
+			   struct error *err)
+{
+	const struct data_symbol *chosen = NULL;
+	struct suggestion near = { .wanted = name };
+	load_data_symbols(debug);
+	for (int is_loose = 0; is_loose < 2 && !chosen; is_loose++) {
+		vector_each(symbol, &debug->data_symbols) {
+			if (is_loose ? !stands_for(symbol->name, name) : strcmp(symbol->name, name) != 0)
+				continue;
+			if (chosen && chosen->address != symbol->address)
+				return fail(err,
+					    "%s has several symbols for '%s': %s at %#lx and %s at %#lx; "
+					    "give the symbol or the address",
+					    debug->module->path, name, chosen->name, chosen->address,
+					    symbol->name, symbol->address);
+			chosen = symbol;
+		}
+	}
+	if (chosen) {
+		*value_ret = value_in(
+			debug, debug_type_of_size(debug, chosen->size),
+			(struct debug_piece){ .kind = PIECE_MEMORY,
+					      .expression = variable_address(debug, chosen->address) });
+		return true;
+	}
+	vector_each(symbol, &debug->data_symbols)
+		suggestion_offer(&near, symbol->name);
+	fail(err, "%s has no global or static variable '%s'%s%s%s", debug->module->path, name,
+	     near.best ? "; did you mean '" : "", near.best ?: "", near.best ? "'?" : "");
+	err->number = ENOENT;
+	return false;
 }
 
 expression symbol_address(struct debug *debug, const char *name, bool must_be_global)
 {
-	if (needs_building(&debug->built.data_symbols)) {
-		add_data_symbols(debug, debug->module->elf, ".dynsym", ".dynstr");
-		add_data_symbols(debug, debug_symbols(debug)->symbol_file, ".symtab", ".strtab");
-		keyed_sort(&debug->data_symbols);
-	}
+	load_data_symbols(debug);
 	uint64_t hash = htab_hash_string(name), address = 0;
 	for (size_t i = keyed_count_below(&debug->data_symbols, hash);
 	     i < debug->data_symbols.count && debug->data_symbols.items[i].hash == hash; i++) {

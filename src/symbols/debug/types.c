@@ -207,6 +207,19 @@ const struct debug_type *debug_pointer_to(struct debug *debug, const struct debu
 	return whole->pointer;
 }
 
+const struct debug_type *debug_type_of_size(struct debug *debug, uint64_t size)
+{
+	if (size == 1 || size == 2 || size == 4 || size == 8)
+		return type_for_number(debug, (unsigned)size, true, false);
+	struct type *bytes =
+		new_type(debug, (struct debug_type){ .kind = DEBUG_ARRAY,
+						     .name = debug_text(debug, "uint8_t [%lu]", size),
+						     .size = size,
+						     .count = size });
+	bytes->target = type_for_number(debug, 1, false, false);
+	return &bytes->public;
+}
+
 static bool member_offset(Dwarf_Die *die, uint64_t *offset_ret)
 {
 	Dwarf_Attribute found;

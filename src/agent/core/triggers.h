@@ -1,0 +1,21 @@
+// Runs the handlers that a signal fires; see agent/triggers.h.
+#pragma once
+
+#include "agent/core/agent.h"
+
+#pragma GCC visibility push(hidden)
+
+static inline const struct trigger *trigger_numbered(uint32_t index)
+{
+	return (const struct trigger *)script_part(agent.script->triggers) + index;
+}
+
+// Returns only if the signal is neither an event's nor a watched page's.
+void triggers_intercept(struct thread *thread, const siginfo_t *info, struct ucontext *context);
+// Runs a handler of the trigger. The gate has been passed.
+void trigger_run(uint32_t index, uint32_t body, const struct registers *registers);
+// The thread is about to leave a SIGTRAP pending, where it cannot be told from an event's. Returns whether
+// that signal must go to the thread and not to its process.
+bool triggers_before_blocking(struct thread *thread, const siginfo_t *info);
+
+#pragma GCC visibility pop

@@ -1,0 +1,168 @@
+#include "control/perf_events.h"
+
+#include <errno.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/scoped.h"
+
+struct perf_descriptor {
+	int fd;
+	uint32_t number; // as in `sig_data`
+};
+
+static struct perf_event_attr attributes_for(uint32_t number)
+{
+	return (struct perf_event_attr){ .size = PERF_ATTR_SIZE_VER7,
+					 .inherit = 1,
+					 .inherit_thread = 1,
+					 .remove_on_exec = 1,
+					 .exclude_kernel = 1,
+					 .exclude_hv = 1,
+					 .sigtrap = 1,
+					 .sig_data = PERF_TAG << 32 | number };
+}
+
+static struct perf_event_attr slot_attributes(uint32_t slot, uint64_t address, uint64_t length, uint64_t type)
+{
+	struct perf_event_attr attributes = attributes_for(slot);
+	attributes.type = PERF_TYPE_BREAKPOINT;
+	attributes.sample_period = 1;
+	attributes.disabled = !type;
+	attributes.bp_type = type ? (uint32_t)type : HW_BREAKPOINT_W;
+	attributes.bp_addr = address;
+	attributes.bp_len = length;
+	return attributes;
+}
+
+static struct perf_event_attr sample_attributes(const struct sample_source *source, uint32_t trigger)
+{
+	struct perf_event_attr attributes = attributes_for(WATCH_SLOTS + trigger);
+	attributes.type = source->type;
+	attributes.config = source->config;
+	attributes.sample_period = source->period;
+	attributes.freq = source->is_frequency;
+	return attributes;
+}
+
+static int open_event(struct perf_event_attr attributes, pid_t tid)
+{
+	return (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static const char *explain(int number, bool is_slot)
+{
+	switch (number) {
+	case EACCES:
+	case EPERM:
+	case ENOSYS:
+		return "perf events are forbidden here, by a seccomp filter as in most containers or by "
+		       "kernel.perf_event_paranoid above 2";
+	case ENOSPC:
+		return "a debugger or the program itself is using the CPU's watch slots";
+	case EMFILE:
+		return "each thread takes descriptors, and there are too few; raise the limit with ulimit "
+		       "-Hn";
+	case ENOENT:
+	case ENODEV:
+	case EOPNOTSUPP:
+		return is_slot ? "this machine has no watch slots" : "this machine has no such counter";
+	case EINVAL:
+	case E2BIG:
+		return "the kernel refuses this event; it takes Linux 5.13 or later";
+	default:
+		return strerror(number);
+	}
+}
+
+static bool refuse(const struct probe_point *point, struct error *err)
+{
+	int number = errno;
+	bool is_slot = !point || point->kind == POINT_WATCH;
+	fail(err, "cannot %s%s: %s%s", is_slot ? "set a watch" : "sample ", is_slot ? "" : point->text,
+	     explain(number, is_slot), is_slot ? "; --slow-watch does without, and is slower" : "");
+	err->number = number;
+	return false;
+}
+
+bool perf_events_check(const struct script *script, struct error *err)
+{
+	vector_each(point, &script->points) {
+		if (point->kind != POINT_SAMPLE && !(point->kind == POINT_WATCH && script->watch_slots))
+			continue;
+		struct perf_event_attr attributes = point->kind == POINT_SAMPLE
+							    ? sample_attributes(&point->sample, 0)
+							    : slot_attributes(0, 0, 1, 0);
+		struct error cause;
+		attributes.disabled = 1;
+		scoped_fd fd = open_event(attributes, 0);
+		if (fd < 0 && !refuse(point, &cause))
+			return script_fail_at(script, point->place, err, "%s", cause.message);
+	}
+	return true;
+}
+
+static bool add(struct perf_events *events, struct perf_event_attr attributes, pid_t tid)
+{
+	int fd = open_event(attributes, tid);
+	if (fd >= 0)
+		vector_push(&events->descriptors,
+			    (struct perf_descriptor){ fd, (uint32_t)attributes.sig_data });
+	return fd >= 0 || errno == ESRCH;
+}
+
+bool perf_events_add_thread(struct perf_events *events, const struct script *script, pid_t tid,
+			    struct error *err)
+{
+	for (uint32_t slot = 0; slot < script->watch_slots; slot++)
+		if (!add(events, slot_attributes(slot, 0, 1, 0), tid))
+			return refuse(NULL, err);
+	events->slot_count = script->watch_slots;
+	uint32_t trigger = 0;
+	vector_each(point, &script->points) {
+		if (point->kind == POINT_SAMPLE &&
+		    !add(events, sample_attributes(&point->sample, trigger), tid))
+			return refuse(point, err);
+		trigger += is_trigger_point(point);
+	}
+	return true;
+}
+
+bool perf_events_set_slot(const struct perf_events *events, uint64_t slot, uint64_t address, uint64_t length,
+			  uint64_t type)
+{
+	if (slot >= events->slot_count || (type && type != HW_BREAKPOINT_W && type != HW_BREAKPOINT_RW))
+		return false;
+	bool ok = true;
+	vector_each(descriptor, &events->descriptors) {
+		struct perf_event_attr attributes = slot_attributes((uint32_t)slot, address, length, type);
+		if (descriptor->number == slot)
+			ok &= ioctl(descriptor->fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes) == 0;
+	}
+	return ok;
+}
+
+void perf_events_stop(struct perf_events *events)
+{
+	events->slot_count = 0;
+	vector_each(descriptor, &events->descriptors)
+		ioctl(descriptor->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+uint64_t perf_events_close(struct perf_events *events)
+{
+	uint64_t hits = 0;
+	vector_each(descriptor, &events->descriptors) {
+		uint64_t count;
+		if (descriptor->number < WATCH_SLOTS &&
+		    read(descriptor->fd, &count, sizeof(count)) == sizeof(count))
+			hits += count;
+		close(descriptor->fd);
+	}
+	vector_free(&events->descriptors);
+	events->slot_count = 0;
+	return hits;
+}
