@@ -15,6 +15,7 @@ class Runtime:
     """An installation, with the counting client built against it."""
 
     def __init__(self, bench: Bench, root: Path, is_peer: bool) -> None:
+        self.root = root
         self.launcher = (str(root / "bin64/drrun"),) if is_peer else (str(bench.stylet_path), "exec")
         self.client = str(bench.folder / f"libcounting{'_peer' * is_peer}.so")
         extensions = root / "ext/lib64/release"

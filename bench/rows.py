@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from attaching import attach_pause, redis_histogram
+from children import followed_children
 from clients import callbacks, client_start_up, rest_of_program
 from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
@@ -204,4 +205,5 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "client": callbacks,
     "client-rest": rest_of_program,
     "client-start": client_start_up,
+    "children": followed_children,
 }

@@ -56,6 +56,14 @@ static bool read_valued(struct exec_request *request, const char *option, const 
 	return true;
 }
 
+// It may be the value of a mistyped option.
+static bool fail_at_bare_word(const struct exec_request *request, const char *word, struct error *err)
+{
+	struct runtime_options checked;
+	return options_parse(&checked, &request->runtime_words, err) &&
+	       fail(err, "put -- before the command %s", word);
+}
+
 static bool read_request(struct exec_request *request, char **words, struct error *err)
 {
 	for (const char *word; (word = *words++) && !request->command;) {
@@ -74,7 +82,7 @@ static bool read_request(struct exec_request *request, char **words, struct erro
 		else if (*word == '-')
 			words_add(&request->runtime_words, word + (strcmp(word, "--stats") == 0));
 		else
-			is_right = fail(err, "put -- before the command %s", word);
+			is_right = fail_at_bare_word(request, word, err);
 		if (!is_right)
 			return false;
 	}

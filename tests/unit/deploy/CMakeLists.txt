@@ -1,0 +1,1 @@
+stylet_unit_tests(USES deploy FILES deploy_settings_test.c)
