@@ -30,7 +30,9 @@
 // A client defines one of these. `argv[0]` is its path.
 DR_API void dr_client_main(client_id_t id, int argc, const char *argv[]);
 DR_API void dr_init(client_id_t id);
+#ifndef STYLET_RUNTIME
 DR_MARK_(_USES_DR_VERSION_, 1191) // NOLINT(misc-definitions-in-headers)
+#endif
 #endif
 
 // At file scope in a client that is also linked statically: makes its use of malloc() and its kin after
