@@ -14,7 +14,7 @@ def shell_loop(commands: int) -> tuple[str, ...]:
 
 def followed_children(bench: Bench) -> Iterator[Row]:
     alone = Command(shell_loop(COMMANDS))
-    followed = []
+    followed: list[Command] = []
     for runtime in filter(None, runtimes(bench)):
         client = f"{runtime.client}.idle.so"
         Command(("gcc", "-O2", "-shared", "-fPIC", "-DLINUX", "-DX86_64", f"-I{runtime.root}/include", "-o", client,

@@ -131,7 +131,7 @@ int command_exec(int count, char **arguments)
 	if (!text || !settings_check_clients(&settings, &err) || !check_root(root, &err))
 		return print_error(&err);
 	struct host_order order = { .root = root, .options = text, .config_folder = folder ?: "" };
-	if (request.pid)
+	if (!request.command || !*request.command)
 		return host_attach(request.pid, &order, &err) ? 0 : print_error(&err);
 	order.failure_status = EXIT_OWN_FAILURE;
 	return run_command(request.command, &order);

@@ -42,7 +42,8 @@ static bool read_own(struct sources *sources, const char *folder, const char *pr
 		scoped_memory char *name = config_name(programs[i], pid);
 		if (!read_unless_found(&sources->own, &sources->has_own, folder, name, err))
 			return false;
-		if (pid && sources->has_own)
+		// A search through PATH tries to exec files that do not exist.
+		if (pid && real && sources->has_own)
 			return config_remove(folder, name, err);
 	}
 	return true;

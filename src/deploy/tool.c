@@ -91,6 +91,7 @@ static bool read_line(struct reading *reading, const struct line *line, struct e
 	words_add(strcmp(line->name, "USER_NOTICE") == 0 ? &tool->notices : &tool->arguments, line->value);
 	if (strcmp(line->name, "TOOL_OP_DR_BUNDLE") != 0)
 		return true;
+	tool->has_bundle = true;
 	char *bundle = words_join(reading->runtime_words->items, reading->runtime_words->count, true, err);
 	return bundle && vector_push(&tool->arguments, bundle);
 }

@@ -7,6 +7,7 @@ struct tool {
 	char *client, *client_32_bit, *front_end; // or NULL
 	word_list arguments;                      // for the front end if there is one, else for the client
 	word_list notices;
+	bool has_bundle; // the front end is given the runtime options
 };
 
 // Adds the file's runtime options to those that the user gave.

@@ -1,5 +1,6 @@
 #include "frontends/start.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -29,8 +30,10 @@ static bool without_number(struct error *err)
 bool start_in_place(const char *path, char *const arguments[], const struct host_order *order,
 		    struct error *err)
 {
-	scoped_memory char *interpreter = order && geteuid() != 0 ? find_interpreter(path) : NULL;
-	if (interpreter && gains_rights(interpreter))
+	scoped_memory char *interpreter = order ? find_interpreter(path) : NULL;
+	if (interpreter && elf_class_of(interpreter) == ELFCLASS32)
+		return fail(err, "%s is a 32-bit program; Stylet runs 64-bit programs only", interpreter);
+	if (interpreter && geteuid() != 0 && gains_rights(interpreter))
 		return fail(err, "%s is setuid, setgid or has capabilities; only root can run a client in it",
 			    interpreter);
 	struct injector *injector = order ? inject_at_exec(order, err) : NULL;

@@ -23,9 +23,19 @@ static void close_all_but(int kept)
 	close_range((unsigned)kept + 1, ~0U, 0);
 }
 
+// Else a signal for whatever looks like the command would come here too, and so not be passed on.
+static void take_name(const char *name)
+{
+	prctl(PR_SET_NAME, name);
+	uint64_t arguments[2] = { 0 };
+	proc_command_line(getpid(), arguments);
+	if (arguments[0] < arguments[1])
+		strncpy((char *)arguments[0], name, arguments[1] - arguments[0] - 1);
+}
+
 static _Noreturn void run_witness(int channel)
 {
-	prctl(PR_SET_NAME, WITNESS_NAME);
+	take_name(WITNESS_NAME);
 	close_all_but(channel);
 	for (int number; recv(channel, &number, sizeof(number), 0) == sizeof(number);) {
 		sigset_t asked;
@@ -62,8 +72,11 @@ static bool went_to_group(const struct held_child *witness, int number)
 
 static void pass_on(const siginfo_t *signal, pid_t program, const struct held_child *witness)
 {
+	// Two keys in quick succession leave the witness only one signal.
+	bool is_typed =
+		signal->si_code == SI_KERNEL && (signal->si_signo == SIGINT || signal->si_signo == SIGQUIT);
 	// A program in a group of its own gets nothing by itself.
-	if (went_to_group(witness, signal->si_signo) && getpgid(program) == getpgrp())
+	if ((went_to_group(witness, signal->si_signo) || is_typed) && getpgid(program) == getpgrp())
 		return;
 	// That one was meant for its parent.
 	if (signal->si_code <= 0 && signal->si_pid == program)

@@ -4,4 +4,4 @@
 #include "frontends/commands/request.h"
 
 // drrun takes its settings from the request, and drinject from the program's configuration.
-_Noreturn void launch_request(const struct request *request, enum command command);
+_Noreturn void launch_request(const struct request *given, enum command launcher);

@@ -99,6 +99,7 @@ static char *tool_folder(void)
 static char **read_tool(const char *name, char **words)
 {
 	scoped_memory char *folder = tool_folder();
+	size_t given = runtime_words.count;
 	scoped_tool tool;
 	must(tool_read(&tool, folder, name, request.root, &runtime_words, &err));
 	vector_each(notice, &tool.notices)
@@ -106,6 +107,9 @@ static char **read_tool(const char *name, char **words)
 	if (tool.front_end) {
 		if (command != DRRUN)
 			quit_with_misuse("the tool %s has a front end, so only drrun can run it", name);
+		if (given && !tool.has_bundle)
+			tell_warning(
+				"this tool's front end takes no runtime options, so they have no effect");
 		words_add(&request.front_end, tool.front_end);
 		vector_each(argument, &tool.arguments)
 			words_add(&request.front_end, *argument);

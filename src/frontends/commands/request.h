@@ -13,7 +13,7 @@ struct request {
 };
 
 // Quits on -help, -version and mistakes. The request lasts as long as the command.
-const struct request *request_read(enum command command, char **arguments, const char *usage);
+const struct request *request_read(enum command reader, char **arguments, const char *usage);
 
 #define CLIENT_USAGE                                                                            \
 	"CLIENT is one of:\n"                                                                   \

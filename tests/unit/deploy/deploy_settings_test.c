@@ -44,13 +44,15 @@ static void a_clients_words_come_back_or_are_refused(void **state)
 			continue;
 		}
 		scoped_memory char *text = settings_text(&given, &err);
-		scoped_settings read;
+		scoped_settings read = { 0 };
 		assert_true(text && settings_parse(&read, text, &err));
-		assert_int_equal(read.clients.items[0].argc, words.count + 1);
-		assert_string_equal(read.clients.items[0].argv[0], "/a b.so");
-		for (size_t i = 0; i < words.count; i++)
-			assert_string_equal(read.clients.items[0].argv[i + 1], words.items[i]);
-		accepted++;
+		vector_each(client, &read.clients) {
+			assert_int_equal(client->argc, words.count + 1);
+			assert_string_equal(client->argv[0], "/a b.so");
+			for (size_t i = 0; i < words.count; i++)
+				assert_string_equal(client->argv[i + 1], words.items[i]);
+			accepted++;
+		}
 	}
 	assert_true(accepted > 2000);
 }
