@@ -7,7 +7,7 @@
 enum {
 	GS_API = 0x100,     // the interface's own state for the thread
 	GS_CACHE = 0x600,   // the code cache's, and that of the code which clients insert
-	GS_RAW_TLS = 0xa00, // up to GS_THREAD: for dr_raw_tls_calloc()
+	GS_RAW_TLS = 0xc00, // up to GS_THREAD: for dr_raw_tls_calloc()
 };
 
 // All of the page is zero when a thread begins.
