@@ -1,9 +1,14 @@
 #include "client/api/events.h"
 
+#include <errno.h>
+
 #include "client/api/internal.h"
 #include "client/ext/drmgr/storage.h"
 #include "client/host/events.h"
+#include "client/inject/inject.h"
+#include "client/ir/ir.h"
 #include "client/probes/probes.h"
+#include "process/procfs.h"
 
 struct event exit_event, post_attach_event, pre_detach_event, thread_init_event, thread_exit_event,
 	module_load_event, module_unload_event;
@@ -50,6 +55,7 @@ void events_thread_end(struct host_thread *thread)
 	contexts_end(thread);
 	dr_log(NULL, DR_LOG_THREADS, 1, "thread %d ends\n", thread->tid);
 	log_thread_end(thread);
+	ir_thread_end(thread);
 	__atomic_sub_fetch(&live_threads, 1, __ATOMIC_RELAXED);
 }
 
@@ -199,6 +205,22 @@ bool dr_nudge_client(client_id_t id, uint64 argument)
 		if (each->key == id)
 			return nudges_send_own(id, argument);
 	return false;
+}
+
+dr_config_status_t dr_nudge_client_ex(process_id_t process_id, client_id_t client_id, uint64 argument,
+				      uint timeout_ms)
+{
+	if (process_id == dr_get_process_id())
+		return dr_nudge_client(client_id, argument) ? DR_SUCCESS : DR_FAILURE;
+	if (process_id <= 0 || has_ended(process_id))
+		return DR_NUDGE_PID_NOT_FOUND;
+	struct host_facts facts;
+	if (!host_describe(process_id, &facts))
+		return DR_NUDGE_PID_NOT_INJECTED;
+	struct error err = { 0 };
+	if (host_nudge(process_id, client_id, argument, timeout_ms, &err))
+		return DR_SUCCESS;
+	return err.number == ETIMEDOUT ? DR_NUDGE_TIMEOUT : DR_FAILURE;
 }
 
 bool dr_is_detaching(void)

@@ -3,3 +3,4 @@ set_property(SOURCE api/quick.c api/locks.c api/memory.c ext/drmgr/storage.c
 	APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables)
 # The runtime uses the public headers, but is no client.
 target_compile_definitions(runtime PRIVATE STYLET_RUNTIME)
+target_link_libraries(runtime PUBLIC inject)

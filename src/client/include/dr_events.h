@@ -2,7 +2,7 @@
 // false for a function that is not registered.
 #pragma once
 
-#include "dr_defines.h"
+#include "dr_config.h"
 
 // The process ends, or the clients are detached. It follows the threads' exit events. An exec gives none.
 DR_API void dr_register_exit_event(void (*func)(void));
@@ -38,6 +38,9 @@ DR_API void dr_register_nudge_event(void (*func)(void *drcontext, uint64 argumen
 DR_API bool dr_unregister_nudge_event(void (*func)(void *drcontext, uint64 argument), client_id_t id);
 // Within this process. It does not wait. False if that client takes no nudges.
 DR_API bool dr_nudge_client(client_id_t id, uint64 argument);
+// To any process. It waits for another's callback to return, for at most `timeout_ms` unless that is 0.
+DR_API dr_config_status_t dr_nudge_client_ex(process_id_t process_id, client_id_t client_id, uint64 argument,
+					     uint timeout_ms);
 
 typedef enum {
 	DR_EXIT_MULTI_THREAD = 1,     // other threads run on during the exit events

@@ -1,0 +1,22 @@
+#include "dr_api.h"
+
+// The runtime has these names too.
+int host, allocate;
+
+int main(void)
+{
+#ifdef DYNAMORIO_STANDALONE
+	void *mutex = dr_mutex_create();
+	dr_mutex_lock(mutex);
+	bool is_readable = dr_safe_read(NULL, 1, &host, NULL);
+	dr_printf("%d %d %d\n", dr_standalone_init() == dr_get_current_drcontext(), dr_mutex_self_owns(mutex),
+		  is_readable);
+#else
+	for (int round = 0; round < 2; round++) {
+		if (dr_app_setup_and_start() != 0)
+			return 1;
+		dr_app_stop_and_cleanup();
+	}
+#endif
+	return 0;
+}
