@@ -7,6 +7,7 @@ from functools import partial
 from attaching import attach_pause, redis_histogram
 from children import followed_children
 from clients import callbacks, client_start_up, rest_of_program
+from constraints import failing_caller
 from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
@@ -194,6 +195,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "threads": two_threads,
     "start": start_up,
     "chain": pointer_chain,
+    "caller": failing_caller,
     "start-variables": start_up_with_variables,
     "memory": memory,
     "stock": stock_programs,

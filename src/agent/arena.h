@@ -16,6 +16,9 @@ enum mark_flags {
 	MARK_VERDICT = 4,
 	// Directly behind the copy of a system call that the hook let through.
 	MARK_PAST_CALL = 8,
+	// %rax and %rcx are saved in the first two words of the red zone, and the code can start again from
+	// here.
+	MARK_REPEATABLE = 16,
 };
 
 // From this offset up to the next mark's, a thread in the arena stands for one at the original address.

@@ -36,6 +36,7 @@ struct module_notes {
 	// For backtraces, or 0: the module's number in frames, and the offset in the arena of its unwind
 	// table.
 	uint32_t frame_module, unwind_rows, unwind_row_count;
+	uint32_t caller_ranges, caller_range_count; // likewise; see agent/callers.h
 	uint32_t semaphore_count, life_probe_count;
 	uint64_t semaphores[]; // ascending; the life probes follow
 };

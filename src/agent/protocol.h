@@ -46,11 +46,12 @@ struct agent_header {
 	// A thread that has joined and starts here, with %rsp on a resume frame, runs the probes on its
 	// beginning.
 	uint32_t begin_entry;
-	uint32_t restorer;     // for a signal frame whose own is not hooked
-	uint32_t idle_gs;      // the %gs base of a thread that is not probed
-	uint32_t filters;      // struct seccomp_filters
-	uint32_t letters;      // struct letter[MAILBOX_COUNT]
-	uint32_t hosted_entry; // see agent/hosted.h
+	uint32_t restorer;        // for a signal frame whose own is not hooked
+	uint32_t idle_gs;         // the %gs base of a thread that is not probed
+	uint32_t filters;         // struct seccomp_filters
+	uint32_t letters;         // struct letter[MAILBOX_COUNT]
+	uint32_t hosted_entry;    // see agent/hosted.h
+	uint32_t refused_callers; // see agent/callers.h
 	uint32_t hooks[HOOK_COUNT];
 };
 

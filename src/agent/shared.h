@@ -96,8 +96,9 @@ struct shared_site {
 	uint32_t point_prefix; // pp() is the prefix, the name and the suffix
 	uint32_t name;         // ppfunc()
 	uint32_t point_suffix;
-	uint32_t module; // the module's path
-	uint32_t hook;   // for a return probe, its index among the script image's hooks
+	uint32_t module;  // the module's path
+	uint32_t hook;    // for a return probe, its index among the script image's hooks
+	uint32_t address; // the low half of the function's, in its file
 };
 
 enum gate { GATE_OPEN, GATE_PAUSED, GATE_CLOSED };

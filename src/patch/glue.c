@@ -48,6 +48,32 @@ void glue_call(struct trampolines *out, const struct callee *callee, uint32_t op
 	emit_u32(&out->code, operand);
 }
 
+void glue_call_unless_refused(struct trampolines *out, uint64_t address, uint64_t table,
+			      const struct callee *callee, uint32_t operand)
+{
+	struct emitter *code = &out->code;
+	emit_literal(code, "\x48\x89\x44\x24\xf8"); // mov %rax, -8(%rsp)
+	emit_literal(code, "\x48\x89\x4c\x24\xf0"); // mov %rcx, -16(%rsp)
+	trampolines_mark(out, address, 0, MARK_OPAQUE | MARK_REPEATABLE);
+	emit_literal(code, "\x48\x8b\x0c\x24"); // mov (%rsp), %rcx
+	emit_literal(code, "\x48\xb8");         // movabs $table / 8, %rax
+	emit_u64(code, table / sizeof(uint64_t));
+	emit_literal(code, "\x88\xc8");                 // mov %cl, %al
+	emit_literal(code, "\x48\x8b\x04\xc5\0\0\0\0"); // mov (,%rax,8), %rax
+	emit_literal(code, "\x48\x8d\x0c\x08");         // lea (%rax,%rcx), %rcx
+	emit_literal(code, "\x48\x8b\x44\x24\xf8");     // mov -8(%rsp), %rax
+	size_t refused = emit_forward(code, JRCXZ);
+	emit_literal(code, "\x48\x8b\x4c\x24\xf0"); // mov -16(%rsp), %rcx
+	trampolines_mark(out, address, 0, 0);
+	glue_call(out, callee, operand);
+	size_t done = emit_forward(code, JMP);
+	land(code, refused);
+	trampolines_mark(out, address, 0, MARK_OPAQUE | MARK_REPEATABLE);
+	emit_literal(code, "\x48\x8b\x4c\x24\xf0"); // mov -16(%rsp), %rcx
+	land(code, done);
+	trampolines_mark(out, address, 0, 0);
+}
+
 void glue_step_aside(struct trampolines *out, const struct patch_point *at)
 {
 	if (!at->may_run_backwards) {

@@ -24,3 +24,7 @@ void glue_replace_return(struct trampolines *out, uint64_t address, const struct
 void glue_stand_in(struct trampolines *out, const struct callee *hook);
 // `hooks` is indexed by enum agent_hook.
 void glue_syscall(struct trampolines *out, const struct syscall_site *site, const struct callee *hooks);
+// As glue_call, with the return address on top of the stack; but not if that is in the `struct
+// refused_callers`.
+void glue_call_unless_refused(struct trampolines *out, uint64_t address, uint64_t table,
+			      const struct callee *callee, uint32_t operand);

@@ -108,6 +108,9 @@ void script_free(struct script *script)
 	vector_each(command, &script->literal_commands)
 		free(*command);
 	vector_free(&script->literal_commands);
+	vector_each(glob, &script->caller_globs)
+		free(*glob);
+	vector_free(&script->caller_globs);
 	vector_each(warning, &script->warnings)
 		free(*warning);
 	vector_free(&script->warnings);

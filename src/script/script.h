@@ -71,6 +71,13 @@ struct sample_source {
 
 #define NO_HANDLER UINT32_MAX
 
+// `.caller` and `.within`, each with a bit for each of the script's `caller_globs` that must match.
+struct point_constraints {
+	uint32_t callers, enclosers;
+	bool has_condition; // `if (...)`
+	bool never_holds;   // as the compiler can tell
+};
+
 struct probe_point {
 	enum point_kind kind;
 	char *text;     // as written, for messages
@@ -95,6 +102,7 @@ struct probe_point {
 	struct sample_source sample;
 	uint32_t watch_name; // see `struct trigger`
 
+	struct point_constraints constraints;
 	struct point_site site;
 
 	uint32_t handler;
@@ -115,6 +123,11 @@ struct sharded_global {
 	bool is_aggregate; // a `struct aggregate`, and behind it 8-byte words that are summed
 };
 
+static inline bool tests_stack(const struct probe_point *point)
+{
+	return point->constraints.callers || point->constraints.enclosers;
+}
+
 void probe_point_free(struct probe_point *point);
 
 struct script {
@@ -129,7 +142,8 @@ struct script {
 	bool runs_commands, switches_files, reads_command_line;
 	bool watches_pages, changes_program; // as the options say
 	uint32_t watch_slots;                // how many its watches can take
-	VECTOR(char *) literal_commands;     // those that system() is given as they stand
+	VECTOR(char *) literal_commands; // those that system() is given as they stand
+	VECTOR(char *) caller_globs;
 	VECTOR(char *) warnings;
 	struct script_sources *sources;
 };

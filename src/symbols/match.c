@@ -391,3 +391,13 @@ const char *module_suggest(struct module *module, const char *name)
 	}
 	return suggestion.best;
 }
+
+const struct function *module_cold_owner(struct module *module, const struct function *part)
+{
+	size_t count;
+	const struct symbol *symbols = module_symbols_at(module, part->address, &count);
+	const char *suffix = count ? strstr(symbols->name, ".cold") : NULL;
+	scoped_memory char *name =
+		suffix ? text_format("%.*s", (int)(suffix - symbols->name), symbols->name) : NULL;
+	return name ? module_find(module, name) : NULL;
+}

@@ -75,6 +75,8 @@ const char *module_function_name(struct module *module, const struct function *f
 void module_match(struct module *module, const char *glob, function_matches *matches);
 // The entry with exactly this symbol (its default version), or NULL. Quick: it demangles nothing.
 const struct function *module_find(struct module *module, const char *symbol);
+// The function that a part with a symbol such as `f.cold` belongs to, or NULL.
+const struct function *module_cold_owner(struct module *module, const struct function *part);
 // The name most like one that matched nothing, or NULL.
 const char *module_suggest(struct module *module, const char *name);
 // Why a function must not be probed, or NULL. So far these are Go's: assembly that does not follow its

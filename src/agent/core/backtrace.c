@@ -5,7 +5,6 @@
 #include "agent/core/modules.h"
 #include "agent/runtime/calls.h"
 
-#define GOLDEN 0x9e3779b97f4a7c15U
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum { CACHE_BITS = 12, WORD = 8, PLT_STUB_BYTES = 16, PLT_PUSH_END = 11 };
@@ -38,6 +37,12 @@ struct walk {
 void backtrace_forget(void)
 {
 	__atomic_fetch_add(&unloads, 1, __ATOMIC_RELEASE);
+	callers_forget();
+}
+
+uint64_t backtrace_salt(void)
+{
+	return (agent.run + (uint64_t)__atomic_load_n(&unloads, __ATOMIC_ACQUIRE) + 1) * GOLDEN;
 }
 
 // 0 for a bad address, which ends a walk.
@@ -67,16 +72,24 @@ static struct unwind_rule find_rule(uint64_t rows, uint32_t count, uint64_t offs
 	return row.rule;
 }
 
+const struct arena_entry *backtrace_module(uint64_t address, struct module_notes *notes_ret)
+{
+	for (uint32_t i = 0; i < agent_status.arena_count; i++) {
+		const struct arena_entry *arena = &agent_status.arenas[i];
+		if (address >= arena->module_start && address < arena->module_end && notes_of(arena) &&
+		    safe_copy(notes_ret, notes_of(arena), sizeof(*notes_ret)) && notes_ret->frame_module)
+			return arena;
+	}
+	return NULL;
+}
+
 static struct place look_up(uint64_t pc, bool is_return)
 {
 	uint64_t within = pc - is_return;
 	struct place place = { .frame = (pc & FRAME_ADDRESS) | (is_return ? FRAME_IS_RETURN : 0) };
-	for (uint32_t i = 0; i < agent_status.arena_count; i++) {
-		const struct arena_entry *arena = &agent_status.arenas[i];
-		struct module_notes notes;
-		if (within < arena->module_start || within >= arena->module_end || !notes_of(arena) ||
-		    !safe_copy(&notes, notes_of(arena), sizeof(notes)) || !notes.frame_module)
-			continue;
+	struct module_notes notes;
+	const struct arena_entry *arena = backtrace_module(within, &notes);
+	if (arena) {
 		place.frame -= arena->bias;
 		place.frame |= (uint64_t)notes.frame_module << FRAME_MODULE_SHIFT;
 		place.rule = find_rule(arena->start + notes.unwind_rows, notes.unwind_row_count,
@@ -84,7 +97,6 @@ static struct place look_up(uint64_t pc, bool is_return)
 		// Go has no .eh_frame, and always keeps a frame pointer.
 		if (arena->is_go && place.rule.kind == CFA_NONE && is_return)
 			place.rule = (struct unwind_rule){ .kind = CFA_RBP, .offset = 2 * WORD, .rbp = -2 };
-		break;
 	}
 	if (pc == (uint64_t)agent_restorer)
 		place.rule.kind = CFA_SIGNAL;
@@ -197,39 +209,56 @@ static ALWAYS_INLINE void step(const struct thread *thread, struct walk *walk, s
 			       .is_return = true };
 }
 
-// Returns the number of frames, and the last one's address in the process.
-static uint32_t unwind(const struct thread *thread, struct walk walk, uint64_t *frames, uint32_t most,
-		       uint64_t *last_ret)
+static ALWAYS_INLINE void unwind(const struct thread *thread, struct walk walk, frame_visitor *visit,
+				 void *user)
 {
 	static const struct unwind_rule return_on_top = { .kind = CFA_RSP, .offset = WORD };
-	uint64_t salt = (agent.run + (uint64_t)__atomic_load_n(&unloads, __ATOMIC_ACQUIRE) + 1) * GOLDEN;
+	uint64_t salt = backtrace_salt();
 	int64_t standing = thread->view.context.scratch[SCRATCH_STANDING];
-	uint32_t count = 0;
 	struct walk hit = { .pc = real_address(thread, *(uint64_t *)thread->view.program_sp),
 			    .sp = thread->view.program_sp + WORD };
 	if (standing == STANDS_AT_ENTRY) {
 		struct place place = place_of_entry(hit, salt);
-		frames[count++] = place.frame;
-		*last_ret = place.original;
+		if (!visit(user, place.original, place.frame))
+			return;
 	}
 	if (standing != STANDS_WITHIN) {
 		step(thread, &walk, return_on_top);
 	} else if (thread->interruption.pc) {
 		walk.pc = thread->interruption.pc;
-		*last_ret = thread->interruption.cause;
-		frames[count++] = look_up(*last_ret, false).frame;
-		step(thread, &walk, look_up(walk.pc, false).rule);
+		uint64_t cause = thread->interruption.cause;
+		struct place place = look_up(walk.pc, false);
+		if (!visit(user, cause, cause == walk.pc ? place.frame : look_up(cause, false).frame))
+			return;
+		step(thread, &walk, place.rule);
 	} else if (leave_arena(&hit)) {
 		walk = (struct walk){ .pc = hit.pc, .sp = hit.sp, .bp = walk.bp, .bx = walk.bx };
 	}
-	while (walk.pc && count < most) {
+	while (walk.pc) {
 		struct place place = __builtin_expect(walk.is_return, 1) ? place_of_return(walk.pc, salt)
 									 : look_up(walk.pc, false);
-		frames[count++] = place.frame;
-		*last_ret = walk.pc;
+		if (!visit(user, walk.pc, place.frame))
+			return;
 		step(thread, &walk, place.rule);
 	}
-	return count;
+}
+
+void backtrace_visit(uint64_t sp, uint64_t bp, uint64_t bx, frame_visitor *visit, void *user)
+{
+	unwind(this_thread(), (struct walk){ .sp = sp, .bp = bp, .bx = bx }, visit, user);
+}
+
+struct gathering {
+	uint64_t *frames, last_address;
+	uint32_t count, most;
+};
+
+static ALWAYS_INLINE bool gather(void *user, uint64_t pc, uint64_t frame)
+{
+	struct gathering *gathering = user;
+	gathering->frames[gathering->count++] = frame;
+	gathering->last_address = pc;
+	return gathering->count < gathering->most;
 }
 
 static bool is_same_stack(const struct stored_stack *stored, const uint64_t *frames, uint32_t count)
@@ -272,18 +301,19 @@ static uint32_t intern(const uint64_t *frames, uint32_t count)
 int64_t runtime_unwind(struct script_context *context, uint64_t sp, uint64_t bp, uint64_t bx, int64_t wanted,
 		       int64_t level)
 {
-	uint64_t frames[BACKTRACE_MOST_FRAMES], address = 0;
+	uint64_t frames[BACKTRACE_MOST_FRAMES];
 	uint32_t most = context->layout->backtrace_frames;
 	if (wanted != UNWIND_TO_ID && (uint64_t)level >= most)
 		return 0;
 	most = wanted == UNWIND_TO_ID ? most : (uint32_t)level + 1;
-	uint32_t count =
-		unwind(this_thread(), (struct walk){ .sp = sp, .bp = bp, .bx = bx }, frames, most, &address);
+	struct gathering gathered = { .frames = frames, .most = most };
+	unwind(this_thread(), (struct walk){ .sp = sp, .bp = bp, .bx = bx }, gather, &gathered);
+	uint32_t count = gathered.count;
 	if (wanted == UNWIND_TO_ID)
 		return count ? intern(frames, count) : 0;
 	if (count != most)
 		return 0;
-	return (int64_t)(wanted == UNWIND_TO_FRAME ? frames[level] : address);
+	return (int64_t)(wanted == UNWIND_TO_FRAME ? frames[level] : gathered.last_address);
 }
 
 int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64_t is_return)

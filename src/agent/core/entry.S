@@ -9,7 +9,7 @@
 	.globl image_start
 image_start:
 	.quad 0x0154454c59545300
-	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters, hosted_entry
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters, hosted_entry, refused_callers
 	.long \symbol - image_start
 	.endr
 #define HOOK(NAME, name) .long enter_##name - image_start

@@ -107,12 +107,19 @@ static void divert(struct thread *thread, const struct sigcontext *machine)
 }
 
 // An island's jump and a stub's call lead into a trampoline, and only there do marks tell the original
-// address.
+// address. Where a trampoline has borrowed registers, the program gets its own back.
 static void step_into_trampoline(struct sigcontext *machine)
 {
 	uint64_t target = arenas_target(machine->rip, EDIT_ISLAND);
 	if (target)
 		machine->rip = target;
+	const struct arena_entry *arena = arena_holding(machine->rip);
+	const struct code_mark *mark = arena ? arena_mark(arena, machine->rip) : NULL;
+	if (mark && mark->flags & MARK_REPEATABLE) {
+		machine->rax = ((const uint64_t *)machine->rsp)[-1];
+		machine->rcx = ((const uint64_t *)machine->rsp)[-2];
+		machine->rip = arena->start + mark->offset;
+	}
 	uint64_t in_stubs = machine->rip - (uint64_t)stubs;
 	if (in_stubs >= (uint64_t)STUB_COUNT * STUB_BYTES || in_stubs % STUB_BYTES)
 		return;

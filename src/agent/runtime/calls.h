@@ -38,6 +38,7 @@
 	X(STRING_TO_DOUBLE, runtime_string_to_double)         \
 	X(FLOATING, runtime_floating)                         \
 	X(UNWIND, runtime_unwind)                             \
+	X(IS_CALLED, runtime_is_called)                       \
 	X(FRAME_AT, runtime_frame_at)                         \
 	X(NAME_TOKEN, runtime_name_token)                     \
 	X(NAME, runtime_name)                                 \
@@ -172,11 +173,14 @@ enum unwind_result { UNWIND_TO_ID, UNWIND_TO_ADDRESS, UNWIND_TO_FRAME };
 int64_t runtime_name_token(struct script_context *context, char *to, int64_t capacity, const char *style,
 			   uint64_t number);
 
-// Each side provides the next three.
+// Each side provides the next four.
 
 // From the program's registers: the stack's id, or the address or frame at `level`. 0 if there is none.
 int64_t runtime_unwind(struct script_context *context, uint64_t sp, uint64_t bp, uint64_t bx, int64_t wanted,
 		       int64_t level);
+// Whether `.caller` or `.within` holds, for a number from IR_SITE; see agent/callers.h.
+int64_t runtime_is_called(struct script_context *context, uint64_t sp, uint64_t bp, uint64_t bx, int64_t test,
+			  uint64_t site);
 int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64_t is_return);
 // NAME_TOKEN, except that the controller gives a frame's name at once.
 int64_t runtime_name(struct script_context *context, char *to, int64_t capacity, const char *style,

@@ -145,6 +145,12 @@ uint32_t notes_emit(struct emitter *out, const struct destination *to, const str
 	if (to->subjects->frame_names)
 		emit_unwind_table(out, &notes, to->subjects->frame_names, subject->file->module, bias);
 
+	emit_align(out, sizeof(uint64_t));
+	notes.caller_ranges = (uint32_t)out->bytes.count;
+	notes.caller_range_count = (uint32_t)subject->callers.count;
+	if (subject->callers.count)
+		emit_bytes(out, subject->callers.items, subject->callers.count * sizeof(struct caller_range));
+
 	uint32_t offset = 0;
 	// A watch's hit may be in any module, and the agent knows only those that have an arena.
 	if (notes.frame_module || script_has_points(script, POINT_WATCH) || is_named || semaphores.count ||

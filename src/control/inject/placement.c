@@ -96,6 +96,21 @@ static void emit_handler(struct builder *builder, struct trampolines *out, const
 		glue_step_back(out, at);
 }
 
+// At either end of a call. A handler that takes a record off the stack must always run.
+static void emit_use(struct builder *builder, struct trampolines *out, const struct patch_point *at,
+		     const struct use *use)
+{
+	const struct probe_point *point = point_of(builder, use);
+	if (!point->constraints.callers || point->entry_handler != NO_HANDLER) {
+		emit_handler(builder, out, at, point->handler, use->site);
+		return;
+	}
+	uint64_t table = builder->to->link->agent + agent_image.refused_callers +
+			 __builtin_ctz(point->constraints.callers) * sizeof(struct refused_callers);
+	glue_call_unless_refused(out, at->address, table,
+				 &builder->thunks[thunk_index(builder, point->handler, false)], use->site);
+}
+
 static void emit_before_instruction(struct builder *builder, struct trampolines *out,
 				    const struct patch_point *at)
 {
@@ -126,7 +141,7 @@ static void emit_entry(struct builder *builder, struct trampolines *out, const s
 	else if (patched->guard == GUARD_RETURN_ADDRESS)
 		glue_call(out, &builder->hooks[HOOK_SHOW_RETURN], 0);
 	vector_each(use, &patched->entries)
-		emit_handler(builder, out, at, point_of(builder, use)->handler, use->site);
+		emit_use(builder, out, at, use);
 	if (patched->plan->returns == RETURN_BY_ADDRESS) {
 		emit_replacement(builder, out, at);
 		return;
@@ -152,7 +167,7 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 			glue_syscall(out, &patched->syscalls[i], builder->hooks);
 	if (at->place == PLACE_RETURN)
 		vector_each(use, &patched->returns)
-			emit_handler(builder, out, at, point_of(builder, use)->handler, use->site);
+			emit_use(builder, out, at, use);
 	if (at->place == PLACE_RETURN && patched->resolves.count)
 		glue_call(out, &builder->hooks[HOOK_RESOLVED], patched->index);
 	if ((at->place == PLACE_RETURN || at->place == PLACE_TAIL_JUMP) &&

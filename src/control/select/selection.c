@@ -192,6 +192,8 @@ bool selection_check(struct selection *selection, const file_list *loaded, bool 
 		else if (!check_point(selection, i, loaded, anywhere, err))
 			return false;
 	}
+	for (size_t i = 0; i < selection->script->points.count; i++)
+		selection->progress[i].is_off |= selection->script->points.items[i].constraints.never_holds;
 	return true;
 }
 
@@ -208,6 +210,12 @@ void selection_get_ahead(struct selection *selection)
 
 void selection_report(struct selection *selection, notice_sink *sink)
 {
+	for (size_t i = 0; i < selection->script->caller_globs.count; i++)
+		if (!(selection->matched_callers >> i & 1))
+			notice(sink,
+			       "warning: no function matches \"%s\" in .caller or .within; one that is "
+			       "always inlined has no calls",
+			       selection->script->caller_globs.items[i]);
 	bool has_placed_site = false;
 	for (size_t i = 0; i < selection->script->points.count; i++) {
 		const struct probe_point *point = &selection->script->points.items[i];

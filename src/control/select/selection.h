@@ -20,6 +20,7 @@ struct exclusions {
 };
 
 struct selection {
+	uint32_t matched_callers;   // a bit for each of the script's `caller_globs`
 	struct exclusions excluded; // borrowed
 	const struct script *script;
 	struct catalog catalog;

@@ -28,6 +28,7 @@ bool sites_have_room(const struct site_table *table, size_t count)
 uint32_t sites_add(struct site_table *table, struct shared_site site, struct site_origin origin)
 {
 	site.name = sites_add_text(table, origin.name);
+	site.address = (uint32_t)origin.address;
 	table->sites[table->count] = site;
 	pthread_mutex_lock(&table->origins_lock);
 	vector_push(&table->origins, origin);

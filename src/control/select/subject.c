@@ -84,14 +84,21 @@ static void note_skip(const struct subjects *subjects, struct subject *subject, 
 		       reason);
 }
 
-// Points of one list that meet in a function fire there once. Returns whether the use is new.
+static bool are_alike(const struct probe_point *a, const struct probe_point *b)
+{
+	return a->probe == b->probe && a->kind == b->kind &&
+	       a->constraints.callers == b->constraints.callers &&
+	       a->constraints.enclosers == b->constraints.enclosers &&
+	       (a->place == b->place || (!a->constraints.has_condition && !b->constraints.has_condition));
+}
+
+// Alike points of one list that meet in a function fire there once. Returns whether the use is new.
 static bool add_use(const struct subjects *subjects, use_list *uses, struct use use)
 {
 	const struct probe_point *point = point_of(subjects, &use);
 	size_t at = 0;
 	vector_each(other, uses) {
-		if (point_of(subjects, other)->probe == point->probe &&
-		    point_of(subjects, other)->kind == point->kind) {
+		if (are_alike(point_of(subjects, other), point)) {
 			// An IFUNC's name says more than an offset does.
 			if (strstr(other->name, "+0x") && other->site < subjects->sites->count) {
 				other->name = use.name;
@@ -212,7 +219,8 @@ static bool is_repeat(const struct subjects *subjects, const struct instruction_
 	const struct probe_point *point = point_of(subjects, &at->use);
 	while (at-- > first && at->address == point->site.address &&
 	       point_of(subjects, &at->use)->probe == point->probe)
-		if (strcmp(point_of(subjects, &at->use)->site.text, point->site.text) == 0)
+		if (are_alike(point_of(subjects, &at->use), point) &&
+		    strcmp(point_of(subjects, &at->use)->site.text, point->site.text) == 0)
 			return true;
 	return false;
 }
@@ -406,6 +414,8 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 	add_syscalls(subjects, subject);
 	add_guards(subjects, subject);
 	add_probes(subjects, subject);
+	subjects->selection->matched_callers |=
+		find_callers(subjects->selection->script, module, &subject->callers);
 	vector_each(patched, &subject->functions) {
 		vector_sort(&(*patched)->instructions, compare_instruction_uses);
 		plan(subjects, subject, *patched);
@@ -521,6 +531,7 @@ void subjects_free(struct subjects *subjects)
 		}
 		vector_free(&subject->functions);
 		vector_free(&subject->syscalls);
+		vector_free(&subject->callers);
 		htab_delete(subject->by_function);
 		planner_destroy(subject->planner);
 		free(subject->suffix_texts);

@@ -2,6 +2,7 @@
 // It is worked out once, and serves every process that loads the file.
 #pragma once
 
+#include "control/select/callers.h"
 #include "control/select/selection.h"
 #include "control/select/sites.h"
 #include "patch/plan.h"
@@ -50,6 +51,7 @@ struct subject {
 	uint32_t number, version;
 	struct planner *planner;
 	syscall_sites syscalls;
+	caller_ranges callers;
 	VECTOR(struct patched_function *) functions;
 	struct htab *by_function;
 	bool may_replace_return;

@@ -90,6 +90,12 @@ int64_t runtime_unwind(UNUSED struct script_context *context, UNUSED uint64_t sp
 	return 0;
 }
 
+int64_t runtime_is_called(UNUSED struct script_context *context, UNUSED uint64_t sp, UNUSED uint64_t bp,
+			  UNUSED uint64_t bx, UNUSED int64_t test, UNUSED uint64_t site)
+{
+	return 0;
+}
+
 int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64_t is_return)
 {
 	return (int64_t)frame_names_locate(host_of(context)->frame_names, address, is_return);

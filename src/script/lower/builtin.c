@@ -2,6 +2,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "agent/callers.h"
 #include "script/lower/lowering.h"
 #include "script/pattern.h"
 
@@ -311,7 +312,8 @@ static struct value about_frames(struct lowering *lowering, const struct invocat
 	return runtime(lowering, call);
 }
 
-static struct value unwind(struct lowering *lowering, const struct invocation *call)
+static struct ir_value walk_stack(struct lowering *lowering, enum runtime_call call, struct ir_value fourth,
+				  struct ir_value fifth)
 {
 	static const uint32_t stack_registers[] = { 7, 6, 3 }; // %rsp, %rbp and %rbx, by DWARF number
 	struct ir_value from[COUNT(stack_registers)];
@@ -319,8 +321,30 @@ static struct value unwind(struct lowering *lowering, const struct invocation *c
 		from[i] = emit_value(
 			lowering, &(struct ir_instruction){ .op = IR_REGISTER, .index = stack_registers[i] });
 	lowering->compiler->script->backtrace_frames = (uint32_t)lowering->compiler->limits.backtrace_frames;
-	return value_of(emit_runtime(lowering, RUNTIME_UNWIND, from[0], from[1], from[2],
-				     call->arguments[0].ir, call->arguments[1].ir));
+	return emit_runtime(lowering, call, from[0], from[1], from[2], fourth, fifth);
+}
+
+static struct value unwind(struct lowering *lowering, const struct invocation *call)
+{
+	return value_of(walk_stack(lowering, RUNTIME_UNWIND, call->arguments[0].ir, call->arguments[1].ir));
+}
+
+static void test_frames(struct lowering *lowering, uint32_t globs, enum caller_test test, uint32_t label)
+{
+	for (; globs; globs &= globs - 1) {
+		struct ir_value site = emit_value(lowering, &(struct ir_instruction){ .op = IR_SITE });
+		emit_branch(
+			lowering, IR_EQUAL,
+			walk_stack(lowering, RUNTIME_IS_CALLED, constant(test + __builtin_ctz(globs)), site),
+			constant(0), label);
+	}
+}
+
+void lower_stack_tests(struct lowering *lowering, const struct probe_point *point, uint32_t label)
+{
+	test_frames(lowering, point->constraints.callers,
+		    point->form == FORM_INLINE ? TEST_OWN_FRAME : TEST_CALLER, label);
+	test_frames(lowering, point->constraints.enclosers, TEST_ANY_FRAME, label);
 }
 
 const struct builtin builtins[] = {

@@ -16,6 +16,7 @@ struct handler_plan {
 	int64_t actions;
 	const struct scope *scope;
 	bool at_return;
+	struct probe_point *point; // or NULL
 };
 
 static enum standing standing_of(const struct handler_plan *plan)
@@ -38,7 +39,7 @@ static struct lowering start_handler(struct program_builder *builder, const stru
 	if (plan->effects & (lowering.in_target ? NAMES_POINT : NAMES_POINT | NAMES_SITE))
 		emit_store(&lowering, in_scratch(SCRATCH_POINT),
 			   operand(&lowering, string_literal(&lowering, plan->name)));
-	if (plan->effects & UNWINDS)
+	if (plan->effects & UNWINDS || (plan->point && tests_stack(plan->point)))
 		emit_store(&lowering, in_scratch(SCRATCH_STANDING), constant(standing_of(plan)));
 	if (plan->effects & MATCHES) {
 		struct address match = frame_allocate(
@@ -115,10 +116,17 @@ static uint32_t lower_locating_handler(struct program_builder *builder, struct w
 				       struct handler_plan plan)
 {
 	plan.effects = 0;
+	plan.point = NULL;
 	plan.lock = IR_NO_LOCK;
 	struct lowering lowering = start_handler(builder, &plan);
 	lower_locate(&lowering, watch);
 	return finish_handler(&lowering, &plan);
+}
+
+static bool has_call(const struct node *node)
+{
+	return node && (node->kind == NODE_CALL || node->kind == NODE_PRINT || node->list.count ||
+			has_call(node->a) || has_call(node->b) || has_call(node->c));
 }
 
 static uint32_t lower_handler(struct program_builder *builder, const struct routine *probe,
@@ -132,8 +140,14 @@ static uint32_t lower_handler(struct program_builder *builder, const struct rout
 	activate(&lowering, &activation, NULL);
 	if (listed->watch && listed->watch->condition)
 		lower_verdict(&lowering, listed->watch->condition, activation.on_return);
+	if (plan->point)
+		lower_stack_tests(&lowering, plan->point, activation.on_return);
 	if (listed->condition)
 		lower_branch(&lowering, listed->condition, false, activation.on_return);
+	// Not so if the condition has effects of its own.
+	if (listed->condition && lowering.is_unreachable && !listed->condition->assigns &&
+	    !has_call(listed->condition))
+		plan->point->constraints.never_holds = true;
 	lower_statement(&lowering, probe->body);
 	emit_label(&lowering, activation.on_return);
 	if (listed->exits)
@@ -154,7 +168,8 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 				     .lock = probe->unit.lock,
 				     .actions = limits->timer_actions,
 				     .scope = listed->scope,
-				     .at_return = side == SIDE_RETURN };
+				     .at_return = side == SIDE_RETURN,
+				     .point = point };
 	if (side == SIDE_ONCE) {
 		plan.lock = IR_NO_LOCK;
 		plan.actions = limits->other_actions;
@@ -192,7 +207,7 @@ static void lower_probe(struct program_builder *builder, const struct routine *p
 	vector_each(listed, &probe->points) {
 		struct probe_point *point = &builder->compiler->script->points.items[listed->index];
 		enum side side = side_of(point) & SIDES_IN_TARGET ? SIDES_IN_TARGET : side_of(point);
-		if (needs_own_handler(probe, listed, side)) {
+		if (needs_own_handler(probe, listed, side) || tests_stack(point)) {
 			lower_point(builder, probe, listed, point);
 		} else if (!first_of_side[side]) {
 			lower_point(builder, probe, listed, point);

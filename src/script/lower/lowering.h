@@ -283,6 +283,8 @@ struct value lower_watch_call(struct lowering *lowering, const struct invocation
 
 // builtin.c
 struct value read_site_text(struct lowering *lowering, enum site_text which, struct ir_value buffer);
+// Goes to `label` unless the point's `.caller` and `.within` hold.
+void lower_stack_tests(struct lowering *lowering, const struct probe_point *point, uint32_t label);
 
 // variable.c
 struct value lower_read(struct lowering *lowering, const struct node *node, struct ir_value buffer);

@@ -122,6 +122,14 @@ static bool is_provided(const struct name *name, enum declared kind)
 	return name->overloads[FROM_LIBRARY] || is_printer(name);
 }
 
+static bool has_embedded_c(const struct declaration *declaration)
+{
+	for (const struct token *at = declaration->rest.at; at < declaration->rest.end; at++)
+		if (at->kind == TOKEN_EMBEDDED_C)
+			return true;
+	return false;
+}
+
 static void offer_library(struct compiler *compiler, uint32_t source)
 {
 	struct library *library = pool_new(compiler, struct library, .is_tapset = compiler->reads_tapsets);
@@ -137,7 +145,9 @@ static void offer_library(struct compiler *compiler, uint32_t source)
 	vector_each(declaration, &library->outline.list) {
 		each_declared(token, declaration)
 		{
-			if (library->is_tapset && is_provided(token->name, declaration->kind))
+			if (library->is_tapset &&
+			    (is_provided(token->name, declaration->kind) ||
+			     (declaration->kind == DECLARES_FUNCTION && has_embedded_c(declaration))))
 				continue;
 			struct offer **first = &offers_of(compiler, token->name)->first[declaration->kind];
 			*first = pool_new(compiler, struct offer, *first, library, declaration);

@@ -4,9 +4,11 @@
 #include <string.h>
 #include <time.h>
 
+#include "agent/callers.h"
+#include "script/check/check.h"
 #include "script/parse/parser.h"
 
-enum { MOST_COMPONENTS = 8, SECOND_NS = 1000000000 };
+enum { MOST_COMPONENTS = 16, SECOND_NS = 1000000000 };
 #define SHORTEST_INTERVAL_NS 100000
 #define LONGEST_INTERVAL_NS (INT64_C(365) * 24 * 3600 * SECOND_NS)
 
@@ -390,6 +392,43 @@ static bool read_once(struct reader *reader, const char *word, enum point_kind k
 	return component;
 }
 
+static uint32_t glob_bit(struct reader *reader, const struct component *component)
+{
+	struct script *script = reader->compiler->script;
+	vector_push(&script->caller_globs, string_of(reader, component));
+	size_t last = script->caller_globs.count - 1, number = 0;
+	while (strcmp(script->caller_globs.items[number], script->caller_globs.items[last]) != 0)
+		number++;
+	if (number < last)
+		free(script->caller_globs.items[--script->caller_globs.count]);
+	if (number == CALLER_GLOB_LIMIT)
+		compile_error(reader->compiler, component->place,
+			      "a script can have at most %d different globs in .caller and .within",
+			      CALLER_GLOB_LIMIT);
+	return 1U << number;
+}
+
+// They may stand anywhere after the first component, so that an alias can have them. Returns the last, or
+// NULL.
+static const char *take_constraints(struct reader *reader)
+{
+	struct component *kept = reader->at + 1;
+	const char *last = NULL;
+	for (const struct component *component = kept; component < reader->end; component++) {
+		if (strcmp(component->word, "caller") == 0) {
+			reader->point->constraints.callers |= glob_bit(reader, component);
+		} else if (strcmp(component->word, "within") == 0) {
+			reader->point->constraints.enclosers |= glob_bit(reader, component);
+		} else {
+			*kept++ = *component;
+			continue;
+		}
+		last = component->word;
+	}
+	reader->end = kept;
+	return last;
+}
+
 bool starts_own_point(const char *word)
 {
 	static const char *const words[] = { "process", "timer", "perf",    "input", "begin",
@@ -460,9 +499,16 @@ void parse_point(struct parser *parser)
 	point.final = accept_token(parser, TOKEN_NOT);
 	point.optional = point.final || accept_token(parser, TOKEN_QUESTION);
 	reader.point = vector_push(&script->points, point);
+	const char *constraint = take_constraints(&reader);
 	bool can_fire = read_point(&reader, &listed);
 	listed.watch = reader.watch;
+	if (can_fire && constraint && !(side_of(reader.point) & SIDES_IN_TARGET))
+		compile_error(compiler, point.place,
+			      "'.%s' has no meaning in a probe that runs outside the probed program%s",
+			      constraint,
+			      reader.point->kind == POINT_TIMER ? "; timer.profile runs inside it" : "");
 	if (accept_token(parser, TOKEN_IF)) {
+		reader.point->constraints.has_condition = true;
 		expect(parser, TOKEN_OPEN_PAREN);
 		listed.condition = parse_expression(parser);
 		expect(parser, TOKEN_CLOSE_PAREN);

@@ -1,0 +1,21 @@
+"""What a failing `.caller` test costs, and what sampling does."""
+from collections.abc import Iterator
+
+from measure import Bench, Command, Loop, Row, Times
+
+CALLS = 200_000_000
+
+
+def failing_caller(bench: Bench) -> Iterator[Row]:
+    def loop(is_probed: bool) -> Loop:
+        script = 'global n probe process.function("hot").caller("_start") { n++ } probe end { printf("hits: %d\\n", n) }'
+        busy, idle = (bench.stylet(["-e", script], Command((bench.hot_call, str(calls))), r"hits: 0\n") if is_probed
+                      else Command((bench.hot_call, str(calls))) for calls in (CALLS, 0))
+        return Loop(busy, idle, CALLS)
+
+    plain, probed = loop(False), loop(True)
+    times = Times([plain, probed], bench.rounds)
+    call = times.call_ns(plain)
+    added = times.call_ns(probed) - call
+    yield Row("a probe whose `.caller` test fails", "adds at most the unprobed call's time",
+              f"adds {added:.2f} ns: {added / call:.2f} times {call:.2f} ns", added <= call, "not tried")

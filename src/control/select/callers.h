@@ -1,0 +1,12 @@
+// The functions that the globs of `.caller` and `.within` name.
+#pragma once
+
+#include "agent/callers.h"
+#include "symbols/module.h"
+
+struct script;
+
+typedef VECTOR(struct caller_range) caller_ranges;
+
+// Sorted by address. Returns a bit for each glob that has matched.
+uint32_t find_callers(const struct script *script, struct module *module, caller_ranges *ranges);
