@@ -12,6 +12,7 @@ from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
 from variables import pointer_chain, start_up_with_variables
+from watches import watches
 
 ABSENT = "absent"
 
@@ -197,6 +198,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "chain": pointer_chain,
     "caller": failing_caller,
     "start-variables": start_up_with_variables,
+    "watch": watches,
     "memory": memory,
     "stock": stock_programs,
     "pause": attach_pause,

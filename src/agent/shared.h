@@ -46,6 +46,7 @@ enum loss {
 	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
 	LOSS_STACKS,       // no room for one more distinct backtrace
 	LOSS_WATCH,        // a watch slot's signal was blocked, or its thread unprobed
+	LOSS_OPEN_PAGE,    // a watched page was open to other threads
 	LOSS_KINDS,
 };
 

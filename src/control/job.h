@@ -119,5 +119,5 @@ void triggers_start(struct job *job, struct perf_events *events, const struct st
 // For a forked child that waits for its number.
 void triggers_start_in_child(struct job *job, struct follower *child);
 int64_t triggers_serve(struct job *job, struct follower *follower, const struct agent_request *request);
-// Once every follower is gone.
-void triggers_count_losses(struct job *job);
+// Once every follower is gone: counts the lost hits, and warns of watches that were never set.
+void triggers_finish(struct job *job);

@@ -202,6 +202,8 @@ const char *loss_meaning(enum loss loss)
 				  "loaded libunwind.so.8",
 		[LOSS_WATCH] = "hits of watches were lost, as their thread had a SIGTRAP pending, was "
 			       "unprobed or was ending",
+		[LOSS_OPEN_PAGE] = "times other threads could pass a watch unseen, as --slow-watch has no "
+				   "protection keys here",
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
@@ -291,7 +293,7 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 		recorder_report(job);
 	else if (probes && !job->has_failed)
 		selection_report(&job->selection, options->warn);
-	triggers_count_losses(job);
+	triggers_finish(job);
 	report_losses(job);
 	int status = await_program(job, &signals);
 	return job->has_failed ? EXIT_OWN_FAILURE : status;

@@ -84,8 +84,22 @@ int64_t triggers_serve(struct job *job, struct follower *follower, const struct 
 	}
 }
 
-void triggers_count_losses(struct job *job)
+static bool was_loaded(const struct job *job, const struct module *module)
 {
+	vector_each(subject, &job->subjects.all)
+		if ((*subject)->file->module == module)
+			return true;
+	return false;
+}
+
+void triggers_finish(struct job *job)
+{
+	vector_each(point, &job->options->script->points)
+		if (point->watched_module && !point->optional && !job->has_failed &&
+		    job->subjects.all.count && !was_loaded(job, point->watched_module))
+			notice(job->options->warn,
+			       "warning: %s never fired: %s was never loaded by a probed process",
+			       point->text, module_path(point->watched_module));
 	struct shared_header *shared = job->memory.shared;
 	uint64_t seen = __atomic_load_n(&shared->slot_hits, __ATOMIC_RELAXED);
 	shared->losses[LOSS_WATCH] = job->slot_hits > seen ? job->slot_hits - seen : 0;

@@ -101,6 +101,7 @@ struct probe_point {
 	enum trigger_kind trigger;
 	struct sample_source sample;
 	uint32_t watch_name; // see `struct trigger`
+	struct module *watched_module;
 
 	struct point_constraints constraints;
 	struct point_site site;

@@ -2,12 +2,14 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 from live import LiveTest
 from support import tool_output
 
 SLOW = ("--slow-watch",)
 BOTH_METHODS = ((), SLOW)
+HAS_KEYS = " ospke" in Path("/proc/cpuinfo").read_text()
 CHANGES = '{ printf("%d>%d ", $old, $value) }'
 LEVELS = "100>70 70>40 40>30 30>30 30>60 60>20 20>-5 -5>90 "
 COUNT_TOTAL = 'global n probe process.variable("total").write { n++ } probe end { print(n) }'
@@ -72,16 +74,27 @@ class WatchTest(LiveTest):
     def test_counts_are_exact_in_threads(self) -> None:
         script = ('global by probe process.variable("total").write { by[tid()]++ }'
                   'probe end { foreach (n = [t] in by) printf("%d ", n) }')
-        self.expect(script, ("./variables", "threads", "2000"), "2000 " * 4)
+        for method in BOTH_METHODS if HAS_KEYS else ((),):
+            self.expect(script, ("./variables", "threads", "2000"), "2000 " * 4, method)
+
+    def test_the_slower_method_without_protection_keys(self) -> None:
+        run = ("./variables", "without_keys", "./stylet", "run", *SLOW, "-e")
+        outcome = self.execute(*run, variable("level", "access") + CHANGES, "--", "./variables", "levels")
+        self.assertEqual((outcome.stdout.replace("total=0 traps=0\n", ""), outcome.stderr), (LEVELS, ""))
+        outcome = self.execute(*run, COUNT_TOTAL, "--", "./variables", "threads", "200")
+        self.assertIn("total=800 ", outcome.stdout)
+        self.assertIn("could pass a watch unseen", outcome.stderr)
 
     def test_children_are_watched_over_fork_and_exec(self) -> None:
-        self.expect(COUNT_TOTAL + variable("level") + CHANGES, ("./variables", "family", "50"), LEVELS + "300")
+        for method in BOTH_METHODS if HAS_KEYS else ((),):
+            self.expect(COUNT_TOTAL + variable("level") + CHANGES, ("./variables", "family", "50"), LEVELS + "300", method)
 
     def test_attaching_covers_old_and_new_threads_and_leaves_no_descriptor(self) -> None:
-        with self.running("./variables", "waiting", "500") as program, self.attached(program.pid, COUNT_TOTAL) as stylet:
+        script = COUNT_TOTAL + variable("current->level") + CHANGES
+        with self.running("./variables", "waiting", "500") as program, self.attached(program.pid, script) as stylet:
             self.assertEqual(sorted(os.listdir(f"/proc/{program.pid}/fd")), ["0", "1", "2"])
             self.expect_success(program, "total=4000 traps=0\n")
-            self.assertEqual(stylet.finish().stdout, "4000")
+            self.expect_success(stylet, "100>1 4000")
 
     def test_a_busy_program_outlives_every_kind_of_end(self) -> None:
         announce = 'global once probe process.variable("total").access { if (++once == 100) println("hit") }'
@@ -134,6 +147,7 @@ class WatchTest(LiveTest):
 
     def test_a_library_is_watched_each_time_it_is_loaded(self) -> None:
         self.sees('probe process("./libvariables.so").variable("level").write' + CHANGES, "library", "100>1 100>2 ")
+        self.assertIn("never loaded", self.probe('probe process("./libvariables.so").condition(level) {}', "./variables", "levels").stderr)
 
     def test_a_handlers_own_accesses_fire_nothing(self) -> None:
         self.sees('probe process.function("set_level") { x = $level }' + variable("level", "read") + "{ print(1) }", "levels", "")

@@ -99,7 +99,7 @@ static void on_event(struct thread *thread, const siginfo_t *info, struct uconte
 static bool on_page_signal(struct thread *thread, const siginfo_t *info, struct ucontext *context)
 {
 	enum origin origin = origin_of(thread, context);
-	if (info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR)
+	if (info->si_signo == SIGSEGV && (info->si_code == SEGV_ACCERR || info->si_code == SEGV_PKUERR))
 		return origin == IN_UNPROBED
 			       ? pages_give_up((uint64_t)info->si_addr)
 			       : pages_begin_step(thread, &context->uc_mcontext, (uint64_t)info->si_addr);
@@ -119,6 +119,8 @@ static bool on_page_signal(struct thread *thread, const siginfo_t *info, struct 
 void triggers_intercept(struct thread *thread, const siginfo_t *info, struct ucontext *context)
 {
 	static const uint64_t nothing;
+	// The kernel starts a signal handler with no rights to any key.
+	keys_shut();
 	if (is_event(info)) {
 		if (agent.script)
 			on_event(thread, info, context);

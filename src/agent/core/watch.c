@@ -409,11 +409,14 @@ void watch_begin(struct thread *thread)
 	if (!has_begun) {
 		has_begun = true;
 		syscall_filter[__NR_close] = 1;
+		if (agent.script->watches_pages)
+			keys_take();
 		states = map_memory(agent.script->trigger_count * sizeof(*states));
 		if (!states)
 			count_loss(LOSS_PROCESS);
 		locate_all(thread, true);
 	}
+	keys_shut();
 	end_turn();
 }
 

@@ -106,6 +106,19 @@ bool pages_give_up(uint64_t address);
 void pages_after_fork(void);
 void pages_forget(void);
 
+// watch_keys.c. Where the CPU or a seccomp filter allows no keys, these do nothing.
+
+enum opening { SHUT, OPEN_TO_READ, OPEN_TO_WRITE };
+
+void keys_take(void);
+void keys_forget(void);
+// 0 if there is none.
+int key_for(bool with_reads);
+// For the calling thread. By default it could not even read what only its writes are watched for.
+void keys_shut(void);
+// For an interrupted thread, once it goes on.
+void keys_set(struct sigcontext *machine, enum opening opening);
+
 // watch_access.c. These complete the thread's `interruption`, and only one thread may be in them.
 
 struct access access_at_slot(struct thread *thread, struct registers *registers, struct range slot,

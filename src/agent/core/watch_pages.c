@@ -1,6 +1,7 @@
 // The slower way to watch: a page is protected, and each instruction that faults on it is stepped with the
-// page open. Meanwhile other threads pass unseen.
+// page open. Without protection keys it is open to all threads meanwhile.
 #include "agent/core/mailbox.h"
+#include "agent/core/threads.h"
 #include "agent/core/watch.h"
 
 enum { PAGE_LIMIT = 1 << 16, TRAP_FLAG = 0x100, FAULT_IS_WRITE = 2, FAULT_IS_FETCH = 16 };
@@ -10,6 +11,7 @@ static struct page {
 	uint32_t users, readers;  // cells
 	uint32_t openings[2];     // steps that read, and that write
 	uint8_t original, actual; // protections
+	uint8_t key;
 } * pages;
 
 static uint32_t page_count, lock;
@@ -25,9 +27,20 @@ static struct page *page_at(uint64_t address)
 	return NULL;
 }
 
+static bool give_key(struct page *page)
+{
+	uint8_t key = page->users && !has_given_up ? (uint8_t)key_for(page->readers) : 0;
+	if (key != page->key && SYS(pkey_mprotect, page->address, PAGE_BYTES, page->original, key) < 0)
+		return false;
+	page->key = key;
+	return true;
+}
+
 static bool protect(struct page *page)
 {
 	uint8_t wanted = page->original;
+	if (key_for(false))
+		return give_key(page);
 	if (page->users && !page->openings[true] && !has_given_up)
 		wanted = page->readers && !page->openings[false] ? PROT_NONE : wanted & ~PROT_WRITE;
 	if (wanted != page->actual && SYS(mprotect, page->address, PAGE_BYTES, wanted) < 0)
@@ -143,6 +156,9 @@ static bool open_page(struct step *step, struct sigcontext *machine, struct page
 	step->faults[step->count].address = address;
 	step->faults[step->count++].is_write = is_write;
 	machine->eflags |= TRAP_FLAG;
+	keys_set(machine, is_write ? OPEN_TO_WRITE : OPEN_TO_READ);
+	if (!key_for(false) && threads_alive() > 1)
+		count_loss(LOSS_OPEN_PAGE);
 	return protect(page);
 }
 
@@ -180,6 +196,7 @@ void pages_end_step(struct thread *thread, struct sigcontext *machine)
 	}
 	watch_unlock(&lock);
 	step->count = 0;
+	keys_set(machine, SHUT);
 	if (!step->was_stepping)
 		machine->eflags &= ~(uint64_t)TRAP_FLAG;
 }
@@ -198,6 +215,7 @@ void pages_after_fork(void)
 void pages_forget(void)
 {
 	give_up();
+	keys_forget();
 	if (pages)
 		SYS(munmap, (uint64_t)pages, PAGE_LIMIT * sizeof(*pages));
 	pages = NULL;

@@ -392,12 +392,14 @@ static void resolve_watch(struct resolver *resolver)
 	bool has_modules = find_images(compiler, point->module, point->library, true, &err);
 	for (size_t i = 0; has_modules && i < compiler->found.count && !resolver->site_count; i++) {
 		const struct image *image = image_of(compiler, compiler->found.items[i]);
-		if (!watch_fits(resolver->listed.watch, image, &err))
+		if (!watch_fits(compiler, resolver->listed.watch, image, &err))
 			continue;
-		add_point(resolver, (struct scope){ .image = image,
-						    .watch = resolver->listed.watch,
-						    .lack = "a watch's handler has no function of its own" })
-			->final = false;
+		struct scope scope = { .image = image,
+				       .watch = resolver->listed.watch,
+				       .lack = "a watch's handler has no function of its own" };
+		struct probe_point *added = add_point(resolver, scope);
+		added->final = false;
+		added->watched_module = image->module;
 		resolver->site_count++;
 	}
 	if (!resolver->site_count && !point->optional)

@@ -52,4 +52,5 @@ bool scope_result(const struct scope *scope, struct debug_value *value_ret, stru
 const char *scope_describe(struct compiler *compiler, const struct scope *scope, bool at_return);
 
 // watch.c: whether the module has the variables that a watch names.
-bool watch_fits(const struct watch *watch, const struct image *image, struct error *err);
+bool watch_fits(struct compiler *compiler, const struct watch *watch, const struct image *image,
+		struct error *err);

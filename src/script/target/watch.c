@@ -28,22 +28,47 @@ static bool find_global(const struct image *image, const char *name, struct debu
 	return false;
 }
 
-static const struct node *first_variable(const struct node *node)
+static struct node *first_variable(struct node *node)
 {
 	while (node && !(node->kind == NODE_TARGET && node->target->root == ROOT_VARIABLE))
 		node = node->a;
 	return node;
 }
 
-bool watch_fits(const struct watch *watch, const struct image *image, struct error *err)
+// What reads as a member may be the rest of a symbol, such as Go's `main.count`.
+static bool join_name(struct compiler *compiler, const struct image *image, struct node *variable)
+{
+	const char *name = variable->target->name;
+	struct nodes *steps = &variable->list;
+	struct debug_value value;
+	struct error ignored;
+	for (size_t i = 0; i < steps->count && is_member_step(steps->items[i]); i++) {
+		name = pool_format(compiler, "%s.%s", name, steps->items[i]->text);
+		if (find_global(image, name, &value, &ignored)) {
+			variable->target->name = name;
+			*steps = (struct nodes){ steps->items + i + 1, steps->count - i - 1, 0 };
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool has_variable(struct compiler *compiler, const struct image *image, struct node *term,
+			 struct error *err)
 {
 	struct debug_value value;
-	vector_each(term, &watch->terms) {
-		const struct node *variable = first_variable(*term);
-		if (variable && !find_global(image, variable->target->name, &value, err))
+	struct node *variable = first_variable(term);
+	return !variable || find_global(image, variable->target->name, &value, err) ||
+	       join_name(compiler, image, variable);
+}
+
+bool watch_fits(struct compiler *compiler, const struct watch *watch, const struct image *image,
+		struct error *err)
+{
+	vector_each(term, &watch->terms)
+		if (!has_variable(compiler, image, *term, err))
 			return false;
-	}
-	return true;
+	return has_variable(compiler, image, watch->variable, err);
 }
 
 static void note_fixed(struct lowering *lowering, const struct module *module, uint64_t address,
@@ -140,8 +165,10 @@ bool watch_find_variable(struct lowering *lowering, const char *name, struct obj
 		       { "has_changed", offsetof(struct watch_view, has_changed) } };
 	const struct watch *watch = lowering->scope->watch;
 	const struct image *image = lowering->scope->image;
+	// With the prefix, a condition's variable cannot hide it.
+	const char *field = strncmp(name, "watch_", 6) == 0 ? name + 6 : name;
 	size_t i = 0;
-	while (i < COUNT(fields) && strcmp(fields[i].name, name) != 0)
+	while (i < COUNT(fields) && strcmp(fields[i].name, field) != 0)
 		i++;
 	if (i == COUNT(fields) || lowering->is_locating || mentions(watch, name)) {
 		struct debug_value value;

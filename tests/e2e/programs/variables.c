@@ -162,6 +162,8 @@ static void waiting(void)
 	threads();
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(early[i], NULL);
+	current = (struct tank *)&tank;
+	tank.level = 1;
 }
 
 static volatile int must_stop;
@@ -315,6 +317,7 @@ static void by_kernel(void)
 	if (pipe(ends) == 0 && write(ends[1], &number, sizeof(number)) > 0)
 		printf("read=%zd ", read(ends[0], (void *)&level, sizeof(level)));
 	set_level(34);
+	printf("write=%zd ", write(ends[1], (void *)&level, sizeof(level)));
 }
 
 static void library(void)
@@ -326,12 +329,12 @@ static void library(void)
 	}
 }
 
-// Runs a command as most containers do.
-static int without_perf(char **command)
+// Runs a command with one system call forbidden, as most containers forbid perf events.
+static int without(unsigned call, char **command)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -354,7 +357,9 @@ int main(int argc, char **argv)
 		      MODE(pointers),     MODE(objects),     MODE(race),      MODE(own_traps),
 		      MODE(pending_trap), MODE(interrupted), MODE(by_kernel), MODE(library) };
 	if (argc > 2 && strcmp(argv[1], "without_perf") == 0)
-		return without_perf(argv + 2);
+		return without(SYS_perf_event_open, argv + 2);
+	if (argc > 2 && strcmp(argv[1], "without_keys") == 0)
+		return without(SYS_pkey_alloc, argv + 2);
 	count = argc > 2 ? atol(argv[2]) : 1;
 	for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
 		if (strcmp(argv[1], modes[i].name) == 0) {

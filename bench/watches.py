@@ -1,0 +1,40 @@
+"""What a watch costs: at a write of its variable, and at writes beside it."""
+from collections.abc import Iterator
+
+from measure import Bench, Command, Loop, Row, Times
+
+WRITES, GDB_WRITES, NEIGHBOUR_ROUNDS = 30_000, 5_000, 500_000_000
+
+
+def watches(bench: Bench) -> Iterator[Row]:
+    program, least_ratio, most_slowdown = bench.build("workloads/watched.c"), 10, 1.05
+
+    def ours(writes: int, *options: str) -> Command:
+        """The condition holds at the last write alone, which shows that it was tested to the end."""
+        script = f'probe process.condition(state.watched == {writes}) {{ printf("hit %d\\n", $state->watched) }}'
+        return bench.stylet([*options, "-e", script], Command((program, str(writes))), rf"hit {writes}\n")
+
+    def gdb(writes: int) -> Command:
+        orders = ("break main", "run", f"watch state.watched if state.watched == {writes}", "continue")
+        return Command(("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                        *(word for order in orders for word in ("-ex", order)), "--args", program, str(writes)),
+                       rf"(?s)Hardware watchpoint.*New value = {writes}\n", most_rounds=bench.PEER_ROUNDS)
+
+    usual = Loop(ours(WRITES + 1), ours(1), WRITES)
+    slow = Loop(ours(GDB_WRITES + 1, "--slow-watch"), ours(1, "--slow-watch"), 3 * GDB_WRITES)
+    peer = Loop(gdb(GDB_WRITES + 1), gdb(1), GDB_WRITES)
+    times = Times([usual, slow, peer], bench.rounds)
+    ours_us, slow_us, gdb_us = (times.call_ns(loop) / 1000 for loop in (usual, slow, peer))
+    yield Row("a write under a conditional watch", f"{least_ratio} times cheaper than gdb's",
+              f"{ours_us:.1f} µs: {gdb_us / ours_us:.1f} times cheaper", gdb_us >= least_ratio * ours_us, f"gdb: {gdb_us:.0f} µs")
+    yield Row("a write to a page under `--slow-watch`", "", f"{slow_us:.1f} µs", None, "")
+
+    busy, idle = (Command((program, str(rounds), str(rounds))) for rounds in (NEIGHBOUR_ROUNDS, 1))
+    script = ["-e", 'probe process.variable("state.watched").write { printf("hit %d\\n", $value) }']
+    alone = Loop(busy, idle, 2 * NEIGHBOUR_ROUNDS)
+    watched = Loop(bench.stylet(script, busy, "hit 1\n"), bench.stylet(script, idle, "hit 1\n"), alone.calls)
+    times = Times([alone, watched], bench.rounds)
+    alone_ns, watched_ns = times.call_ns(alone), times.call_ns(watched)
+    yield Row("a write beside a watched variable", f"free: at most {most_slowdown} times unwatched",
+              f"{watched_ns:.2f} ns: {watched_ns / alone_ns:.2f} times {alone_ns:.2f} ns",
+              watched_ns <= most_slowdown * alone_ns, "not tried")
