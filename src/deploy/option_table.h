@@ -48,9 +48,9 @@ REFUSED(tracedump_origins, "is not supported")
 NUMBER(opt_cleancall, 2, 0, 3, "clean calls: 0 saves everything, 1 what the callee uses, 2 and 3 also inline")
 
 // Disassembly.
-REFUSED(syntax_intel, "is not supported")
-REFUSED(syntax_att, "is not supported")
-REFUSED(disasm_mask, "is not supported")
+FLAG(syntax_intel, false, "disassemble in Intel's syntax")
+FLAG(syntax_att, false, "disassemble in AT&T's syntax")
+MASK(disasm_mask, 0, 0xf, "the DR_DISASM_ flags to disassemble with")
 
 // Other platforms.
 REFUSED(no_hide, "is for Windows only")

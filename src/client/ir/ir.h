@@ -4,6 +4,8 @@
 // finds the operands that name instructions. A list's `fall_through_target` and `return_target` are NULL
 // unless a client set them. The bits of `marks` from INSTR_MARK_FIRST_FREE up are the runtime's, and are
 // cloned.
+// instr_length() assumes that data is in reach; what is not is encoded with an absolute address, if it can
+// be.
 #pragma once
 
 #include "arch/x86_64/decode.h"
@@ -19,6 +21,7 @@ enum {
 	NEVER_ALLOCATES = 16, // part of an instr_noalloc_t
 	IS_PLAIN = 32,        // known to be no control transfer, without its opcode
 	IS_UNCHANGED = 64,    // as ir_append_decoded() made it
+	IS_BEING_COPIED = 128,
 };
 
 // Appends an instruction of the program's, with its address as its translation. Nothing more is decoded until

@@ -71,23 +71,32 @@ static int opcode_of(const ZydisDecodedInstruction *z)
 	}
 }
 
+static const struct {
+	ZydisInstructionAttributes theirs;
+	uint16_t ours;
+} prefix_table[] = {
+	{ ZYDIS_ATTRIB_HAS_LOCK, PREFIX_LOCK },
+	{ ZYDIS_ATTRIB_HAS_BRANCH_NOT_TAKEN, PREFIX_JCC_NOT_TAKEN },
+	{ ZYDIS_ATTRIB_HAS_BRANCH_TAKEN, PREFIX_JCC_TAKEN },
+	{ ZYDIS_ATTRIB_HAS_XACQUIRE, PREFIX_XACQUIRE },
+	{ ZYDIS_ATTRIB_HAS_XRELEASE, PREFIX_XRELEASE },
+	{ ZYDIS_ATTRIB_HAS_NOTRACK, PREFIX_NOTRACK },
+	{ ZYDIS_ATTRIB_HAS_BND, PREFIX_BND },
+};
+
+ZydisInstructionAttributes zydis_prefixes(uint16_t prefixes)
+{
+	ZydisInstructionAttributes attributes = 0;
+	for (size_t i = 0; i < COUNT(prefix_table); i++)
+		attributes |= prefixes & prefix_table[i].ours ? prefix_table[i].theirs : 0;
+	return attributes;
+}
+
 static uint16_t prefixes_of(const ZydisDecodedInstruction *z)
 {
-	static const struct {
-		ZydisInstructionAttributes theirs;
-		uint16_t ours;
-	} table[] = {
-		{ ZYDIS_ATTRIB_HAS_LOCK, PREFIX_LOCK },
-		{ ZYDIS_ATTRIB_HAS_BRANCH_NOT_TAKEN, PREFIX_JCC_NOT_TAKEN },
-		{ ZYDIS_ATTRIB_HAS_BRANCH_TAKEN, PREFIX_JCC_TAKEN },
-		{ ZYDIS_ATTRIB_HAS_XACQUIRE, PREFIX_XACQUIRE },
-		{ ZYDIS_ATTRIB_HAS_XRELEASE, PREFIX_XRELEASE },
-		{ ZYDIS_ATTRIB_HAS_NOTRACK, PREFIX_NOTRACK },
-		{ ZYDIS_ATTRIB_HAS_BND, PREFIX_BND },
-	};
 	uint16_t prefixes = 0;
-	for (size_t i = 0; i < COUNT(table); i++)
-		prefixes |= z->attributes & table[i].theirs ? table[i].ours : 0;
+	for (size_t i = 0; i < COUNT(prefix_table); i++)
+		prefixes |= z->attributes & prefix_table[i].theirs ? prefix_table[i].ours : 0;
 	if (z->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
 		prefixes |= (z->raw.evex.z ? PREFIX_EVEX_ZEROING : 0) |
 			    (z->avx.has_sae ? PREFIX_EVEX_SAE : 0) |

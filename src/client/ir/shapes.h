@@ -18,13 +18,15 @@ enum {
 	KIND_GATHER = 1 << 11,
 	KIND_SCATTER = 1 << 12,
 	KIND_PREFETCH = 1 << 13,
-	KIND_XSAVE = 1 << 14, // or restore
-	KIND_SHIFT = 1 << 15, // or rotate: by 0 it leaves the flags alone
+	KIND_XSAVE = 1 << 14,      // or restore
+	KIND_SHIFT = 1 << 15,      // or rotate: by 0 it leaves the flags alone
+	KIND_MASKED = 1 << 16,     // its first source may be a mask
+	KIND_WIDE_INDEX = 1 << 17, // a gather or scatter whose indices have 64 bits
 };
 
 struct opcode_facts {
 	uint32_t eflags;
-	uint16_t kinds;
+	uint32_t kinds;
 	uint16_t category; // but for loads and stores
 	uint16_t first_shape;
 	uint8_t shape_count;

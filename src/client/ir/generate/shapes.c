@@ -149,7 +149,10 @@ static void note(const struct meaning *m)
 		known->predicate = m->z.avx.mask.reg > ZYDIS_REGISTER_K0 ? DR_PRED_NONE : m->predicate;
 	}
 	known->eflags |= m->eflags;
-	known->kinds |= extension_kind(&m->z) | category_kind(m);
+	known->kinds |= extension_kind(&m->z) | category_kind(m) |
+			(m->z.avx.mask.reg > ZYDIS_REGISTER_K0 ? KIND_MASKED : 0);
+	if (strstr(opcode_identifier(m->opcode), "gather") || strstr(opcode_identifier(m->opcode), "scatter"))
+		known->kinds |= m->z.opcode & 1 ? KIND_WIDE_INDEX : 0;
 	macros_note(m);
 	struct shape shape;
 	if (!shape_of(m, &shape))
