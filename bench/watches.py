@@ -7,7 +7,7 @@ WRITES, GDB_WRITES, NEIGHBOUR_ROUNDS = 30_000, 5_000, 500_000_000
 
 
 def watches(bench: Bench) -> Iterator[Row]:
-    program, least_ratio, most_slowdown = bench.build("workloads/watched.c"), 10, 1.05
+    program, least_ratio, most_added_ns = bench.build("workloads/watched.c"), 10, 0.5
 
     def ours(writes: int, *options: str) -> Command:
         """The condition holds at the last write alone, which shows that it was tested to the end."""
@@ -35,6 +35,6 @@ def watches(bench: Bench) -> Iterator[Row]:
     watched = Loop(bench.stylet(script, busy, "hit 1\n"), bench.stylet(script, idle, "hit 1\n"), alone.calls)
     times = Times([alone, watched], bench.rounds)
     alone_ns, watched_ns = times.call_ns(alone), times.call_ns(watched)
-    yield Row("a write beside a watched variable", f"free: at most {most_slowdown} times unwatched",
-              f"{watched_ns:.2f} ns: {watched_ns / alone_ns:.2f} times {alone_ns:.2f} ns",
-              watched_ns <= most_slowdown * alone_ns, "not tried")
+    yield Row("a write beside a watched variable", f"free: no trap, so adds under {most_added_ns} ns",
+              f"adds {watched_ns - alone_ns:.2f} ns to {alone_ns:.2f} ns",
+              watched_ns - alone_ns < most_added_ns, "not tried")

@@ -4,7 +4,7 @@ import re
 import signal
 from pathlib import Path
 
-from live import LiveTest
+from live import LiveTest, all_threads_are, wait_until
 from support import tool_output
 
 SLOW = ("--slow-watch",)
@@ -121,10 +121,17 @@ class WatchTest(LiveTest):
         self.sees("probe process.condition(level < floor)" + show + "global floor = 25", "levels", "20 -5 ")
         self.sees("probe process.condition(tank.low == 0) { print(1) }", "kinds", "1")
 
-    def test_a_condition_is_checked_on_attach(self) -> None:
-        with self.running("./variables", "waiting") as program:
-            outcome = self.stylet("run", "-e", "probe process.condition(level == 100) { print(pp()); exit() }", "-p", str(program.pid))
-            self.assertEqual((outcome.stdout, outcome.stderr), ("process.condition(level == 100)", ""))
+    def test_a_condition_is_checked_on_attach_without_waking_the_thread(self) -> None:
+        with self.running("./variables", "asleep") as program:
+            for point in ("process.condition(level == 100)", "process.begin") * 5:
+                wait_until(lambda: all_threads_are(program.pid, "SZ"), "it sleeps")
+                outcome = self.stylet("run", "-e", f"probe {point} {{ print(pp()); exit() }}", "-p", str(program.pid))
+                self.assertEqual((outcome.stdout, outcome.stderr), (point, ""))
+            self.assertEqual(program.finish(signal.SIGKILL).stdout, "")
+
+    def test_constraints_compose_with_watches(self) -> None:
+        self.sees(variable("level") + '.caller("levels") if ($value < 0)' + CHANGES, "levels", "20>-5 ")
+        self.sees('probe process.condition(level < 50).edge.within("set_level") if ($level != 40) { print($level) }', "levels", "20")
 
     def test_the_handler_sees_what_the_test_saw(self) -> None:
         self.expect("global wrong, hits probe process.condition(level < 50) {"

@@ -119,6 +119,8 @@ struct agent {
 	uint32_t process_number;
 	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart
 	uint32_t lock;
+	uint32_t
+		beginners; // threads that were taken out of the program's own calls to run their first probes
 	bool can_write_gs;
 	bool keeps_returns;        // see COMMAND_KEEP_RETURNS
 	bool is_out_of_reach;      // the controller cannot open this process's memory

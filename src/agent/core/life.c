@@ -40,11 +40,8 @@ void life_begin(struct thread *thread)
 		fire(thread, context->tid == context->pid ? LIFE_PROCESS_BEGIN : LIFE_THREAD_BEGIN);
 }
 
-void hook_begin(struct thread *thread, struct hook *hook)
+static void begin(struct thread *thread)
 {
-	(void)hook;
-	if (is_idle(thread))
-		return;
 	watch_begin(thread);
 	if (!program)
 		return;
@@ -54,6 +51,16 @@ void hook_begin(struct thread *thread, struct hook *hook)
 		speaks_for_former = false;
 	}
 	life_begin(thread);
+}
+
+void hook_begin(struct thread *thread, struct hook *hook)
+{
+	(void)hook;
+	if (is_idle(thread))
+		return;
+	__atomic_fetch_add(&agent.beginners, 1, __ATOMIC_RELAXED);
+	begin(thread);
+	__atomic_fetch_sub(&agent.beginners, 1, __ATOMIC_RELAXED);
 }
 
 // The handlers run on `thread`, under the other's id.

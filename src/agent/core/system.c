@@ -18,9 +18,24 @@ void *map_memory(size_t size)
 	return address < 0 ? NULL : (void *)address;
 }
 
+// False if this is forbidden.
+static bool poll_word(const uint32_t *word, uint32_t value, int64_t nanoseconds)
+{
+	for (; nanoseconds > 0 && __atomic_load_n(word, __ATOMIC_ACQUIRE) == value;
+	     nanoseconds -= 2L * NAP_NS)
+		if (SYS(ppoll, 0, 0, (uint64_t) & (struct __kernel_timespec){ .tv_nsec = NAP_NS }) ==
+		    -EFORBIDDEN)
+			return false;
+	return true;
+}
+
 void futex_wait(uint32_t *word, uint32_t value, int64_t nanoseconds)
 {
 	struct __kernel_timespec timeout = { .tv_nsec = nanoseconds };
+	// A futex wait that is interrupted overwrites what the kernel has kept to restart the thread's own
+	// sleep.
+	if (__atomic_load_n(&agent.beginners, __ATOMIC_RELAXED) && poll_word(word, value, nanoseconds))
+		return;
 	if (SYS(futex, (uint64_t)word, FUTEX_WAIT, value, (uint64_t)&timeout) != -EFORBIDDEN)
 		return;
 	// Callers count waits to measure time, so spin for about as long.

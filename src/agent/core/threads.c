@@ -182,6 +182,7 @@ bool threads_after_fork(struct thread *thread)
 		agent.block_taken[i] = i == thread->index;
 	events_forget(thread);
 	learn_ids(thread);
+	agent.beginners = 0;
 	int64_t number = mailbox_ask(thread, &(struct agent_request){ .kind = REQUEST_FORKED }, NULL);
 	__atomic_fetch_sub(&agent.shared->forks_unheard, 1, __ATOMIC_SEQ_CST);
 	agent.process_number = number > 0 ? (uint32_t)number : 0;

@@ -320,6 +320,12 @@ static void by_kernel(void)
 	printf("write=%zd ", write(ends[1], (void *)&level, sizeof(level)));
 }
 
+static void asleep(void)
+{
+	say("ready");
+	printf("slept=%d ", nanosleep(&(struct timespec){ .tv_sec = 3600 }, NULL));
+}
+
 static void library(void)
 {
 	for (int i = 1; i <= 2; i++) {
@@ -352,10 +358,10 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = { MODE(levels),       MODE(mixed),       MODE(kinds),     MODE(instructions),
-		      MODE(threads),      MODE(waiting),     MODE(endless),   MODE(family),
-		      MODE(pointers),     MODE(objects),     MODE(race),      MODE(own_traps),
-		      MODE(pending_trap), MODE(interrupted), MODE(by_kernel), MODE(library) };
+	} modes[] = { MODE(levels),  MODE(mixed),     MODE(kinds),        MODE(instructions), MODE(threads),
+		      MODE(waiting), MODE(endless),   MODE(family),       MODE(pointers),     MODE(objects),
+		      MODE(race),    MODE(own_traps), MODE(pending_trap), MODE(interrupted),  MODE(by_kernel),
+		      MODE(asleep),  MODE(library) };
 	if (argc > 2 && strcmp(argv[1], "without_perf") == 0)
 		return without(SYS_perf_event_open, argv + 2);
 	if (argc > 2 && strcmp(argv[1], "without_keys") == 0)
