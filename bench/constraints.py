@@ -19,3 +19,14 @@ def failing_caller(bench: Bench) -> Iterator[Row]:
     added = times.call_ns(probed) - call
     yield Row("a probe whose `.caller` test fails", "adds at most the unprobed call's time",
               f"adds {added:.2f} ns: {added / call:.2f} times {call:.2f} ns", added <= call, "not tried")
+
+
+def profile_slowdown(bench: Bench) -> Iterator[Row]:
+    """Start-up is left out, by the difference from a run that does next to nothing."""
+    program, rounds, limit = bench.build("workloads/watched.c"), 2_000_000_000, 2
+    profile = (str(bench.stylet_path), "profile", "-o", str(bench.folder / "profile.trace"), "--")
+    plain, sampled = (Loop(Command((*prefix, program, str(rounds))), Command((*prefix, program, "0")), rounds)
+                      for prefix in ((), profile))
+    times = Times([plain, sampled], bench.rounds)
+    percent = 100 * (times.call_ns(sampled) / times.call_ns(plain) - 1)
+    yield Row("`stylet profile` at 1 kHz", f"slows the program by under {limit}%", f"{percent:.1f}%", percent < limit, "not tried")

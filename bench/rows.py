@@ -7,7 +7,7 @@ from functools import partial
 from attaching import attach_pause, redis_histogram
 from children import followed_children
 from clients import callbacks, client_start_up, rest_of_program
-from constraints import failing_caller
+from constraints import failing_caller, profile_slowdown
 from leaks import leaks
 from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
@@ -197,6 +197,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "start": start_up,
     "chain": pointer_chain,
     "caller": failing_caller,
+    "profile": profile_slowdown,
     "start-variables": start_up_with_variables,
     "watch": watches,
     "memory": memory,

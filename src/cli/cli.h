@@ -12,6 +12,7 @@
 	"  --slow-watch       watch by protecting pages: without the CPU's slots or perf events\n"
 
 int command_record(int count, char **arguments);
+int command_profile(int count, char **arguments);
 int command_run(int count, char **arguments);
 int command_leaks(int count, char **arguments);
 int command_list(int count, char **arguments);

@@ -41,6 +41,10 @@ static void print_options(const struct trace *trace)
 		print_count("least_duration_ns", (uint64_t)trace->least_duration_ns);
 	if (trace->most_depth || trace->least_duration_ns)
 		print_count("filtered", trace->filtered);
+	if (trace->sample_period_ns) {
+		print_count("samples", trace->samples);
+		print_count("sample_period_ns", trace->sample_period_ns);
+	}
 	if (trace->flight_bytes) {
 		print_count("flight_bytes", trace->flight_bytes);
 		print_count("overwritten", trace->overwritten);

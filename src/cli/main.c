@@ -16,6 +16,7 @@ static const struct {
 	{ "leaks", command_leaks, "show the memory that is not freed, by call stack" },
 	{ "info", command_info, "say what a trace holds, and what is missing from it" },
 	{ "record", command_record, "record every call of a command or a process" },
+	{ "profile", command_profile, "sample the call stacks of a command or a process" },
 	{ "report", command_report, "show where a trace's time went" },
 	{ "replay", command_replay, "list a trace's calls in order" },
 	{ "export", command_export, "convert a trace for another tool" },

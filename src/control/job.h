@@ -6,6 +6,7 @@
 
 #include "control/inject/injection.h"
 #include "control/perf_events.h"
+#include "control/profiler.h"
 #include "control/recorder.h"
 #include "control/run.h"
 #include "process/launch.h"
@@ -53,6 +54,7 @@ struct job {
 	int launch_status;
 
 	struct recording *recording; // or NULL
+	struct profiler *profiler;   // or NULL
 	bool wants_dump;
 	int64_t next_progress_ns;
 

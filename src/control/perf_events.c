@@ -88,18 +88,39 @@ static bool refuse(const struct probe_point *point, struct error *err)
 	return false;
 }
 
-bool perf_events_check(const struct script *script, struct error *err)
+static bool can_open(const struct probe_point *point, struct error *err)
 {
+	struct perf_event_attr attributes = point->kind == POINT_SAMPLE ? sample_attributes(&point->sample, 0)
+									: slot_attributes(0, 0, 1, 0);
+	attributes.disabled = 1;
+	scoped_fd fd = open_event(attributes, 0);
+	return fd >= 0 || refuse(point, err);
+}
+
+static bool is_off(const struct selection *selection, const struct probe_point *point)
+{
+	return selection->progress[point - selection->script->points.items].is_off;
+}
+
+void perf_events_drop_missing(struct selection *selection)
+{
+	struct error ignored;
+	for (size_t i = 0; i < selection->script->points.count; i++) {
+		const struct probe_point *point = &selection->script->points.items[i];
+		if (point->kind == POINT_SAMPLE && point->optional && !can_open(point, &ignored))
+			selection->progress[i].is_off = true;
+	}
+}
+
+bool perf_events_check(const struct selection *selection, struct error *err)
+{
+	const struct script *script = selection->script;
 	vector_each(point, &script->points) {
-		if (point->kind != POINT_SAMPLE && !(point->kind == POINT_WATCH && script->watch_slots))
-			continue;
-		struct perf_event_attr attributes = point->kind == POINT_SAMPLE
-							    ? sample_attributes(&point->sample, 0)
-							    : slot_attributes(0, 0, 1, 0);
 		struct error cause;
-		attributes.disabled = 1;
-		scoped_fd fd = open_event(attributes, 0);
-		if (fd < 0 && !refuse(point, &cause))
+		bool is_needed = point->kind == POINT_SAMPLE
+					 ? !is_off(selection, point)
+					 : point->kind == POINT_WATCH && script->watch_slots;
+		if (is_needed && !can_open(point, &cause))
 			return script_fail_at(script, point->place, err, "%s", cause.message);
 	}
 	return true;
@@ -114,16 +135,17 @@ static bool add(struct perf_events *events, struct perf_event_attr attributes, p
 	return fd >= 0 || errno == ESRCH;
 }
 
-bool perf_events_add_thread(struct perf_events *events, const struct script *script, pid_t tid,
+bool perf_events_add_thread(struct perf_events *events, const struct selection *selection, pid_t tid,
 			    struct error *err)
 {
+	const struct script *script = selection->script;
 	for (uint32_t slot = 0; slot < script->watch_slots; slot++)
 		if (!add(events, slot_attributes(slot, 0, 1, 0), tid))
 			return refuse(NULL, err);
 	events->slot_count = script->watch_slots;
 	uint32_t trigger = 0;
 	vector_each(point, &script->points) {
-		if (point->kind == POINT_SAMPLE &&
+		if (point->kind == POINT_SAMPLE && !is_off(selection, point) &&
 		    !add(events, sample_attributes(&point->sample, trigger), tid))
 			return refuse(point, err);
 		trigger += is_trigger_point(point);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "script/script.h"
+#include "control/select/selection.h"
 
 // One process's. A zeroed one has none.
 struct perf_events {
@@ -11,10 +11,12 @@ struct perf_events {
 	uint32_t slot_count;
 };
 
+// Turns off the samples with `?` or `!` that this machine cannot take.
+void perf_events_drop_missing(struct selection *selection);
 // Whether this machine lets this user open what the script needs. Fails as a compile error does.
-bool perf_events_check(const struct script *script, struct error *err);
+bool perf_events_check(const struct selection *selection, struct error *err);
 // For a thread that is stopped, or waits in the agent. Its samples start at once, and its slots are empty.
-bool perf_events_add_thread(struct perf_events *events, const struct script *script, pid_t tid,
+bool perf_events_add_thread(struct perf_events *events, const struct selection *selection, pid_t tid,
 			    struct error *err);
 // In all threads. The type is HW_BREAKPOINT_W, HW_BREAKPOINT_RW, or 0 for none.
 bool perf_events_set_slot(const struct perf_events *events, uint64_t slot, uint64_t address, uint64_t length,

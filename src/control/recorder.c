@@ -82,7 +82,7 @@ bool recorder_start(struct job *job, struct error *err)
 
 void recorder_add_process(struct job *job, uint32_t number, pid_t pid)
 {
-	if (!job->recording)
+	if (!job->recording && !job->profiler)
 		return;
 	char arguments[4096];
 	scoped_memory char *program = proc_link(pid, "exe");
@@ -90,14 +90,23 @@ void recorder_add_process(struct job *job, uint32_t number, pid_t pid)
 	ssize_t size = read(fd, arguments, sizeof(arguments));
 	if (size > 0)
 		arguments[size - 1] = 0;
-	recording_open_session(job->recording, number, pid, program ? program : "", arguments,
-			       size < 0 ? 0 : (size_t)size);
+	struct writer_process_facts facts = { .pid = pid,
+					      .program = program ?: "",
+					      .arguments = arguments,
+					      .arguments_size = size < 0 ? 0 : (size_t)size };
+	if (job->profiler)
+		profiler_add_process(job->profiler, number, &facts);
+	else
+		recording_open_session(job->recording, number, pid, facts.program, arguments,
+				       facts.arguments_size);
 }
 
 void recorder_end_process(struct job *job, uint32_t number, enum trace_process_end end, int status)
 {
 	if (job->recording)
 		recording_end_session(job->recording, number, end, status);
+	if (job->profiler)
+		profiler_end_process(job->profiler, number, end, status);
 }
 
 void recorder_drop_process(struct job *job, uint32_t number)
@@ -127,10 +136,27 @@ void recorder_tick(struct job *job)
 	}
 }
 
+static void finish_profile(struct job *job)
+{
+	struct error err;
+	for (int loss = 0; loss < LOSS_KINDS; loss++) {
+		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
+		if (count)
+			profiler_note_loss(job->profiler, loss_meaning(loss), count);
+	}
+	if (job->unfollowed)
+		profiler_note_loss(job->profiler, "programs ran unprobed", job->unfollowed);
+	if (!profiler_finish(job->profiler, &err))
+		job_fail(job, &err);
+	job->profiler = NULL;
+}
+
 void recorder_finish(struct job *job)
 {
 	struct record_settings *settings = job->options->record;
 	struct error err;
+	if (job->profiler)
+		finish_profile(job);
 	if (!job->recording)
 		return;
 	// A return without its entry loses no call.

@@ -19,7 +19,8 @@ bool record_compile(struct script *script, struct record_settings *settings, str
 
 struct job;
 
-// Each of these does nothing in a run that is no recording.
+// Each of these does nothing in a run that writes no trace. Those on processes, and the last, also serve a
+// profile.
 bool recorder_start(struct job *job, struct error *err);
 void recorder_add_process(struct job *job, uint32_t number, pid_t pid);
 // Before it is dropped, where the end is known.

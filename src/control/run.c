@@ -93,12 +93,15 @@ static bool check_points(struct job *job, const struct survey *survey, struct er
 {
 	const struct run_options *options = job->options;
 	selection_init(&job->selection, options->script);
+	perf_events_drop_missing(&job->selection);
 	if (options->pid)
 		return selection_check(&job->selection, &survey->files, false, err);
 	vector_each(point, &options->script->points) {
 		bool needs_program =
 			options->command ? !point->module && !point->library : !options->check_only;
-		if (is_code_point(point) && needs_program && !point->optional && !job->selection.program)
+		bool lacks_target = point->kind == POINT_SAMPLE && !options->command && !options->check_only;
+		if (lacks_target ||
+		    (is_code_point(point) && needs_program && !point->optional && !job->selection.program))
 			return script_fail_at(options->script, point->place, err,
 					      "there is no program to probe: %s", survey->no_program.message);
 	}
@@ -108,7 +111,11 @@ static bool check_points(struct job *job, const struct survey *survey, struct er
 static bool set_up(struct job *job, struct error *err)
 {
 	const struct run_options *options = job->options;
-	job->output = options->output_path ? fopen(options->output_path, "we") : stdout;
+	if (options->profile && !(job->profiler = profiler_create(options->profile, err)))
+		return false;
+	job->output = job->profiler          ? profiler_stream(job->profiler)
+		      : options->output_path ? fopen(options->output_path, "we")
+					     : stdout;
 	if (!job->output)
 		return fail_os(err, "cannot write to %s", options->output_path);
 	sites_init(&job->sites, job->memory.shared, &job->memory.layout);
@@ -119,6 +126,8 @@ static bool set_up(struct job *job, struct error *err)
 				       options->clock->is_counter, job->output);
 	job->subjects.frame_names = script_host_frame_names(job->host);
 	triggers_number_sites(job);
+	if (job->profiler)
+		profiler_use_names(job->profiler, job->subjects.frame_names);
 	job->is_off = allocate(options->script->points.count, sizeof(bool));
 	for (size_t i = 0; i < options->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
@@ -283,8 +292,8 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	follow_processes(job, &signals);
 	if (has_thread)
 		pthread_join(job->script_thread, NULL);
-	recorder_finish(job);
 	finish_output(job);
+	recorder_finish(job);
 
 	int exec_error = options->command && job->launch_has_ended ? launch_failure(&job->launch) : 0;
 	if (exec_error)
@@ -307,7 +316,9 @@ static bool is_same_file(const char *path, const struct stat *other)
 
 static bool check_output(const struct run_options *options, const char *program, struct error *err)
 {
-	const char *path = options->record ? options->record->service.path : options->output_path;
+	const char *path = options->record    ? options->record->service.path
+			   : options->profile ? options->profile->path
+					      : options->output_path;
 	struct stat output;
 	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
 		return true;
@@ -332,7 +343,7 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
-	if (!perf_events_check(options->script, err) || !set_up(job, err) ||
+	if (!perf_events_check(&job->selection, err) || !set_up(job, err) ||
 	    (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
 	return conduct(job, path, &survey->loaded);

@@ -16,7 +16,7 @@ void triggers_start(struct job *job, struct perf_events *events, const struct st
 {
 	struct error err;
 	vector_each(thread, &stopped->threads) {
-		if (perf_events_add_thread(events, job->options->script, thread->tid, &err))
+		if (perf_events_add_thread(events, &job->selection, thread->tid, &err))
 			continue;
 		fail_within(&err, "in process %d", stopped->pid);
 		job_fail(job, &err);
@@ -27,7 +27,7 @@ void triggers_start(struct job *job, struct perf_events *events, const struct st
 void triggers_start_in_child(struct job *job, struct follower *child)
 {
 	struct error err;
-	if (!perf_events_add_thread(&child->events, job->options->script, child->link.pid, &err))
+	if (!perf_events_add_thread(&child->events, &job->selection, child->link.pid, &err))
 		notice(job->options->warn, "warning: in process %d: %s", child->link.pid,
 		       child->link.memory < 0 ? "it has no samples or watches, as it is not dumpable"
 					      : err.message);

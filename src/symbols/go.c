@@ -87,20 +87,55 @@ static bool function_find(const struct module *module, uint64_t address, struct 
 	return true;
 }
 
-// Walks the runs of equal stack depth until one holds `address`, and returns the end of the last one walked.
+// Code with one stack depth.
+struct depth_run {
+	struct cursor in;
+	uint64_t start, end;
+	int32_t depth;
+};
+
+static struct depth_run before_first_run(const struct go_function *function)
+{
+	return (struct depth_run){ function->stack_depths, function->address, function->address, -1 };
+}
+
+static bool next_run(struct depth_run *run)
+{
+	uint64_t change = cursor_uleb(&run->in), length = cursor_uleb(&run->in);
+	if (!change || !length || length > UINT32_MAX)
+		return false;
+	run->depth = (int32_t)((uint64_t)run->depth + (change & 1 ? ~(change >> 1) : change >> 1));
+	run->start = run->end;
+	run->end += length;
+	return true;
+}
+
+// Walks the runs until one holds `address`, and returns the end of the last one walked.
 static uint64_t walk_stack_depths(const struct go_function *function, uint64_t address, int64_t *depth_ret)
 {
-	struct cursor in = function->stack_depths;
-	uint64_t end = function->address, depth = UINT64_MAX;
-	while (end <= address) {
-		uint64_t change = cursor_uleb(&in), length = cursor_uleb(&in);
-		if (!change || !length || length > UINT32_MAX)
-			break;
-		depth += change & 1 ? ~(change >> 1) : change >> 1;
-		end += length;
+	struct depth_run run = before_first_run(function);
+	while (run.end <= address && next_run(&run))
+		continue;
+	*depth_ret = run.depth;
+	return run.end;
+}
+
+void go_each_stack_depth(const struct module *module,
+			 void (*visit)(void *user, struct address_range code, int64_t depth), void *user)
+{
+	struct go_table table;
+	if (!table_open(module, &table))
+		return;
+	for (uint64_t i = 0; i < table.count; i++) {
+		struct go_function function = function_read(&table, i);
+		struct depth_run run = before_first_run(&function);
+		if (function.flags & (FLAG_TOP_FRAME | FLAG_WRITES_SP) ||
+		    !module_code_section_at(module, function.address))
+			continue;
+		while (next_run(&run) && run.end <= function_address(&table, i + 1) &&
+		       module_code_section_at(module, run.start))
+			visit(user, (struct address_range){ run.start, run.end - run.start }, run.depth);
 	}
-	*depth_ret = (int32_t)depth;
-	return end;
 }
 
 void go_add_symbols(struct module *module)

@@ -159,4 +159,7 @@ uint64_t cursor_encoded(struct cursor *cursor, unsigned encoding);
 
 // Appends the functions of the runtime's own table to the symbols.
 void go_add_symbols(struct module *module);
+// Visits each run of a function's code in which the return address lies `depth` above the stack pointer.
+void go_each_stack_depth(const struct module *module,
+			 void (*visit)(void *user, struct address_range code, int64_t depth), void *user);
 enum frame_kind go_frame_offset(const struct module *module, uint64_t address, int64_t *offset_ret);

@@ -219,10 +219,23 @@ static void add_entry(void *user, const struct frame_program *program)
 	add_row(machine, program->address + program->size, (struct unwind_rule){ .kind = CFA_NONE }, true);
 }
 
+// A function that has a frame keeps its caller's %rbp below the return address.
+static void add_go_run(void *machine, struct address_range code, int64_t depth)
+{
+	if (depth < 0 || depth > INT32_MAX - 8)
+		return;
+	add_row(machine, code.address,
+		(struct unwind_rule){
+			.kind = CFA_RSP, .offset = (int32_t)depth + 8, .rbp = depth ? -2 : SAVED_NOWHERE },
+		false);
+	add_row(machine, code.address + code.size, (struct unwind_rule){ .kind = CFA_NONE }, true);
+}
+
 void module_unwind_rows(struct module *module, unwind_rows *rows)
 {
 	struct machine machine = { .module = module };
 	module_each_frame_program(module, add_entry, &machine);
+	go_each_stack_depth(module, add_go_run, &machine);
 	keyed_sort(&machine.rows);
 	vector_each(row, &machine.rows) {
 		uint32_t start = (uint32_t)(row->key / 2);

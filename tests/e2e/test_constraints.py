@@ -46,6 +46,15 @@ class Constraints(LiveTest):
                        probe process("libc.so.6").function("qsort").caller("outer") { d++ }
                        probe end { printd(" ", a, b, c, d) }""", [self.program], "3000 3 3 3")
 
+    def test_on_watches(self) -> None:
+        script = """global a, b, c
+                    probe process.variable("sink").write.caller("right") { a = a * 10 + $value }
+                    probe process.condition(sink == 5).within("descend") { b++ }
+                    probe process.condition(sink == 2).edge.caller("left") { c++ }
+                    probe end { printd(" ", a, b, c) }"""
+        outcome = self.probe_unharmed(script, self.program, options=["--slow-watch"])
+        self.assertEqual(outcome.output, "248" * ROUNDS + f" {ROUNDS} 0", outcome.stderr)
+
     def test_lists_and_aliases(self) -> None:
         self.expect(f'probe low = {TARGET}.within("outer") {{ }} '
                     f'probe low.return.caller("left"), low.return.caller("right") {{ print(returnval()) }}',

@@ -145,3 +145,12 @@ class PublicScripts(StyletTest):
                      "virtualization/qemu_count.stp", "virtualization/qemu_io.stp"):
             with self.subTest(name=name):
                 self.example(name, "-T", "0.02")
+
+    def test_those_that_sample(self) -> None:
+        program = self.build("busy.c", "-g")
+        if "forbidden" in self.probe("probe timer.profile { }", "true").stderr:
+            self.skipTest("perf events are forbidden here")
+        for name, wanted in (("pf2", ""), ("pf3", ""), ("pf4", r"hits on cpu \d+\nburn\+0x\w+ \[busy\]\nheavy\+"),
+                             ("fileline-profile", r"u:\S*busy.c:\d+\s+\d+"), ("thread-times", r"busy +\d+ 100.00% +0.00%")):
+            with self.subTest(name=name):
+                self.assertRegex(self.example(f"profiling/{name}.stp", "--", program, "split").output, wanted or r"\A\Z")

@@ -94,7 +94,7 @@ static struct place look_up(uint64_t pc, bool is_return)
 		place.frame |= (uint64_t)notes.frame_module << FRAME_MODULE_SHIFT;
 		place.rule = find_rule(arena->start + notes.unwind_rows, notes.unwind_row_count,
 				       within - arena->module_start);
-		// Go has no .eh_frame, and always keeps a frame pointer.
+		// Where Go's runtime switches stacks, only the frame pointer leads on.
 		if (arena->is_go && place.rule.kind == CFA_NONE && is_return)
 			place.rule = (struct unwind_rule){ .kind = CFA_RBP, .offset = 2 * WORD, .rbp = -2 };
 	}

@@ -182,6 +182,8 @@ static bool place_modules(struct injection *injection, const struct loaded_modul
 		if (!place_subject(&to, subject, module->bias, err))
 			return false;
 	}
+	if (injection->subjects->frame_names)
+		place_vdso_notes(&to);
 	return true;
 }
 

@@ -1,5 +1,6 @@
 #include "control/inject/placement.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "base/scoped.h"
@@ -369,6 +370,15 @@ static struct subject *subject_holding(const struct destination *to, uint64_t ad
 	if (!file || !mapping_bias(file, mapping, bias_ret))
 		return NULL;
 	return subject_for(to->subjects, file, ROLE_LIBRARY, to->program);
+}
+
+void place_vdso_notes(const struct destination *to)
+{
+	struct error ignored;
+	uint64_t bias, address = proc_auxiliary(live_thread(to->link->pid), AT_SYSINFO_EHDR);
+	const struct subject *subject = address ? subject_holding(to, address, &bias, &ignored) : NULL;
+	if (subject)
+		place(to, subject, &(function_list){ 0 }, bias, true, &ignored);
 }
 
 static bool is_at_home(const struct subject *home, const struct choice *choice)

@@ -56,3 +56,5 @@ struct choice {
 bool place_choice(const struct destination *to, const struct choice *choice, struct error *err);
 // The same for a module that has yet to be placed.
 bool note_choice(const struct destination *to, const struct choice *choice, struct error *err);
+// Lets backtraces start in the vDSO, if it can be read. Nothing there is patched.
+void place_vdso_notes(const struct destination *to);

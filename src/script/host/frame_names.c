@@ -159,13 +159,40 @@ static void write_frame(FILE *out, struct frame_names *names, uint64_t frame, ch
 	}
 }
 
-static void write_stack(FILE *out, struct frame_names *names, uint64_t id, char style)
+struct frame_function frame_names_function(struct frame_names *names, uint64_t frame)
+{
+	struct known_module *known = module_of(names, frame);
+	struct module *module = known ? debug_symbols(known->debug) : NULL;
+	const struct function *function =
+		module ? module_function_at(module, (frame & FRAME_ADDRESS) - !!(frame & FRAME_IS_RETURN))
+		       : NULL;
+	if (!function)
+		return (struct frame_function){
+			.start = known ? frame >> FRAME_MODULE_SHIFT << FRAME_MODULE_SHIFT : 0,
+			.module = known ? module_path(known->twin) : NULL
+		};
+	function = function->is_entry ? function : module_cold_owner(module, function) ?: function;
+	return (struct frame_function){ frame >> FRAME_MODULE_SHIFT << FRAME_MODULE_SHIFT |
+						(function->address & FRAME_ADDRESS),
+					module_function_name(module, function), module_path(known->twin) };
+}
+
+size_t frame_names_stack(struct frame_names *names, uint64_t id, uint64_t *frames_ret)
 {
 	struct stored_stack *stack = stack_with_id(names->stacks, id);
-	uint32_t count = id && id < STACK_WORDS ? READ_ONCE(stack->count) : 0;
-	for (uint32_t i = 0; i < count && i < BACKTRACE_MOST_FRAMES; i++) {
+	size_t count = id && id < STACK_WORDS ? READ_ONCE(stack->count) : 0, i = 0;
+	for (; i < count && i < BACKTRACE_MOST_FRAMES; i++)
+		frames_ret[i] = READ_ONCE(stack->frames[i]);
+	return i;
+}
+
+static void write_stack(FILE *out, struct frame_names *names, uint64_t id, char style)
+{
+	uint64_t frames[BACKTRACE_MOST_FRAMES];
+	size_t count = frame_names_stack(names, id, frames);
+	for (size_t i = 0; i < count; i++) {
 		fprintf(out, "%s%s", i ? "\n" : "", style == STYLE_STACK_LINES ? "    " : "");
-		write_frame(out, names, READ_ONCE(stack->frames[i]), style);
+		write_frame(out, names, frames[i], style);
 	}
 }
 

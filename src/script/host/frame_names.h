@@ -18,3 +18,14 @@ uint32_t frame_names_add(struct frame_names *names, struct module *module, uint6
 uint64_t frame_names_locate(struct frame_names *names, uint64_t address, bool is_return);
 // A copy of the text, to be freed, with names for its tokens. Any token may be forged.
 char *frame_names_expand(struct frame_names *names, const char *text, size_t length, size_t *length_ret);
+
+// A stack's frames, innermost first; at most BACKTRACE_MOST_FRAMES. The id may be forged.
+size_t frame_names_stack(struct frame_names *names, uint64_t id, uint64_t *frames_ret);
+
+struct frame_function {
+	uint64_t start;            // a frame; one stands for all of a module that is in no known function
+	const char *name, *module; // NULL if unknown. They last as long as the names
+};
+
+// For the thread that prints. A cold part stands for its function.
+struct frame_function frame_names_function(struct frame_names *names, uint64_t frame);

@@ -2,30 +2,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 #include "agent/callers.h"
 #include "script/check/check.h"
-#include "script/parse/parser.h"
+#include "script/parse/point_reader.h"
 
-enum { MOST_COMPONENTS = 16, SECOND_NS = 1000000000 };
-#define SHORTEST_INTERVAL_NS 100000
-#define LONGEST_INTERVAL_NS (INT64_C(365) * 24 * 3600 * SECOND_NS)
-
-struct component {
-	const char *word;
-	uint32_t place;
-	struct node *literal; // or NULL
-	struct watch *watch;  // a condition
-	const char *condition_text;
-};
-
-struct reader {
-	struct compiler *compiler;
-	struct component *at, *end;
-	struct probe_point *point;
-	struct watch *watch;
-};
+enum { MOST_COMPONENTS = 16 };
 
 static bool at_word(const struct parser *parser)
 {
@@ -86,102 +68,6 @@ static const char *spell(struct compiler *compiler, const struct component *comp
 static bool is_among(struct compiler *compiler, const char *word, const char *words)
 {
 	return strstr(words, pool_format(compiler, " %s ", word));
-}
-
-static bool is_next(const struct reader *reader, const char *word)
-{
-	return reader->at < reader->end && strcmp(reader->at->word, word) == 0;
-}
-
-static const struct component *take(struct reader *reader, const char *word)
-{
-	return is_next(reader, word) ? reader->at++ : NULL;
-}
-
-static _Noreturn void refuse_component(struct reader *reader, const char *known, const char *example)
-{
-	struct compiler *compiler = reader->compiler;
-	if (reader->at == reader->end)
-		compile_error(compiler, reader->at[-1].place, "this probe point is incomplete; write %s",
-			      example);
-	struct suggestion suggestion = { .wanted = reader->at->word };
-	char *words = pool_format(compiler, "%s", known);
-	while (words)
-		suggestion_offer(&suggestion, strsep(&words, " "));
-	compile_error(compiler, reader->at->place, "unknown probe point '%s'%s", reader->at->word,
-		      suggestion.best ? did_you_mean(compiler, &suggestion)
-				      : pool_format(compiler, "; write %s", example));
-}
-
-static char *string_of(struct reader *reader, const struct component *component)
-{
-	const struct node *literal = component->literal;
-	if (!literal || literal->kind != NODE_STRING || !*literal->text)
-		compile_error(reader->compiler, literal ? literal->place : component->place,
-			      "'%s' needs a name in quotes, as in %s(\"NAME\")", component->word,
-			      component->word);
-	return text_copy(literal->text);
-}
-
-static int64_t number_of(struct reader *reader, const struct component *component)
-{
-	const struct node *literal = component->literal;
-	if (!literal || literal->kind != NODE_NUMBER)
-		compile_error(reader->compiler, literal ? literal->place : component->place,
-			      "'%s' needs a number, as in %s(10)", component->word, component->word);
-	return literal->number;
-}
-
-static void take_no_literal(struct reader *reader, const struct component *component)
-{
-	if (component->literal)
-		compile_error(reader->compiler, component->literal->place, "'%s' takes no argument",
-			      component->word);
-}
-
-static void set_interval(struct reader *reader, const struct component *unit, int64_t interval_ns)
-{
-	if (interval_ns < SHORTEST_INTERVAL_NS || interval_ns > LONGEST_INTERVAL_NS)
-		compile_error(reader->compiler, unit->literal->place,
-			      "a timer's interval is from 100 microseconds to a year");
-	reader->point->kind = POINT_TIMER;
-	reader->point->interval_ns = interval_ns;
-}
-
-static void read_timer(struct reader *reader)
-{
-	struct timespec tick; // the kernel's
-	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	const struct {
-		const char *word;
-		int64_t ns;
-	} units[] = { { "s", SECOND_NS },  { "sec", SECOND_NS }, { "ms", 1000000 },
-		      { "msec", 1000000 }, { "us", 1000 },       { "usec", 1000 },
-		      { "ns", 1 },         { "nsec", 1 },        { "jiffies", tick.tv_nsec } };
-	const struct component *unit = take(reader, "hz");
-	if (unit) {
-		int64_t rate = number_of(reader, unit);
-		set_interval(reader, unit, rate > 0 ? SECOND_NS / rate : 0);
-		return;
-	}
-	for (size_t i = 0; i < COUNT(units); i++) {
-		if ((unit = take(reader, units[i].word))) {
-			int64_t ns;
-			set_interval(reader, unit,
-				     __builtin_mul_overflow(number_of(reader, unit), units[i].ns, &ns) ? 0
-												       : ns);
-			return;
-		}
-	}
-	refuse_component(reader, "s sec ms msec us usec ns nsec hz jiffies", "timer.s(N) or timer.ms(N)");
-}
-
-static bool take_word(struct reader *reader, const char *word)
-{
-	const struct component *component = take(reader, word);
-	if (component)
-		take_no_literal(reader, component);
-	return component;
 }
 
 // What follows an `@` may also be a symbol's version, as in "memcpy@GLIBC_2.14".
@@ -357,11 +243,11 @@ static void read_process(struct reader *reader, const struct component *process)
 static void refuse_unsupported(struct reader *reader)
 {
 	static const char in_kernel[] =
-		" kernel module syscall nd_syscall syscall_any kprobe perf procfs netfilter vfs "
+		" kernel module syscall nd_syscall syscall_any kprobe procfs netfilter vfs "
 		"vm scheduler signal socket tcp udp netdev ioblock kprocess "
 		"irq_handler softirq workqueue nfs nfsd sunrpc scsi ioscheduler tcpmib ipmib linuxmib tty ";
 	static const char not_yet[] = " label callee callees nearest absolute syscall insn exported "
-				      "maxactive randomize profile ";
+				      "maxactive randomize ";
 	struct compiler *compiler = reader->compiler;
 	if (is_among(compiler, reader->at->word, in_kernel))
 		compile_error(
@@ -455,6 +341,8 @@ static bool read_point(struct reader *reader, struct point *listed)
 	} else if (take(reader, "timer")) {
 		take_no_literal(reader, first);
 		read_timer(reader);
+	} else if (take_word(reader, "perf")) {
+		read_perf(reader);
 	} else if (take_word(reader, "input")) {
 		if (!take_word(reader, "byte"))
 			refuse_component(reader, "byte char line", "input.char or input.line");
@@ -465,7 +353,7 @@ static bool read_point(struct reader *reader, struct point *listed)
 		listed->exits = true;
 	} else if (!read_once(reader, "begin", POINT_BEGIN) && !read_once(reader, "end", POINT_END) &&
 		   !read_once(reader, "error", POINT_ERROR)) {
-		refuse_component(reader, "process timer begin end error oneshot never",
+		refuse_component(reader, "process timer perf begin end error oneshot never",
 				 "begin, end, timer.s(N) or process(\"MODULE\").function(\"NAME\")");
 	}
 	if (reader->at < reader->end)

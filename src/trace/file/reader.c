@@ -38,7 +38,11 @@ static bool take_run(struct reader *reader, struct byte_source *from)
 			return false;
 		vector_push(&reader->losses, (struct trace_loss){ text_copy(reason), count });
 	}
-	return true;
+	if (from->at < from->end) {
+		reader->trace.sample_period_ns = take_number(from);
+		reader->trace.samples = take_number(from);
+	}
+	return !from->is_bad;
 }
 
 static bool take_process(struct reader *reader, uint64_t offset, struct byte_source *from)

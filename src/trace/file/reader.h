@@ -51,6 +51,7 @@ struct trace {
 	uint32_t most_depth;
 	int64_t least_duration_ns;
 	uint64_t flight_bytes;
+	uint64_t sample_period_ns, samples; // 0 unless the calls were made from samples
 
 	// The writer finished the file and all of it is there, so `problem_count` is 0. Calls may still be
 	// `lost`.

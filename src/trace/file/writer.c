@@ -34,6 +34,12 @@ const struct error *trace_writer_failure(const struct trace_writer *writer)
 	return writer->output.has_failed ? &writer->output.failure : NULL;
 }
 
+void trace_writer_count_sample(struct trace_writer *writer)
+{
+	writer->samples++;
+	writer->has_news = true;
+}
+
 static void write_run(struct trace_writer *writer, bool is_final)
 {
 	const struct trace_writer_options *options = &writer->options;
@@ -60,6 +66,10 @@ static void write_run(struct trace_writer *writer, bool is_final)
 	vector_each(loss, &writer->losses) {
 		put_number(to, loss->count);
 		put_text(to, loss->reason);
+	}
+	if (options->sample_period_ns) {
+		put_number(to, options->sample_period_ns);
+		put_number(to, writer->samples);
 	}
 	output_commit(output, SEGMENT_RUN, 0);
 	if (output->has_failed)

@@ -20,6 +20,7 @@ struct trace_writer_options {
 	uint32_t most_depth;       // or 0
 	int64_t least_duration_ns; // or 0
 	uint64_t flight_bytes;     // keep only about so much of the end, compressed, in memory; or 0
+	uint64_t sample_period_ns; // if the events are made from samples; or 0
 };
 
 struct trace_totals {
@@ -82,6 +83,8 @@ void trace_writer_add_events(struct trace_writer *writer, struct writer_stream *
 // A client's own record; the bytes may change meanwhile. One over TRACE_MOST_RECORD_BYTES is noted as a loss.
 void trace_writer_add_record(struct trace_writer *writer, struct writer_stream *stream, uint32_t type,
 			     uint64_t ticks, const void *bytes, size_t size);
+
+void trace_writer_count_sample(struct trace_writer *writer);
 
 // So many entries were dropped at this point of the stream, whose open calls are therefore cut. `stream` is
 // NULL if it is not known. Adds to `lost`. A count of 0 marks a gap of unknown size.

@@ -74,6 +74,7 @@ struct writer_loss {
 
 struct trace_writer {
 	struct trace_writer_options options;
+	uint64_t samples;
 	struct output output;
 	struct clock_point first_point;
 	struct function_table functions;

@@ -59,6 +59,8 @@ static void write_facts(FILE *out, const struct trace *trace)
 	fprintf(out, ",\"calls\":%" PRIu64 ",\"lost\":%" PRIu64, trace->calls, trace->lost);
 	fprintf(out, ",\"filtered\":%" PRIu64 ",\"overwritten\":%" PRIu64, trace->filtered,
 		trace->overwritten);
+	fprintf(out, ",\"samples\":%" PRIu64 ",\"samplePeriod\":%" PRIu64, trace->samples,
+		trace->sample_period_ns);
 	fprintf(out, ",\"threads\":%zu,\"processes\":%zu", trace->thread_count, trace->process_count);
 	fprintf(out, ",\"entriesOnly\":%s,\"isComplete\":%s,", truth(trace->entries_only),
 		truth(trace->is_complete));

@@ -28,6 +28,11 @@ void each_caveat(const struct trace *trace, void (*say)(void *user, const char *
 		say_and_free(say, user,
 			     text_format("earlier calls that the flight recorder did not keep: %" PRIu64,
 					 trace->overwritten));
+	if (trace->sample_period_ns)
+		say_and_free(say, user,
+			     text_format("sampled every %g ms of CPU time: times are estimates, and a call "
+					 "stands for a run of samples",
+					 (double)trace->sample_period_ns / 1e6));
 	if (trace->entries_only)
 		say(user, "only entries were recorded, so there are no durations and no callers");
 }

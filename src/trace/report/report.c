@@ -21,8 +21,9 @@ void put_trace_title(struct printer *out, const struct trace *trace)
 			name_shortened(*first->command ? first->command : first->program, "");
 		put_format(out, "%s: ", command);
 	}
-	put_count(out, "", trace->calls, 0);
-	put_text(out, trace->calls == 1 ? " call in " : " calls in ");
+	uint64_t count = trace->sample_period_ns ? trace->samples : trace->calls;
+	put_count(out, "", count, 0);
+	put_format(out, " %s%s in ", trace->sample_period_ns ? "sample" : "call", count == 1 ? "" : "s");
 	put_duration(out, "", trace->end_ns - trace->start_ns, 0);
 	put_format(out, " on %zu thread%s", trace->thread_count, trace->thread_count == 1 ? "" : "s");
 	if (trace->process_count > 1)

@@ -6,7 +6,7 @@ function showFacts({ trace, functionsLeftOut }, profile) {
 	document.title = `${command} · Stylet`;
 	setText("#command", command);
 	const facts = [
-		["Calls", formatCount(trace.calls)],
+		trace.samplePeriod ? ["Samples", formatCount(trace.samples)] : ["Calls", formatCount(trace.calls)],
 		["Duration", formatDuration(trace.duration)],
 		["Time in calls", trace.entriesOnly ? "not recorded" : formatDuration(profile.time)],
 		["Functions", formatCount(profile.functions.length + functionsLeftOut)],
@@ -18,6 +18,8 @@ function showFacts({ trace, functionsLeftOut }, profile) {
 	lookUp("#facts", HTMLElement).append(...facts.map(([name, value]) => make("div", make("dt", name), make("dd", value))));
 	setText("#filters", present([
 		trace.entriesOnly && "Only entries were recorded, so calls have neither durations nor callers.",
+		trace.samplePeriod && `Sampled every ${formatDuration(trace.samplePeriod)} of CPU time: times are estimates, ` +
+			"and a call stands for a run of samples.",
 		trace.filtered && `The depth limit or the least duration left out ${counted(trace.filtered, "call")}.`,
 		trace.overwritten && `The flight recorder kept only the end, without ${counted(trace.overwritten, "earlier call")}.`,
 	]).join(" "));

@@ -28,6 +28,8 @@ interface TraceFacts {
 	overwritten: number;
 	threads: number;
 	processes: number;
+	samples: number;
+	samplePeriod: number;
 	entriesOnly: boolean;
 	isComplete: boolean;
 	problems: string[];
