@@ -44,6 +44,27 @@ struct host_calls {
 	bool (*takes_signal)(const void *info, void *context);
 };
 
+enum signal_fate {
+	FATE_DELIVERED, // as the program's action says
+	FATE_DEFAULT,   // as if it had no handler
+	FATE_DROPPED,
+};
+
+// The code cache, in which the program's code runs at other addresses. These take a siginfo_t and a
+// ucontext_t, and all but `divert` run on the signal stack.
+struct translator {
+	// True if the signal is the cache's own, and is dealt with.
+	bool (*takes_signal)(const void *info, void *context);
+	// A signal waits. True if it must go on waiting: the cache then sees to it that it is asked again.
+	bool (*defers)(void *context, bool is_inside);
+	// The same, for a thread that is on its own stack.
+	void (*divert)(void);
+	// Makes the context the program's own, unless it drops the signal.
+	enum signal_fate (*shows)(void *info, void *context, bool is_blocked);
+	// Makes such a context lead into the cache again.
+	void (*resumes)(void *context, bool is_at_handler);
+};
+
 struct agent_calls {
 	// Once, before any thread has a block.
 	void (*start)(const struct host_calls *host);
@@ -79,6 +100,11 @@ struct agent_calls {
 	// Whether the program's seccomp filters let the call through.
 	bool (*allows)(int64_t number);
 	int64_t (*write_code)(uint64_t address, const void *bytes, uint64_t size);
+	// Or NULL. With `sees_all`, it is also shown the signals that would end the process.
+	void (*set_translator)(const struct translator *translator, bool sees_all);
+	// A translator's system call hooks, for a thread on its own stack. %rsp in the hook is the program's.
+	enum verdict (*before_call)(struct hook *hook);
+	void (*after_call)(struct hook *hook);
 	const uint64_t *losses; // by enum loss
 };
 

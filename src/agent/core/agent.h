@@ -115,6 +115,8 @@ struct agent {
 	const struct script_image *script;
 	struct shared_header *shared;
 	const struct host_calls *host; // NULL under a controller
+	const struct translator *translator;
+	uint64_t watched_signals; // are caught for the translator, even where the action is the default
 	uint64_t signal_stack_bytes;
 	uint32_t process_number;
 	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart

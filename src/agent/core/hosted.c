@@ -141,6 +141,34 @@ static bool allows(int64_t number)
 	return seccomp_allows(&(struct system_call){ .number = number });
 }
 
+static void set_translator(const struct translator *translator, bool sees_all)
+{
+	uint64_t before = agent.watched_signals, wanted = sees_all ? FATAL_SIGNALS & ~KEPT_SIGNALS : 0;
+	agent.translator = translator;
+	agent_lock();
+	signals_give_back(&agent.actions, before & ~wanted);
+	agent.watched_signals = wanted;
+	if (before != wanted)
+		signals_take_over(&agent.actions, FATAL_SIGNALS);
+	agent_unlock();
+}
+
+static enum verdict before_call(struct hook *hook)
+{
+	uint64_t *value = hook->registers.value;
+	if (!syscall_filter[value[RAX] % 256])
+		return VERDICT_PASS;
+	value[RSP] -= RED_ZONE;
+	hook_syscall(this_thread(), hook);
+	value[RSP] += RED_ZONE;
+	return (enum verdict)value[RCX];
+}
+
+static void after_call(struct hook *hook)
+{
+	hook_after_syscall(this_thread(), hook);
+}
+
 // Field by field, since the image has no relocations.
 void hosted_entry(struct agent_calls *calls)
 {
@@ -164,5 +192,8 @@ void hosted_entry(struct agent_calls *calls)
 	to->real_return = undiverted_return;
 	to->allows = allows;
 	to->write_code = write_code;
+	to->set_translator = set_translator;
+	to->before_call = before_call;
+	to->after_call = after_call;
 	to->losses = unshared.losses;
 }

@@ -97,6 +97,10 @@ static void deliver_first(struct thread *thread, struct ucontext *context, uint6
 // See agent/thread.h for how the return address is found.
 static void divert(struct thread *thread, const struct sigcontext *machine)
 {
+	if (agent.translator) {
+		agent.translator->divert();
+		return;
+	}
 	uint64_t *slot =
 		(uint64_t *)(is_on_own_stack(thread, machine->rsp) ? thread->view.program_sp : machine->rsp);
 	// A host's own thread has nowhere to return to.
@@ -138,9 +142,11 @@ void signal_settle(struct ucontext *context)
 				machine->rip = (uint64_t)leave_retry;
 			break;
 		}
+		if (lies_in(machine->rip, return_start, return_end))
+			machine->rip = (uint64_t)return_declined;
+		if (agent.translator && agent.translator->defers(context, is_inside(thread, machine)))
+			break;
 		if (is_inside(thread, machine)) {
-			if (lies_in(machine->rip, return_start, return_end))
-				machine->rip = (uint64_t)return_declined;
 			divert(thread, machine);
 			break;
 		}
@@ -162,6 +168,8 @@ void signal_arrived(int number, siginfo_t *info, struct ucontext *context)
 		thread->frame_vector_format = machine->fpstate->sw_reserved;
 	}
 	triggers_intercept(thread, info, context);
+	if (agent.translator && !is_idle(thread) && agent.translator->takes_signal(info, context))
+		signal_settle(context);
 	if (handle_own(thread, info, machine) || (agent.host && agent.host->takes_signal(info, context)))
 		signal_settle(context);
 	if (is_idle(thread) ||

@@ -151,7 +151,7 @@ static bool judge_kept(struct thread *thread, const struct ucontext *context, co
 static uint64_t restorer_for(const struct sigaction *action)
 {
 	uint64_t restorer = (uint64_t)action->sa_restorer;
-	return arenas_is_edited(restorer) ? restorer : (uint64_t)agent_restorer;
+	return agent.translator || arenas_is_edited(restorer) ? restorer : (uint64_t)agent_restorer;
 }
 
 static void start_handler(struct sigcontext *machine, const struct sigaction *action, int number,
@@ -195,13 +195,16 @@ static struct signal_frame *push_frame(struct thread *thread, struct signal_fram
 	return (struct signal_frame *)sp;
 }
 
-void signal_deliver(struct thread *thread, struct ucontext *context, const struct queued_signal *signal)
+// Returns whether the context is now the handler's.
+static bool deliver(struct thread *thread, struct ucontext *context, const struct queued_signal *signal)
 {
 	int number = signal->info.si_signo;
 	struct sigaction action = thread->actions->of[number];
 	pages_end_step(thread, &context->uc_mcontext);
 	if ((SIGNAL_BIT(number) & KEPT_SIGNALS) && !judge_kept(thread, context, &signal->info))
-		return;
+		return false;
+	if (action.sa_handler == SIG_DFL)
+		die_of(context, &signal->info);
 	struct signal_frame frame = { restorer_for(&action), *context, signal->info };
 	frame.context.uc_stack = thread->alternate_stack;
 	frame.context.uc_sigmask = signal->mask | thread->blocked;
@@ -216,13 +219,45 @@ void signal_deliver(struct thread *thread, struct ucontext *context, const struc
 		if (number == SIGSEGV)
 			die_of(context, &overflow);
 		signal_enqueue(thread, &overflow, signal->mask);
-		return;
+		return false;
 	}
 	if (thread->alternate_stack.ss_flags & SS_AUTODISARM)
 		thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
 	thread->blocked |=
 		(action.sa_mask | (action.sa_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number))) & KEPT_SIGNALS;
 	start_handler(&context->uc_mcontext, &action, number, placed);
+	return true;
+}
+
+// The kernel has set the mask for a handler that will not run. Signals that came since have seen that one.
+static void drop(struct thread *thread, const struct queued_signal *signal)
+{
+	uint64_t mask = signal->mask;
+	for (uint64_t ready = thread->slots_ready; ready; ready &= ready - 1) {
+		struct queued_signal *later = &block_of(thread)->queue[__builtin_ctzll(ready)];
+		later->mask = signal->mask;
+		mask |= SIGNAL_BIT(later->info.si_signo) | thread->actions->of[later->info.si_signo].sa_mask;
+	}
+	if (!(SIGNAL_BIT(signal->info.si_signo) & KEPT_SIGNALS))
+		signals_set_mask(SIG_SETMASK, (mask & ~KEPT_SIGNALS) | thread->really_blocked, NULL);
+}
+
+void signal_deliver(struct thread *thread, struct ucontext *context, const struct queued_signal *signal)
+{
+	const struct translator *translator = agent.translator;
+	if (!translator) {
+		deliver(thread, context, signal);
+		return;
+	}
+	struct queued_signal shown = *signal;
+	uint64_t bit = SIGNAL_BIT(shown.info.si_signo);
+	enum signal_fate fate = translator->shows(&shown.info, context, thread->blocked & bit);
+	if (fate == FATE_DEFAULT && (bit & FATAL_SIGNALS))
+		die_of(context, &shown.info);
+	if (fate != FATE_DELIVERED)
+		drop(thread, signal);
+	if (fate != FATE_DROPPED)
+		translator->resumes(context, fate == FATE_DELIVERED && deliver(thread, context, &shown));
 }
 
 void signal_forward(struct thread *thread, struct ucontext *context, siginfo_t *info)

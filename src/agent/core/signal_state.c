@@ -21,6 +21,13 @@ static bool is_kept(int number)
 	return SIGNAL_BIT(number) & KEPT_SIGNALS;
 }
 
+// Whether the kernel's action is to be ours.
+static bool is_caught(int number, const struct sigaction *wanted)
+{
+	return is_function(wanted) || is_kept(number) ||
+	       (wanted->sa_handler == SIG_DFL && (SIGNAL_BIT(number) & agent.watched_signals));
+}
+
 int64_t signals_install(const struct actions *actions, int number)
 {
 	const struct sigaction *wanted = &actions->of[number];
@@ -32,8 +39,10 @@ int64_t signals_install(const struct actions *actions, int number)
 		// With the mask left alone, a fault of our own is over without a system call.
 		real.sa_mask = 0;
 		real.sa_flags &= ~(unsigned long)SA_RESETHAND;
-		real.sa_flags |= is_function(wanted) ? SA_NODEFER : SA_NODEFER | SA_RESTART;
+		real.sa_flags |= SA_NODEFER;
 	}
+	if (!is_function(wanted))
+		real.sa_flags |= SA_RESTART;
 	return real_sigaction(number, &real, NULL);
 }
 
@@ -69,7 +78,7 @@ void signals_take_over(struct actions *actions, uint64_t signals)
 		    program_action(actions, number, &action) < 0)
 			continue;
 		actions->of[number] = action;
-		if (is_function(&action) || is_kept(number))
+		if (is_caught(number, &action))
 			signals_install(actions, number);
 	}
 }
@@ -80,8 +89,7 @@ void signals_give_back(struct actions *actions, uint64_t signals)
 		struct sigaction real;
 		// Setting an action that ignores a signal discards those that are pending, so the rest are
 		// left alone.
-		if (!(signals & SIGNAL_BIT(number)) ||
-		    !(is_kept(number) || is_function(&actions->of[number])) ||
+		if (!(signals & SIGNAL_BIT(number)) || !is_caught(number, &actions->of[number]) ||
 		    real_sigaction(number, NULL, &real) < 0 || !is_ours(&real))
 			continue;
 		struct sigaction action = as_program_sees(&actions->of[number], &real);
@@ -95,7 +103,7 @@ static int64_t change_action(struct actions *actions, int number, struct sigacti
 	const unsigned long known = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART |
 				    SA_NODEFER | SA_RESETHAND | SA_EXPOSE_TAGBITS | SA_RESTORER;
 	// The table keeps the last function, for a signal that is already on its way.
-	if (!is_function(&action) && !is_kept(number))
+	if (!is_caught(number, &action))
 		return real_sigaction(number, &action, NULL);
 	action.sa_flags &= known;
 	action.sa_mask &= ~UNBLOCKABLE;
@@ -225,6 +233,8 @@ enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context)
 		safe_copy(context, &frame, sizeof(frame));
 		return VERDICT_PASS;
 	}
+	if (agent.translator)
+		agent.translator->resumes(&frame, false);
 	stack_t stack_before = thread->alternate_stack;
 	uint64_t blocked_before = thread->blocked, really_blocked_before = thread->really_blocked;
 	void *ours = block_of(thread)->signal_stack;

@@ -84,6 +84,11 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 	thread->saved_r9 = hook->registers.value[R9];
 	if (clone.flags & CLONE_VM) {
 		thread->child = thread_take();
+		// Translated code cannot run without a block.
+		if (!thread->child && agent.translator) {
+			signals_release(thread);
+			return finish(hook, -EAGAIN);
+		}
 		if (!thread->child)
 			return clone_unprobed(thread);
 		prepare_child(thread->child, thread, &clone);

@@ -35,6 +35,8 @@ void locks_after_fork(void);
 
 // log.c
 
+// Needs host_lock(). A new file in the folder of logs, whatever the level.
+file_t log_create(const char *name, unsigned ordinal, pid_t tid);
 void log_thread_end(struct host_thread *thread);
 void log_after_fork(void);
 void log_close(void);

@@ -72,6 +72,13 @@ file_t dr_get_logfile(void *drcontext)
 	return file;
 }
 
+file_t log_create(const char *name, unsigned ordinal, pid_t tid)
+{
+	if (!main_log)
+		open_main_log();
+	return main_log == INVALID_FILE ? INVALID_FILE : create_log(name, ordinal, tid);
+}
+
 void dr_log(void *drcontext, uint mask, uint level, const char *fmt, ...)
 {
 	const struct runtime_options *options = &host.settings.options;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "dr_app.h"
+#include "dr_cache_events.h"
 #include "dr_defines.h"
 #include "dr_events.h"
+#include "dr_fragments.h"
 #include "dr_ir_decode.h"
 #include "dr_ir_disassemble.h"
 #include "dr_ir_macros.h"

@@ -1,0 +1,23 @@
+// Which of the program's memory may be run, and whether it can change unseen. This follows the program's
+// system calls, and reads /proc only for what they did not tell. All of it needs host_lock().
+#pragma once
+
+#include "cache/state.h"
+
+struct code_extent {
+	uint64_t end;
+	// It is writable, or may be through another mapping, so its copies must check it each time they run.
+	bool is_changeable;
+};
+
+// False if the address may not be run.
+bool regions_find(uint64_t pc, struct code_extent *extent_ret);
+void regions_mapped(uint64_t start, uint64_t end, int protection, int flags);
+void regions_protected(uint64_t start, uint64_t end, int protection);
+void regions_unmapped(uint64_t start, uint64_t end);
+// Its contents are gone, but the mapping stays.
+void regions_emptied(uint64_t start, uint64_t end);
+// Whether any of it is executable or shared.
+bool regions_matter(uint64_t start, uint64_t end);
+// After a change that is too rare to follow: /proc is to be read again.
+void regions_doubt(void);
