@@ -22,7 +22,7 @@ add_library(runtime OBJECT ${sources})
 target_link_libraries(runtime PUBLIC client_headers deploy patch)
 
 # A part that needs more than its sources says so in a part.cmake of its own.
-file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake ../cache/part.cmake)
+file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake tools/*/part.cmake ../cache/part.cmake)
 
 add_library(dynamorio SHARED)
 target_link_libraries(dynamorio PRIVATE runtime)

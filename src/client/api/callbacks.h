@@ -3,6 +3,7 @@
 // return.
 #pragma once
 
+#include "client/instrument/counters.h"
 #include "drmgr.h"
 
 struct callback {
@@ -54,8 +55,15 @@ static inline const struct callback_list *event_list(const struct event *event)
 	return __atomic_load_n(&event->list, __ATOMIC_ACQUIRE);
 }
 
-#define event_each(item, event)                                                          \
-	for (const struct callback_list *list_ = event_list(event); list_; list_ = NULL) \
+static inline const struct callback_list *event_list_to_run(const struct event *event)
+{
+	if (__builtin_expect(counters_are_spread, 0))
+		counters_gather();
+	return event_list(event);
+}
+
+#define event_each(item, event)                                                                 \
+	for (const struct callback_list *list_ = event_list_to_run(event); list_; list_ = NULL) \
 		for (const struct callback *item = list_->of; item < list_->of + list_->count; item++)
 
 // Calls it, with the user data last if it takes that: callback_call(each, bool, (void *, int), drcontext, 3).

@@ -6,6 +6,7 @@
 #include "client/ext/drmgr/storage.h"
 #include "client/host/events.h"
 #include "client/inject/inject.h"
+#include "client/instrument/forget.h"
 #include "client/ir/ir.h"
 #include "client/probes/probes.h"
 #include "process/procfs.h"
@@ -28,8 +29,10 @@ static void run_plain(const struct event *event)
 
 static void run_for_thread(const struct event *event, struct host_thread *thread)
 {
+	api_of(calling_thread())->acting_for = thread;
 	event_each(each, event)
 		callback_call(each, void, (void *), thread);
+	api_of(calling_thread())->acting_for = NULL;
 }
 
 void events_thread_begin(struct host_thread *thread)
@@ -129,6 +132,7 @@ void events_exit(void)
 	dr_log(NULL, DR_LOG_TOP, 1, "the clients have ended\n");
 	drmgr_forget();
 	callbacks_forget();
+	instrumentation_forget();
 	clients_forget();
 	log_close();
 	files_release_streams();

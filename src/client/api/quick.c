@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "client/api/internal.h"
+#include "dr_ir_opnd.h"
 
 void *dr_get_current_drcontext(void)
 {
@@ -121,4 +122,10 @@ void dr_assert_failed(const char *file, int line, const char *condition, const c
 		if ((entry == list || entry[-1] == ';') && names_place(entry, file, line))
 			return;
 	host_misuse("ASSERT FAILURE: %s:%d: %s (%s)", file, line, condition, msg);
+}
+
+void *dr_get_dr_segment_base(reg_id_t tls_register)
+{
+	struct host_thread *thread = calling_thread();
+	return tls_register == DR_SEG_GS && thread ? api_of(thread)->acting_for ?: thread : NULL;
 }

@@ -18,12 +18,13 @@ struct api_thread {
 	void *drmgr_slots[DRMGR_SLOTS];
 	struct context_storage
 		*contexts; // the current one; there from the thread's init event on, if any is registered
-	struct tracee *suspended; // while dr_suspend_all_other_threads() holds it
-	int log_fd;               // or 0
+	struct tracee *suspended;       // while dr_suspend_all_other_threads() holds it
+	struct host_thread *acting_for; // while it runs another thread's init or exit event
+	int log_fd;                     // or 0
 	uint32_t ordinal;
 	dr_error_code_t error_code;
 	// For the extensions that are part of this library, so that they take none of drmgr's slots.
-	void *drwrap, *drmgr_blocks, *drreg, *drx;
+	void *drwrap, *drmgr_blocks;
 };
 
 _Static_assert(sizeof(struct api_thread) <= GS_CACHE - GS_API, "it must fit its part of the block");

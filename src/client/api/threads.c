@@ -1,9 +1,11 @@
 // Threads' registers, clients' own threads, and stopping the program's.
 #include <string.h>
 
+#include "cache/inserted.h"
 #include "client/api/internal.h"
 #include "client/host/sites.h"
 #include "client/host/world.h"
+#include "client/instrument/counters.h"
 #include "dr_proc.h"
 
 #define INTEGER_REGISTERS(X) \
@@ -74,7 +76,7 @@ bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context)
 		return false;
 	copy_context(context, program, context->flags & (program->flags | DR_MC_INTEGER | DR_MC_CONTROL));
 	if (context->flags & DR_MC_CONTROL)
-		context->pc = program->pc;
+		context->pc = (app_pc)cache_program_address((uint64_t)program->pc) ?: program->pc;
 	if (context->flags & ~program->flags & DR_MC_MULTIMEDIA)
 		sites_get_vectors(context);
 	return true;
@@ -111,6 +113,7 @@ bool dr_create_client_thread(void (*func)(void *param), void *arg)
 	require(func, "the function is NULL");
 	require(host.stage != HOST_ABSENT,
 		"it is for clients, not for a program that uses the library alone");
+	counters_stop_spreading();
 	return thread_spawn(func, arg);
 }
 

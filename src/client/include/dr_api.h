@@ -9,6 +9,7 @@
 #include "dr_ir_decode.h"
 #include "dr_ir_disassemble.h"
 #include "dr_ir_macros.h"
+#include "dr_ir_utils.h"
 #include "dr_modules.h"
 #include "dr_os_utils.h"
 #include "dr_probe.h"

@@ -179,6 +179,10 @@ static void give_up_handle(stylet_trace_session handle)
 	pthread_mutex_unlock(&process_page->table_lock);
 }
 
+#ifndef LOWEST_CONNECTION
+#define LOWEST_CONNECTION (STDERR_FILENO + 1)
+#endif
+
 static enum stylet_trace_result connect_session(struct session *session, const char *instance)
 {
 	scoped_fd connection = -1;
@@ -186,9 +190,10 @@ static enum stylet_trace_result connect_session(struct session *session, const c
 	if (result != STYLET_TRACE_OK)
 		return result;
 	// A program whose standard output is closed must not print into the connection.
-	session->connection = connection > STDERR_FILENO
-				      ? fd_take(&connection)
-				      : fcntl(connection, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	session->connection =
+		connection < LOWEST_CONNECTION ? fcntl(connection, F_DUPFD_CLOEXEC, LOWEST_CONNECTION) : -1;
+	if (session->connection < 0 && connection > STDERR_FILENO)
+		session->connection = fd_take(&connection);
 	struct stat file;
 	if (fstat(session->connection, &file) < 0)
 		return STYLET_TRACE_NO_RESOURCES;

@@ -26,6 +26,16 @@ static inline bool is_taken(uint64_t taken, int index)
 	return (unsigned)index < DRMGR_SLOTS && taken >> index & 1;
 }
 
+bool storage_has_thread_field(int index)
+{
+	return is_taken(thread_indexes, index);
+}
+
+bool storage_has_context_field(int index)
+{
+	return is_taken(context_indexes, index);
+}
+
 static bool give_up_index(uint64_t *taken, int index)
 {
 	host_lock();

@@ -13,3 +13,5 @@ bool contexts_are_used(void);
 void storage_forget(void);
 // Undoes the calls of drmgr_init() that clients left standing.
 void drmgr_forget(void);
+bool storage_has_thread_field(int index);
+bool storage_has_context_field(int index);

@@ -100,4 +100,5 @@ DR_API void *drmgr_get_parent_cls_field(void *drcontext, int idx);
 DR_API bool drmgr_push_cls(void *drcontext);
 DR_API bool drmgr_pop_cls(void *drcontext);
 
+#include "drmgr_blocks.h"
 #include "drmgr_cache_events.h"
