@@ -72,7 +72,7 @@ static const char *explain(int number, bool is_slot)
 		return is_slot ? "this machine has no watch slots" : "this machine has no such counter";
 	case EINVAL:
 	case E2BIG:
-		return "the kernel refuses this event; it takes Linux 5.13 or later";
+		return "the kernel refuses this event; it takes Linux 5.19 or later";
 	default:
 		return strerror(number);
 	}

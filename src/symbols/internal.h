@@ -60,6 +60,7 @@ struct module {
 	Elf *elf;
 	const uint8_t *file;
 	size_t file_size;
+	char *file_copy; // a twin's own, or NULL
 	struct module_facts facts;
 	VECTOR(struct code_segment) segments, code; // all that are loaded; the executable ones
 	VECTOR(struct address_range) code_sections, plt_sections, data_sections;

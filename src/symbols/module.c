@@ -257,10 +257,35 @@ bool module_open(struct module **module_ret, int fd, const char *path, struct er
 	return true;
 }
 
+static bool has_compressed_sections(Elf *elf)
+{
+	size_t names = 0;
+	elf_getshdrstrndx(elf, &names);
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL;
+	     (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);)
+		if (header.sh_flags & SHF_COMPRESSED ||
+		    strncmp(elf_strptr(elf, names, header.sh_name) ?: "", ".zdebug", 7) == 0)
+			return true;
+	return false;
+}
+
+// libelf takes the memory for writable, and changes a section's header there as it expands the section.
 bool module_open_twin(struct module **module_ret, const struct module *original, struct error *err)
 {
-	return open_elf(module_ret, elf_memory((char *)original->file, original->file_size), original->path,
-			err);
+	size_t size = original->file_size;
+	Elf *elf = elf_memory((char *)original->file, size);
+	char *copy = has_compressed_sections(elf) ? memcpy(allocate(size, 1), original->file, size) : NULL;
+	if (copy) {
+		elf_end(elf);
+		elf = elf_memory(copy, size);
+	}
+	if (!open_elf(module_ret, elf, original->path, err)) {
+		free(copy);
+		return false;
+	}
+	(*module_ret)->file_copy = copy;
+	return true;
 }
 
 struct module *module_with_symbols(const struct module *module, Elf *symbol_file)
@@ -314,6 +339,7 @@ void module_close(struct module *module)
 	dwarf_cfi_end(module->cfi);
 	if (!module->borrows_elf)
 		elf_end(module->elf);
+	free(module->file_copy);
 	free(module->path);
 	free(module);
 }

@@ -66,6 +66,13 @@ class Backtraces(StyletTest):
         point = f'process.statement("with_alloca@stacks.c:{line_of("calls target")}")'
         self.assertEqual(names(self.output(f"probe {point} {{ print_ubacktrace_brief() }}"))[:5], CHAIN[1:])
 
+    def test_lines_from_compressed_debug_information(self) -> None:
+        for form in ("zlib", "zlib-gnu"):
+            program = self.build("variables.c", "-g", f"-gz={form}", name=form)
+            outcome = self.probe_unharmed('probe process.function("set_level") { print(usymfileline(uaddr())); exit() }',
+                                          program, "levels")
+            self.assertRegex(outcome.output, r"variables.c:\d+$")
+
     def test_formats(self) -> None:
         path, line = re.escape(str(self.folder / "stacks")), line_of("calls target")
         full = rf"with_alloca\+0x\w+/0x\w+ \[{path}\]"

@@ -48,6 +48,7 @@ class WatchTest(LiveTest):
 
     def test_symbols_and_addresses_need_no_debug_information(self) -> None:
         self.sees(variable("level") + CHANGES, "levels", LEVELS, "./bare")
+        self.sees(variable("main.dotted") + CHANGES, "kinds", "0>6 ", "./bare")
         self.sees('probe process.condition(level < 0) { print($level) }', "levels", "-5", "./bare")
         self.sees(f'probe process.variable({self.symbol("level"):#x}).length(4).write' + CHANGES, "levels", LEVELS, "./bare")
 

@@ -61,8 +61,8 @@ static union access_form describe(const ZydisDecodedInstruction *instruction,
 		form.base = number_of(operand->mem.base);
 		form.index = number_of(operand->mem.index);
 		form.scale_shift = operand->mem.scale ? __builtin_ctz(operand->mem.scale) : 0;
-		form.has_address = shows_address(instruction, operands, operand);
 		form.is_string = category == ZYDIS_CATEGORY_STRINGOP;
+		form.has_address = !form.is_string && shows_address(instruction, operands, operand);
 		form.repeats = !!(instruction->attributes &
 				  (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE));
 		form.is_call = category == ZYDIS_CATEGORY_CALL;

@@ -17,7 +17,7 @@ static bool find_global(const struct image *image, const char *name, struct debu
 {
 	struct error by_symbol = { 0 }, lack;
 	if (debug_global(image->debug, NULL, name, value, err))
-		return !value->unavailable ||
+		return !value->unavailable || debug_symbol_variable(image->debug, name, value, &by_symbol) ||
 		       fail(err, "'%s' cannot be watched: %s", name, value->unavailable);
 	if (debug_symbol_variable(image->debug, name, value, &by_symbol))
 		return true;

@@ -35,6 +35,7 @@ ALONE static _Alignas(16) volatile long pair[2];
 ALONE volatile long many[12];
 ALONE static void (*volatile hook)(void);
 __attribute__((section(".data.watched_end"), used)) static _Alignas(4096) char fence = 1;
+ALONE volatile int dotted __asm__("main.dotted");
 __thread int own;
 
 static long count;
@@ -96,7 +97,8 @@ static void kinds(void)
 	tank.after = 2;
 	tank.high = 9;
 	hidden = -300;
-	inner += 4;
+	dotted = 6;
+	inner = inner + 4;
 	for (int i = 0; i < 12; i++)
 		many[i] = i + 1;
 }
