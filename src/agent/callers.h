@@ -8,8 +8,13 @@ enum { CALLER_GLOB_LIMIT = 32 };
 // Code whose function matches some glob, in a module's arena. Addresses are the low half of the file's.
 struct caller_range {
 	uint32_t start, size;
-	uint32_t entry; // differs from `start` in a cold part
+	uint32_t entry; // differs from `start` in a cold part; 0 in an inlined copy
 	uint32_t globs; // a bit for each
+};
+
+// Ranges in an arena, sorted and apart.
+struct caller_table {
+	uint32_t offset, count;
 };
 
 // Which frames are tested. RUNTIME_IS_CALLED takes one of these plus the glob's number.

@@ -1,7 +1,7 @@
 // What an arena tells the agent about its module, besides the code. Addresses are the process's.
 #pragma once
 
-#include <stdint.h>
+#include "agent/callers.h"
 
 // How to find a library's thread-local data. The loader's and the C library's arenas each have a part of it,
 // and 0 for the rest.
@@ -36,7 +36,7 @@ struct module_notes {
 	// For backtraces, or 0: the module's number in frames, and the offset in the arena of its unwind
 	// table.
 	uint32_t frame_module, unwind_rows, unwind_row_count;
-	uint32_t caller_ranges, caller_range_count; // likewise; see agent/callers.h
+	struct caller_table callers, inlined_callers;
 	uint32_t semaphore_count, life_probe_count;
 	uint64_t semaphores[]; // ascending; the life probes follow
 };

@@ -11,6 +11,7 @@ CONSTRAINTS = {
     '.caller("target")': "", '.caller("descend")': "", '.within("descend")': "5", '.within("outer")': "4567",
     '.within("qsort")': "6", '.within("by_tail_call")': "3", '.within("run")': "12345678",
     '.caller("right").within("outer")': "4", '.within("outer").within("descend")': "5",
+    '.within("folded")': "4", '.caller("folded")': "",
     '.caller("left").caller("right")': "", '.within("outer") if ($way % 2)': "57", " if ($way > 6)": "78",
 }
 
@@ -39,12 +40,13 @@ class Constraints(LiveTest):
         self.check(TARGET + ".return", "returnval()", {text: ways for text, ways in CONSTRAINTS.items() if "$" not in text})
 
     def test_recursion_inlined_copies_and_other_modules(self) -> None:
-        self.expect("""global a, b, c, d
+        self.expect("""global a, b, c, d, e
+                       probe process.function("right").caller("folded"), process.function("inlined").caller("inlined") { e++ }
                        probe process.function("descend").caller("descend") { a++ }
                        probe process.function("by_tail_call").return.caller("run") { b++ }
                        probe process.function("inlined").caller("outer") { c++ }
                        probe process("libc.so.6").function("qsort").caller("outer") { d++ }
-                       probe end { printd(" ", a, b, c, d) }""", [self.program], "3000 3 3 3")
+                       probe end { printd(" ", a, b, c, d, e) }""", [self.program], "3000 3 3 3 3")
 
     def test_on_watches(self) -> None:
         script = """global a, b, c

@@ -16,6 +16,7 @@ static uint32_t refusing_globs;
 struct matches {
 	uint32_t globs, entry;               // of the function that holds it
 	uint32_t callee_globs, callee_entry; // of the one that was called from there
+	uint64_t inlined_globs;              // of the inlined copies that hold it
 };
 
 // As in backtrace.c, a torn entry misses.
@@ -23,7 +24,7 @@ static struct cached_matches {
 	_Alignas(32) uint64_t check;
 	union packed_matches {
 		struct matches matches;
-		uint64_t words[2];
+		uint64_t words[3];
 	} packed;
 } cache[CACHE_SIZE];
 
@@ -43,16 +44,17 @@ void callers_forget(void)
 }
 
 // False if the address is in no module. Another thread may be unloading it.
-static bool find_range(uint64_t address, struct caller_range *range_ret)
+static bool find_range(uint64_t address, bool is_inlined, struct caller_range *range_ret)
 {
 	struct module_notes notes;
 	const struct arena_entry *arena = backtrace_module(address, &notes);
 	*range_ret = (struct caller_range){ 0 };
 	if (!arena)
 		return false;
-	const struct caller_range *ranges = (const void *)(arena->start + notes.caller_ranges);
+	struct caller_table table = is_inlined ? notes.inlined_callers : notes.callers;
+	const struct caller_range *ranges = (const void *)(arena->start + table.offset);
 	uint32_t in_file = (uint32_t)(address - arena->bias);
-	for (uint32_t low = 0, high = notes.caller_range_count; low < high;) {
+	for (uint32_t low = 0, high = table.count; low < high;) {
 		uint32_t middle = low + (high - low) / 2;
 		struct caller_range range;
 		if (!safe_copy(&range, &ranges[middle], sizeof(range)))
@@ -99,11 +101,16 @@ static uint64_t callee_before(uint64_t address)
 		return through_slot(address - sizeof(call) - 1, CALL_SLOT);
 	uint64_t target = address + call.distance;
 	struct caller_range range;
-	if (!find_range(target, &range) || range.globs ||
+	if (!find_range(target, false, &range) || range.globs ||
 	    !safe_copy(&stub, (const void *)target, sizeof(stub)))
 		return target;
 	return through_slot(target + (stub.first == endbr ? sizeof(endbr) + (stub.next == BND) : 0),
 			    JUMP_SLOT);
+}
+
+static uint64_t digest(const union packed_matches *packed)
+{
+	return packed->words[0] ^ (packed->words[1] ^ packed->words[2] * GOLDEN) * GOLDEN;
 }
 
 // False if it is in no module, where one may yet be loaded.
@@ -111,19 +118,21 @@ static bool match(uint64_t pc, bool is_return, uint64_t salt, struct matches *ma
 {
 	struct cached_matches *entry = &cache[(pc ^ pc / CACHE_SIZE) % CACHE_SIZE];
 	uint64_t key = pc ^ (is_return ? salt : ~salt);
-	union packed_matches packed = { .words = { __atomic_load_n(&entry->packed.words[0], __ATOMIC_RELAXED),
-						   __atomic_load_n(&entry->packed.words[1],
-								   __ATOMIC_RELAXED) } };
+	union packed_matches packed;
+	for (size_t i = 0; i < sizeof(packed.words) / sizeof(*packed.words); i++)
+		packed.words[i] = __atomic_load_n(&entry->packed.words[i], __ATOMIC_RELAXED);
 	*matches_ret = packed.matches;
-	if ((entry->check ^ packed.words[0] ^ packed.words[1] * GOLDEN) == key)
+	if ((entry->check ^ digest(&packed)) == key)
 		return true;
-	struct caller_range own, callee = { 0 };
-	bool is_in_module = find_range(pc - is_return, &own);
+	struct caller_range own, inlined, callee = { 0 };
+	bool is_in_module = find_range(pc - is_return, false, &own);
+	find_range(pc - is_return, true, &inlined);
 	if (is_return)
-		find_range(callee_before(pc), &callee);
-	*matches_ret = packed.matches = (struct matches){ own.globs, own.entry, callee.globs, callee.entry };
+		find_range(callee_before(pc), false, &callee);
+	*matches_ret = packed.matches =
+		(struct matches){ own.globs, own.entry, callee.globs, callee.entry, inlined.globs };
 	if (is_in_module)
-		*entry = (struct cached_matches){ key ^ packed.words[0] ^ packed.words[1] * GOLDEN, packed };
+		*entry = (struct cached_matches){ key ^ digest(&packed), packed };
 	return is_in_module;
 }
 
@@ -132,8 +141,9 @@ static bool examine(void *user, uint64_t pc, uint64_t frame)
 	struct inquiry *inquiry = user;
 	struct matches matches;
 	bool is_lasting = match(pc, frame & FRAME_IS_RETURN, inquiry->salt, &matches);
-	bool is_inside = matches.globs >> inquiry->glob & 1,
-	     has_called = matches.callee_globs >> inquiry->glob & 1;
+	// An inlined copy is not its own caller.
+	uint64_t globs = matches.globs | (inquiry->test == TEST_OWN_FRAME ? 0 : matches.inlined_globs);
+	bool is_inside = globs >> inquiry->glob & 1, has_called = matches.callee_globs >> inquiry->glob & 1;
 	if (inquiry->test == TEST_ANY_FRAME) {
 		inquiry->holds = is_inside || has_called;
 		return !inquiry->holds && ++inquiry->level < MOST_FRAMES;

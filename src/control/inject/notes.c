@@ -121,6 +121,16 @@ static void emit_unwind_table(struct emitter *out, struct module_notes *notes, s
 	emit_bytes(out, rows->items, rows->count * sizeof(*rows->items));
 }
 
+static struct caller_table emit_callers(struct emitter *out, const caller_ranges *ranges)
+{
+	if (!ranges->count)
+		return (struct caller_table){ 0 };
+	emit_align(out, sizeof(uint64_t));
+	struct caller_table table = { (uint32_t)out->bytes.count, (uint32_t)ranges->count };
+	emit_bytes(out, ranges->items, ranges->count * sizeof(*ranges->items));
+	return table;
+}
+
 uint32_t notes_emit(struct emitter *out, const struct destination *to, const struct subject *subject,
 		    const function_list *functions, uint64_t bias)
 {
@@ -145,11 +155,8 @@ uint32_t notes_emit(struct emitter *out, const struct destination *to, const str
 	if (to->subjects->frame_names)
 		emit_unwind_table(out, &notes, to->subjects->frame_names, subject->file->module, bias);
 
-	emit_align(out, sizeof(uint64_t));
-	notes.caller_ranges = (uint32_t)out->bytes.count;
-	notes.caller_range_count = (uint32_t)subject->callers.count;
-	if (subject->callers.count)
-		emit_bytes(out, subject->callers.items, subject->callers.count * sizeof(struct caller_range));
+	notes.callers = emit_callers(out, &subject->callers.functions);
+	notes.inlined_callers = emit_callers(out, &subject->callers.inlined);
 
 	uint32_t offset = 0;
 	// A watch's hit may be in any module, and the agent knows only those that have an arena.

@@ -1,6 +1,8 @@
 #include "control/select/callers.h"
 
 #include "script/script.h"
+#include "symbols/debug/debug.h"
+#include "symbols/sorted.h"
 
 static int compare_starts(const void *left, const void *right)
 {
@@ -40,7 +42,7 @@ static void add_cold_parts(struct module *module, caller_ranges *ranges)
 	merge(ranges);
 }
 
-uint32_t find_callers(const struct script *script, struct module *module, caller_ranges *ranges)
+static uint32_t find_functions(const struct script *script, struct module *module, caller_ranges *ranges)
 {
 	uint32_t matched = 0;
 	for (size_t glob = 0; glob < script->caller_globs.count; glob++) {
@@ -59,5 +61,64 @@ uint32_t find_callers(const struct script *script, struct module *module, caller
 	merge(ranges);
 	if (matched)
 		add_cold_parts(module, ranges);
+	return matched;
+}
+
+// Where a copy of a function that matches a glob begins or ends.
+struct edge {
+	uint64_t address;
+	uint32_t glob;
+	int32_t change;
+};
+
+typedef VECTOR(struct edge) edge_list;
+
+static void add_edges(struct debug *debug, const char *text, uint32_t glob, edge_list *edges)
+{
+	debug_sites sites = { 0 };
+	address_ranges code = { 0 };
+	struct error ignored;
+	debug_inlined(debug, &(struct debug_pattern){ .function = text }, &sites, &ignored);
+	vector_each(site, &sites)
+		debug_inlined_code(*site, &code);
+	vector_each(range, &code) {
+		vector_push(edges, (struct edge){ range->address, glob, 1 });
+		vector_push(edges, (struct edge){ range->address + range->size, glob, -1 });
+	}
+	vector_free(&sites);
+	vector_free(&code);
+}
+
+// Copies nest, so they are cut into pieces that do not.
+static uint32_t find_inlined(const struct script *script, struct module *module, caller_ranges *ranges)
+{
+	edge_list edges = { 0 };
+	struct debug *debug = debug_open(module);
+	for (uint32_t glob = 0; glob < script->caller_globs.count; glob++)
+		add_edges(debug, script->caller_globs.items[glob], glob, &edges);
+	debug_close(debug);
+	if (edges.count)
+		sort_by_key(edges.items, edges.count, sizeof(*edges.items));
+	int32_t open[CALLER_GLOB_LIMIT] = { 0 };
+	uint32_t globs = 0, matched = 0;
+	for (size_t i = 0; i + 1 < edges.count; i++) {
+		const struct edge *edge = &edges.items[i];
+		open[edge->glob] += edge->change;
+		globs = open[edge->glob] > 0 ? globs | 1U << edge->glob : globs & ~(1U << edge->glob);
+		matched |= globs;
+		if (globs && edge[1].address > edge->address)
+			vector_push(ranges, (struct caller_range){
+						    (uint32_t)edge->address,
+						    (uint32_t)(edge[1].address - edge->address), 0, globs });
+	}
+	vector_free(&edges);
+	return matched;
+}
+
+uint32_t find_callers(const struct script *script, struct module *module, struct callers *callers)
+{
+	uint32_t matched = find_functions(script, module, &callers->functions);
+	if (script->caller_globs.count && module_has_dwarf(module))
+		matched |= find_inlined(script, module, &callers->inlined);
 	return matched;
 }

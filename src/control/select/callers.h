@@ -8,5 +8,10 @@ struct script;
 
 typedef VECTOR(struct caller_range) caller_ranges;
 
-// Sorted by address. Returns a bit for each glob that has matched.
-uint32_t find_callers(const struct script *script, struct module *module, caller_ranges *ranges);
+// Each is sorted by address. Inlined copies count only where the module carries its own debug information.
+struct callers {
+	caller_ranges functions, inlined;
+};
+
+// Returns a bit for each glob that has matched.
+uint32_t find_callers(const struct script *script, struct module *module, struct callers *callers);

@@ -214,7 +214,7 @@ void selection_report(struct selection *selection, notice_sink *sink)
 		if (!(selection->matched_callers >> i & 1))
 			notice(sink,
 			       "warning: no function matches \"%s\" in .caller or .within; one that is "
-			       "always inlined has no calls",
+			       "inlined needs -g",
 			       selection->script->caller_globs.items[i]);
 	bool has_placed_site = false;
 	for (size_t i = 0; i < selection->script->points.count; i++) {

@@ -531,7 +531,8 @@ void subjects_free(struct subjects *subjects)
 		}
 		vector_free(&subject->functions);
 		vector_free(&subject->syscalls);
-		vector_free(&subject->callers);
+		vector_free(&subject->callers.functions);
+		vector_free(&subject->callers.inlined);
 		htab_delete(subject->by_function);
 		planner_destroy(subject->planner);
 		free(subject->suffix_texts);

@@ -51,7 +51,7 @@ struct subject {
 	uint32_t number, version;
 	struct planner *planner;
 	syscall_sites syscalls;
-	caller_ranges callers;
+	struct callers callers;
 	VECTOR(struct patched_function *) functions;
 	struct htab *by_function;
 	bool may_replace_return;

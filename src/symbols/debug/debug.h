@@ -185,6 +185,9 @@ bool debug_site_matches(struct debug *debug, const struct debug_site *site,
 // The inlined copies of matching functions, in order of address. Finding none is no failure.
 bool debug_inlined(struct debug *debug, const struct debug_pattern *pattern, debug_sites *sites,
 		   struct error *err);
+typedef VECTOR(struct address_range) address_ranges;
+// Appends the code of an inlined copy, with that of the copies within it.
+void debug_inlined_code(const struct debug_site *site, address_ranges *ranges);
 // Where each matching line starts, in each copy of each matching function, in order of address. Without
 // LINES, the functions' first statements. Finding none is no failure, unless the reason is that the lines
 // have no code; the message then names the nearest that do.

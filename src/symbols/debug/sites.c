@@ -174,6 +174,15 @@ bool debug_inlined(struct debug *debug, const struct debug_pattern *pattern, deb
 	return true;
 }
 
+void debug_inlined_code(const struct debug_site *site, address_ranges *ranges)
+{
+	Dwarf_Die die = ((const struct site *)site)->copy.die;
+	Dwarf_Addr base, start, end;
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;)
+		if (start < end)
+			vector_push(ranges, (struct address_range){ start, end - start });
+}
+
 struct statement_search {
 	const struct debug_pattern *pattern;
 	debug_sites *sites;

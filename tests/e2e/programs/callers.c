@@ -1,5 +1,6 @@
-// Reaches target(N) in many ways; N says which. With an argument it instead calls it under a storm of signals
-// whose handler resumes the program from a copy of its registers, as a scheduler of green threads does.
+// Reaches target(N) in many ways; N says which. With an argument it instead calls it under a storm of
+// signals, whose handler resumes the program with the registers that it is shown, as a scheduler of green
+// threads does.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <setjmp.h>
@@ -62,9 +63,14 @@ static inline __attribute__((always_inline)) void inlined(void)
 	sink = 1;
 }
 
-KEPT void outer(void)
+static inline __attribute__((always_inline)) void folded(void)
 {
 	right(4);
+}
+
+KEPT void outer(void)
+{
+	folded();
 	descend(1000);
 	qsort((char[]){ 2, 1 }, 2, 1, compare);
 	inlined();
@@ -88,7 +94,7 @@ KEPT void *run(void *unused)
 	return unused;
 }
 
-// Resumes through a `ret`, so that the address is taken at its word.
+// Goes round by other code, so that Stylet cannot resume where the signal really came.
 static void reschedule(int number, siginfo_t *info, void *context)
 {
 	extern const char resume[];
