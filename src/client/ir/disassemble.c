@@ -47,7 +47,7 @@ static void add_base_and_index(struct text *text, opnd_t o)
 {
 	if (o.value || (o.aux & OPND_ENCODE_ZERO_DISP) || (o.aux & OPND_FORCE_FULL_DISP) ||
 	    (!o.base && !o.index))
-		add(text, "0x%0*x", o.value == (int8_t)o.value && !(o.aux & OPND_FORCE_FULL_DISP) ? 2 : 8,
+		add(text, "0x%0*x", (uint)o.value <= UINT8_MAX && !(o.aux & OPND_FORCE_FULL_DISP) ? 2 : 8,
 		    (uint)o.value);
 	if (!o.base && !o.index)
 		return;
@@ -92,10 +92,12 @@ static void add_operand(struct text *text, opnd_t o, int flags)
 		break;
 	case IMMED_INTEGER_kind:
 	case PC_kind:
-	case FAR_PC_kind:
-		add(text, "%s0x%0*lx", is_intel ? "" : "$",
-		    opnd_is_pc(o) ? 16 : 2 * (int)opnd_size_in_bytes(o.size), (ptr_uint_t)o.value);
+	case FAR_PC_kind: {
+		int bytes = opnd_is_pc(o) || !is_between(o.size, OPSZ_1, OPSZ_8) ? 8 : o.size - OPSZ_0;
+		add(text, "%s0x%0*lx", is_intel ? "" : "$", 2 * bytes,
+		    (ptr_uint_t)o.value & (~0UL >> (64 - 8 * bytes)));
 		break;
+	}
 	case IMMED_FLOAT_kind:
 		add(text, "%s%f", is_intel ? "" : "$", (double)opnd_get_immed_float(o));
 		break;
@@ -136,6 +138,11 @@ static void add_own_syntax(struct text *text, instr_t *instr, int flags)
 		opnd_t source = o[instr->num_dsts + i];
 		bool is_mask = !i && (opcode_facts[instr->opcode].kinds & KIND_MASKED) &&
 			       opnd_is_reg(source) && reg_is_opmask(source.base);
+		// An immediate is shown as wide as what it is combined with.
+		if (opnd_is_immed_int(source) && !opnd_is_immed_int(o[0]) &&
+		    !(opcode_facts[instr->opcode].category & DR_INSTR_CATEGORY_SIMD) &&
+		    opnd_get_size(o[0]) > source.size)
+			source.size = opnd_get_size(o[0]);
 		add(text, is_mask ? " {" : " ");
 		add_operand(text, source, flags);
 		if (is_mask)

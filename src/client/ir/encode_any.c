@@ -18,6 +18,16 @@ static bool is_prefixed_segment(reg_id_t segment)
 	return segment == DR_SEG_FS || segment == DR_SEG_GS;
 }
 
+// movd has the general registers of both sizes, and movq the rest. Either name will do for all.
+static int twin_of(int opcode)
+{
+	return opcode == OP_movd    ? OP_movq
+	       : opcode == OP_movq  ? OP_movd
+	       : opcode == OP_vmovd ? OP_vmovq
+	       : opcode == OP_vmovq ? OP_vmovd
+				    : OP_INVALID;
+}
+
 static bool is_as_asked(opnd_t asked, opnd_t got, bool is_unsigned)
 {
 	if (asked.kind != got.kind)
@@ -81,7 +91,10 @@ static bool convert_operand(opnd_t o, const struct shape *shape, size_t i, Zydis
 		z->type = ZYDIS_OPERAND_TYPE_MEMORY;
 		z->mem.base = opnd_is_rel_addr(o) ? ZYDIS_REGISTER_RIP : zydis_register(o.base);
 		z->mem.index = zydis_register(o.index);
-		z->mem.scale = o.scale;
+		z->mem.scale =
+			shape->mnemonic == ZYDIS_MNEMONIC_BNDLDX || shape->mnemonic == ZYDIS_MNEMONIC_BNDSTX
+				? 0
+				: o.scale;
 		z->mem.displacement = o.value;
 		z->mem.size = shape->memory_bytes ? shape->memory_bytes : (uint16_t)bytes;
 		return true;
@@ -184,8 +197,12 @@ bool encode_any(const struct request *request, struct encoding *encoding)
 			return true;
 		}
 	}
-	if (!try_shapes(&key.r, encoding))
-		return false;
+	if (!try_shapes(&key.r, encoding)) {
+		struct request twin = key.r;
+		twin.opcode = (uint16_t)twin_of(twin.opcode);
+		if (!try_shapes(&twin, encoding))
+			return false;
+	}
 	if (__atomic_fetch_add(&answer_count, 1, __ATOMIC_RELAXED) >= MOST_ANSWERS)
 		return true;
 	struct answer *answer = ir_allocate(sizeof(*answer) + size);

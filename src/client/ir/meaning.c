@@ -33,6 +33,16 @@ static int move_opcode(const ZydisDecodedInstruction *z)
 	return (z->opcode & 0xfe) == 0x8a || (z->opcode & 0xfe) == 0xa0 ? OP_mov_ld : OP_mov_st;
 }
 
+static bool has_f3(const ZydisDecodedInstruction *z)
+{
+	if (z->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+		return (z->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX ? z->raw.vex.pp : z->raw.evex.pp) == 2;
+	for (size_t i = 0; i < z->raw.prefix_count; i++)
+		if (z->raw.prefixes[i].value == 0xf3)
+			return true;
+	return false;
+}
+
 static int opcode_of(const ZydisDecodedInstruction *z)
 {
 	static const uint16_t table[] = {
@@ -64,6 +74,11 @@ static int opcode_of(const ZydisDecodedInstruction *z)
 		return is_far ? OP_ret_far : OP_ret;
 	case OP_push:
 		return z->raw.imm[0].size ? OP_push_imm : OP_push;
+	case OP_movq: // with a general register it is the wide form of movd
+	case OP_vmovq:
+		if ((z->opcode == 0x6e || (z->opcode == 0x7e && !has_f3(z))) && z->raw.modrm.mod == 3)
+			return opcode == OP_movq ? OP_movd : OP_vmovd;
+		return opcode;
 	case OP_nop:
 		return z->attributes & ZYDIS_ATTRIB_HAS_MODRM ? OP_nop_modrm : OP_nop;
 	default:
@@ -193,7 +208,9 @@ static opnd_t memory_operand(const struct meaning *m, const ZydisDecodedOperand 
 		.size = memory_size(m, o),
 		.base = (byte)register_from_zydis(o->mem.base),
 		.index = (byte)register_from_zydis(o->mem.index),
-		.scale = o->mem.index ? o->mem.scale : 0,
+		.scale = !o->mem.index                         ? 0
+			 : o->mem.type == ZYDIS_MEMOP_TYPE_MIB ? 1
+							       : o->mem.scale,
 		.segment = has_segment ? (byte)register_from_zydis(o->mem.segment) : 0,
 		.value = o->mem.disp.value,
 	};

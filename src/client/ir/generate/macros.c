@@ -231,7 +231,7 @@ static void write_definition(const struct macro *macro)
 
 static void write_call(const struct macro *macro)
 {
-	printf("MACRO(\"%s\", INSTR_CREATE_%s(dc%s))\n", macro->name, macro->name, macro->call);
+	printf("MACRO(%s, INSTR_CREATE_%s(dc%s))\n", macro->name, macro->name, macro->call);
 }
 
 void macros_write(void)
