@@ -28,6 +28,12 @@ stylet_part(debug_info FOLDERS symbols/debug USES symbols arch ${LIBZ} ${LIBZSTD
 stylet_part(patch FOLDERS patch USES symbols process arch)
 stylet_part(process FOLDERS process USES arch)
 stylet_part(inject FOLDERS client/inject USES process)
+add_subdirectory(client/boot)
+target_sources(inject PRIVATE client/inject/boot_image.S)
+set_source_files_properties(client/inject/boot_image.S PROPERTIES
+	INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/client/boot
+	OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/client/boot/boot.bin)
+add_dependencies(inject boot_image)
 stylet_part(codegen FOLDERS script/codegen USES arch)
 stylet_part(script FOLDERS script script/parse script/check script/lower script/target USES debug_info)
 stylet_part(script_host FOLDERS script/host agent/runtime USES script debug_info Threads::Threads)

@@ -30,15 +30,18 @@ struct host_calls {
 	void (*after_fork)(bool is_child);
 	void (*before_exec)(int directory, const char *path, uint64_t environment);
 	void (*exec_failed)(void);
-	// The program sets %gs, which would be the end of the hooks. Returns only if it must fail.
-	void (*wants_gs)(const struct hook *hook, uint64_t return_address);
+	// The program is about to install a seccomp filter.
+	void (*confined)(void);
+	// The program's system call at `pc` sets %gs, which would be the end of the hooks. Returns only if
+	// the call must fail.
+	void (*wants_gs)(const struct hook *hook, uint64_t pc);
 
 	void (*code_mapped)(uint64_t address, uint64_t size, int fd, uint64_t offset);
 	void (*closing)(int fd);
 	void (*unmapping)(uint64_t start, uint64_t end);
 	void (*resolved)(uint32_t operand, uint64_t function);
 	// A call has returned to a stub, and its record is on top.
-	void (*returned)(struct hook *hook, uint64_t return_address, bool is_last);
+	void (*returned)(struct hook *hook, uint64_t return_address);
 
 	// On the signal stack, with a siginfo_t and a ucontext_t. True if the signal is dealt with.
 	bool (*takes_signal)(const void *info, void *context);
@@ -87,6 +90,8 @@ struct agent_calls {
 	// Goes on in the program, with the vector registers as they are, after any signals that wait.
 	__attribute__((noreturn)) void (*resume)(const struct registers *registers, uint64_t flags,
 						 uint64_t pc);
+	// Leaves from a system call's hook, and makes that call natively.
+	__attribute__((noreturn)) void (*leave_at_call)(const struct hook *hook, uint64_t flags, uint64_t pc);
 	// Queues a siginfo_t as a fault of the program's, for when the thread is back there.
 	void (*raise)(const void *info);
 	__attribute__((noreturn)) void (*exit_thread)(int status);
@@ -97,6 +102,8 @@ struct agent_calls {
 	void (*keep_returns)(void);
 	// The address itself, unless it is a stub's or a diversion's.
 	uint64_t (*real_return)(uint64_t address);
+	// The address itself, unless a jump has overwritten the instruction there: then its copy.
+	uint64_t (*landing)(uint64_t address);
 	// Whether the program's seccomp filters let the call through.
 	bool (*allows)(int64_t number);
 	int64_t (*write_code)(uint64_t address, const void *bytes, uint64_t size);

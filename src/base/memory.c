@@ -32,10 +32,17 @@ char *text_copy(const char *text)
 
 char *text_format(const char *format, ...)
 {
-	char *text;
+	// Not vasprintf(), since a host that shares the program's C library must keep out of its heap.
+	char start[256];
 	va_list arguments;
 	va_start(arguments, format);
-	int length = vasprintf(&text, format, arguments);
+	int length = vsnprintf(start, sizeof(start), format, arguments);
 	va_end(arguments);
-	return checked(length < 0 ? NULL : text);
+	char *text = checked(length < 0 ? NULL : malloc((size_t)length + 1));
+	if ((size_t)length < sizeof(start))
+		return memcpy(text, start, (size_t)length + 1);
+	va_start(arguments, format);
+	vsnprintf(text, (size_t)length + 1, format, arguments);
+	va_end(arguments);
+	return text;
 }

@@ -1,6 +1,5 @@
 #include "control/attach.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -9,59 +8,14 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "control/inject/removal.h"
-
-static int yama_scope(void)
-{
-	scoped_file file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
-	return file ? fgetc(file) - '0' : 0;
-}
-
-static bool explain_refusal(pid_t pid, const struct process_status *status, struct error *err)
-{
-	if (geteuid() == 0)
-		return fail(err,
-			    "process %d cannot be traced even by root: that takes CAP_SYS_PTRACE (in a "
-			    "container, "
-			    "--cap-add SYS_PTRACE) and kernel.yama.ptrace_scope below 3",
-			    pid);
-	if (status->real_uid != geteuid())
-		return fail(err,
-			    "process %d belongs to another user (uid %u); run Stylet as that user or as root",
-			    pid, status->real_uid);
-	if (status->effective_uid != geteuid())
-		return fail(err, "process %d runs a setuid program; run Stylet as root", pid);
-	if (yama_scope() > 0)
-		return fail(err,
-			    "Yama forbids attaching to process %d (kernel.yama.ptrace_scope is %d); launch "
-			    "the program "
-			    "from Stylet, run Stylet as root, or have the setting changed to 0",
-			    pid, yama_scope());
-	return fail(err,
-		    "process %d is not dumpable: it is setgid, has capabilities, has changed its user or has "
-		    "asked "
-		    "for it; run Stylet as root",
-		    pid);
-}
+#include "process/access.h"
 
 // The caller closes the link's memory.
 static bool open_link(struct link *link, pid_t pid, struct error *err)
 {
-	struct process_status status;
-	*link = (struct link){ .pid = pid, .memory = -1 };
-	if (!proc_status(pid, &status))
-		return fail(err, "there is no process %d", pid);
-	if (status.group != pid)
-		return fail(err, "%d is a thread; name its process, %d", pid, status.group);
-	pid_t thread = live_thread(pid);
-	if (!thread)
-		return fail(err, "process %d has ended", pid);
-	link->memory = proc_open(thread, "mem", O_RDWR);
-	if (link->memory < 0)
-		return errno == EACCES || errno == EPERM
-			       ? explain_refusal(pid, &status, err)
-			       : fail_os(err, "cannot open the memory of process %d", pid);
+	*link = (struct link){ .pid = pid, .memory = process_open_memory(pid, err) };
 	scoped_mappings mappings = { 0 };
-	if (!proc_mappings(thread, &mappings, err))
+	if (link->memory < 0 || !proc_mappings(live_thread(pid), &mappings, err))
 		return false;
 	int64_t agent = find_agent(link->memory, &mappings, err);
 	link->agent = (uint64_t)agent;
@@ -108,46 +62,6 @@ static bool clean_up(const struct link *link, struct error *err)
 	return ok || fail_within(err, "cannot take the probes out of process %d", link->pid);
 }
 
-static bool check_seccomp(pid_t pid, bool allow_seccomp, struct error *err)
-{
-	struct process_status ours, theirs;
-	pid_list threads = { 0 };
-	bool ok = true;
-	proc_status(getpid(), &ours);
-	proc_threads(pid, &threads);
-	for (size_t i = 0; ok && i < threads.count; i++) {
-		if (!proc_status(threads.items[i], &theirs))
-			continue;
-		if (theirs.tracer)
-			ok = fail(err,
-				  "process %d is already traced by process %d; detach that debugger or "
-				  "tracer first",
-				  pid, theirs.tracer);
-		else if (theirs.seccomp_mode == 1)
-			ok = fail(err,
-				  "process %d is in seccomp's strict mode, where attaching would kill it; "
-				  "launch it from Stylet",
-				  pid);
-		else if (!allow_seccomp && (theirs.seccomp_filters > ours.seccomp_filters ||
-					    theirs.seccomp_mode > ours.seccomp_mode))
-			ok = fail(err,
-				  "process %d has a seccomp filter, which cannot be read and may kill it for "
-				  "the agent's system "
-				  "calls; launch it from Stylet, or take the risk with --allow-seccomp",
-				  pid);
-	}
-	vector_free(&threads);
-	return ok;
-}
-
-static bool is_32_bit(pid_t pid)
-{
-	unsigned char identity[EI_NIDENT];
-	scoped_fd program = proc_open(pid, "exe", O_RDONLY);
-	return read(program, identity, sizeof(identity)) == sizeof(identity) &&
-	       identity[EI_CLASS] == ELFCLASS32;
-}
-
 bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 {
 	struct link link;
@@ -158,11 +72,6 @@ bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 	scoped_fd memory = link.memory;
 	if (!ok || memory < 0)
 		return false;
-	if (is_32_bit(pid))
-		return fail(
-			err,
-			"process %d runs a 32-bit program, and Stylet probes only x86-64; use a 64-bit build",
-			pid);
 	read_probing(&link, &probing);
 	if (probing.controller)
 		return fail(err,
@@ -170,7 +79,8 @@ bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 			    "or end that "
 			    "run with `stylet detach %d`",
 			    pid, probing.controller, pid);
-	return check_seccomp(pid, allow_seccomp, err) && (!probing.is_probed || clean_up(&link, err));
+	return process_check_attachable(pid, allow_seccomp, err) &&
+	       (!probing.is_probed || clean_up(&link, err));
 }
 
 // A controller that has given up on the probes still waits for a program that it launched.

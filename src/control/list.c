@@ -43,7 +43,8 @@ static bool judge(struct listing *listing, const struct probe_point *point, cons
 		return true;
 	struct plan_wishes wishes = { .entry = point->kind == POINT_ENTRY,
 				      .returns = point->kind == POINT_RETURN,
-				      .may_replace_return = may_replace_return(file, role_of_program(file)),
+				      .may_replace_return =
+					      may_replace_return(file->module, role_of_program(file->module)),
 				      .instructions = &point->site.address,
 				      .instruction_count = is_instruction };
 	const struct function_plan *plan = planner_plan(listing->planner, function, &wishes);

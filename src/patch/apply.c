@@ -8,8 +8,8 @@ enum { RUN_BYTES = 16 * PAGE_BYTES };
 
 static bool is_of_stage(const struct arena *arena, const struct code_edit *edit, enum edit_stage stage)
 {
-	if (stage == STAGE_ALL_BUT_TRAPS)
-		return edit->kind != EDIT_TRAP;
+	if (stage == STAGE_ALL || stage == STAGE_ALL_BUT_TRAPS)
+		return stage == STAGE_ALL || edit->kind != EDIT_TRAP;
 	if (edit->kind == EDIT_ISLAND || edit->kind == EDIT_RETARGET)
 		return stage == STAGE_SERVING;
 	if (edit->kind == EDIT_TRAP)

@@ -17,6 +17,7 @@ enum edit_stage {
 	STAGE_KEYSTONE,
 	STAGE_JUMPS,
 	STAGE_TRAPS,         // only for threads that have joined, as others may have SIGTRAP blocked
+	STAGE_ALL,           // for a host, which cannot die before the program
 	STAGE_ALL_BUT_TRAPS, // at once, for code that has never run
 };
 

@@ -41,6 +41,11 @@ static void land(struct emitter *code, size_t branch_end)
 
 enum { JMP = 0xeb, JRCXZ = 0xe3, LOOP = 0xe2 };
 
+void glue_plain_call(struct trampolines *out, const struct callee *callee)
+{
+	emit_call(&out->code, callee);
+}
+
 void glue_call(struct trampolines *out, const struct callee *callee, uint32_t operand)
 {
 	emit_call(&out->code, callee);

@@ -13,6 +13,7 @@ struct callee {
 // Emits the slot.
 struct callee glue_callee(struct trampolines *out, uint64_t address);
 
+void glue_plain_call(struct trampolines *out, const struct callee *callee);
 void glue_call(struct trampolines *out, const struct callee *callee, uint32_t operand);
 // Around the calls at a PLACE_INSTRUCTION: they get INNER_DROP_BYTES of distance, and a clear direction flag.
 void glue_step_aside(struct trampolines *out, const struct patch_point *at);

@@ -93,6 +93,7 @@ struct trampolines {
 	uint64_t bias; // added to the file's addresses, gives the process's
 	VECTOR(struct code_mark) marks;
 	VECTOR(struct code_edit) edits; // not sorted
+	VECTOR(uint32_t) exits;         // offsets of the distances of branches that lead back to the module
 	bool out_of_reach;              // sticky: some displacement did not fit
 };
 

@@ -56,10 +56,12 @@ static void aim(struct builder *builder, size_t distance_at, uint64_t target)
 {
 	struct trampolines *out = builder->out;
 	size_t moved;
-	if (find_moved(builder->plan->detail, target, &moved))
+	if (find_moved(builder->plan->detail, target, &moved)) {
 		vector_push(&builder->links, (struct link){ distance_at, moved });
-	else
-		out->out_of_reach |= !aim_distance(&out->code, distance_at, target + out->bias);
+		return;
+	}
+	out->out_of_reach |= !aim_distance(&out->code, distance_at, target + out->bias);
+	vector_push(&out->exits, (uint32_t)distance_at);
 }
 
 static void add_relocated(struct builder *builder, const struct instruction *i)
@@ -229,4 +231,5 @@ void trampolines_free(struct trampolines *out)
 	vector_free(&out->code.bytes);
 	vector_free(&out->marks);
 	vector_free(&out->edits);
+	vector_free(&out->exits);
 }

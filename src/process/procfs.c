@@ -10,16 +10,34 @@
 
 #include "base/scoped.h"
 
+// The caller's own needs neither its main thread nor a /proc of its pid namespace.
+static char *proc_path(pid_t pid, const char *name)
+{
+	return pid == getpid() ? text_format("/proc/thread-self/%s", name)
+			       : text_format("/proc/%d/%s", pid, name);
+}
+
 int proc_open(pid_t pid, const char *name, int flags)
 {
-	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
+	scoped_memory char *path = proc_path(pid, name);
 	return open(path, flags | O_CLOEXEC);
 }
 
-static FILE *proc_stream(pid_t pid, const char *name)
+char *proc_read(pid_t pid, const char *name, size_t *size_ret)
 {
-	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
-	return fopen(path, "re");
+	enum { PIECE = 8192 };
+	scoped_fd fd = proc_open(pid, name, O_RDONLY);
+	VECTOR(char) text = { 0 };
+	if (fd < 0)
+		return NULL;
+	for (ssize_t size = 1; size > 0; text.count += size > 0 ? (size_t)size : 0) {
+		vector_reserve(&text, PIECE + 1);
+		size = read(fd, text.items + text.count, PIECE);
+	}
+	text.items[text.count] = 0;
+	if (size_ret)
+		*size_ret = text.count;
+	return text.items;
 }
 
 bool strip_deleted(char *path)
@@ -34,7 +52,7 @@ bool strip_deleted(char *path)
 
 char *proc_link(pid_t pid, const char *name)
 {
-	scoped_memory char *path = text_format("/proc/%d/%s", pid, name);
+	scoped_memory char *path = proc_path(pid, name);
 	char target[PATH_MAX];
 	ssize_t length = readlink(path, target, sizeof(target) - 1);
 	if (length < 0)
@@ -86,12 +104,9 @@ static void read_status_field(struct process_status *status, const char *key, ch
 
 bool proc_status(pid_t pid, struct process_status *status_ret)
 {
-	scoped_file file = proc_stream(pid, "status");
-	scoped_memory char *line = NULL;
-	size_t capacity = 0;
+	scoped_memory char *text = proc_read(pid, "status", NULL);
 	*status_ret = (struct process_status){ .inner_pid = pid };
-	while (file && getline(&line, &capacity, file) > 0) {
-		line[strcspn(line, "\n")] = 0;
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		char *colon = strstr(line, ":\t");
 		if (colon) {
 			*colon = 0;
@@ -115,15 +130,16 @@ void proc_command_line(pid_t pid, uint64_t bounds[2])
 
 static bool list_numbers(const char *folder, pid_list *numbers)
 {
-	DIR *directory = opendir(folder);
-	if (!directory)
-		return false;
-	for (const struct dirent *entry; (entry = readdir(directory));) {
-		if (isdigit((unsigned char)*entry->d_name))
-			vector_push(numbers, (pid_t)strtol(entry->d_name, NULL, 10));
+	_Alignas(struct dirent64) char entries[8192];
+	scoped_fd fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for (ssize_t size; fd >= 0 && (size = getdents64(fd, entries, sizeof(entries))) > 0;) {
+		for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+			const char *name = entries + at + offsetof(struct dirent64, d_name);
+			if (isdigit((unsigned char)*name))
+				vector_push(numbers, (pid_t)strtol(name, NULL, 10));
+		}
 	}
-	closedir(directory);
-	return true;
+	return fd >= 0;
 }
 
 bool proc_threads(pid_t pid, pid_list *threads)
@@ -192,7 +208,6 @@ static struct mapping parse_mapping(char *at)
 	unsigned major = (unsigned)strtoul(at, &at, 16), minor = (unsigned)strtoul(at + 1, &at, 16);
 	mapping.device = makedev(major, minor);
 	mapping.inode = strtoull(at, &at, 10);
-	at[strcspn(at, "\n")] = 0;
 	mapping.path = text_copy(at + strspn(at, " "));
 	mapping.is_deleted = strip_deleted(mapping.path);
 	return mapping;
@@ -200,12 +215,10 @@ static struct mapping parse_mapping(char *at)
 
 bool proc_mappings(pid_t pid, mapping_list *mappings, struct error *err)
 {
-	scoped_file file = proc_stream(pid, "maps");
-	if (!file)
+	scoped_memory char *text = proc_read(pid, "maps", NULL);
+	if (!text)
 		return fail_os(err, "cannot read the memory map of process %d", pid);
-	scoped_memory char *line = NULL;
-	size_t capacity = 0;
-	while (getline(&line, &capacity, file) > 0)
+	for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;)
 		vector_push(mappings, parse_mapping(line));
 	return true;
 }

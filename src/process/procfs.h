@@ -1,4 +1,4 @@
-// What /proc says about a process.
+// What /proc says about a process. No stream is used, since a host asks while its other threads are stopped.
 #pragma once
 
 #include <stdint.h>
@@ -10,6 +10,8 @@
 typedef VECTOR(pid_t) pid_list;
 
 int proc_open(pid_t pid, const char *name, int flags);
+// A whole file and a NUL, to be freed; or NULL. `size_ret` may be NULL.
+char *proc_read(pid_t pid, const char *name, size_t *size_ret);
 // The target of a link such as "exe", to be freed; or NULL.
 char *proc_link(pid_t pid, const char *name);
 

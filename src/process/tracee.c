@@ -374,12 +374,19 @@ static int compare_tids(const void *left, const void *right)
 
 static void forget_the_gone(struct stopped_process *process)
 {
+	// They are nearly in order, and qsort() could wait for a lock that a stopped thread holds.
+	struct tracee *threads = process->threads.items;
 	size_t kept = 0;
-	vector_each(thread, &process->threads)
-		if (!thread->is_gone)
-			process->threads.items[kept++] = *thread;
+	for (size_t i = 0; i < process->threads.count; i++) {
+		struct tracee thread = threads[i];
+		if (thread.is_gone)
+			continue;
+		size_t at = kept++;
+		for (; at && threads[at - 1].tid > thread.tid; at--)
+			threads[at] = threads[at - 1];
+		threads[at] = thread;
+	}
 	process->threads.count = kept;
-	vector_sort(&process->threads, compare_tids);
 }
 
 // The threads being seized, for the signal handler.
@@ -426,7 +433,9 @@ static bool seize_new_threads(struct stopped_process *process, const pid_list *t
 	bool ok = true;
 	for (size_t i = 0; ok && i < tids->count; i++) {
 		struct tracee thread = { .tid = tids->items[i] };
-		if (known && bsearch(&thread, process->threads.items, known, sizeof(thread), compare_tids))
+		if ((known &&
+		     bsearch(&thread, process->threads.items, known, sizeof(thread), compare_tids)) ||
+		    (process->spares && process->spares(thread.tid)))
 			continue;
 		vector_push(&process->threads, thread);
 		if (ptrace(PTRACE_SEIZE, thread.tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
@@ -466,7 +475,8 @@ bool process_stop(struct stopped_process *process, struct error *err)
 		if (!stop_new_threads(process, &found, err))
 			return false;
 	errno = ESRCH;
-	return process->threads.count || fail_os(err, "cannot stop process %d", process->pid);
+	return process->threads.count || process->spares ||
+	       fail_os(err, "cannot stop process %d", process->pid);
 }
 
 bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *user, struct tracee *tracee),

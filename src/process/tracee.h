@@ -66,6 +66,7 @@ void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *ve
 struct stopped_process {
 	pid_t pid;
 	VECTOR(struct tracee) threads;
+	bool (*spares)(pid_t tid); // or NULL: threads to leave running
 };
 
 // Stops every thread that is not stopped yet, new ones included. On failure the caller still releases.

@@ -92,6 +92,11 @@ const char *const *module_needed(struct module *module, size_t *count_ret);
 // DT_RUNPATH or else DT_RPATH, unexpanded; or NULL.
 const char *module_run_path(const struct module *module);
 
+// A function or variable in the dynamic symbol table, in its default version if it has one.
+bool module_export(const struct module *module, const char *name, uint64_t *address_ret);
+// Whether an IFUNC's resolver starts at the address.
+bool module_is_resolver(struct module *module, uint64_t address);
+
 // What unwinders are told.
 
 // Some unwind entry names a personality routine, so exceptions or forced unwinding may pass through.

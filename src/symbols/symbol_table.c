@@ -23,6 +23,8 @@ static void add_symbol(struct module *module, const Elf64_Sym *symbol, struct st
 // Only the hash tables tell how long the dynamic symbol table is.
 uint64_t module_dynamic_symbol_count(const struct module *module)
 {
+	if (!module->dynamic.standard[DT_SYMTAB])
+		return 0;
 	if (module->dynamic.standard[DT_HASH])
 		return cursor_peek(module_cursor(module, module->dynamic.standard[DT_HASH], 8), 4, 4);
 	if (!module->dynamic.gnu_hash)
@@ -62,7 +64,7 @@ bool module_symbol_is_old(const struct module *module, uint64_t index)
 static void add_dynamic_symbols(struct module *module)
 {
 	const struct dynamic_tags *tags = &module->dynamic;
-	uint64_t count = tags->standard[DT_SYMTAB] ? module_dynamic_symbol_count(module) : 0;
+	uint64_t count = module_dynamic_symbol_count(module);
 	struct cursor symbols = module_cursor(module, tags->standard[DT_SYMTAB], count * sizeof(Elf64_Sym));
 	struct cursor versions =
 		module_cursor(module, tags->symbol_versions, tags->symbol_versions ? 2 * count : 0);

@@ -40,7 +40,8 @@ static int64_t map_at(const struct arena_entry *wanted, uint64_t hint)
 int64_t arena_map(const struct arena_entry *wanted)
 {
 	arena_drop_unadopted();
-	uint64_t below = wanted->module_start, above = wanted->module_end + HEAP_ROOM;
+	uint64_t below = wanted->module_start & -PAGE_BYTES,
+		 above = (wanted->module_end & -PAGE_BYTES) + HEAP_ROOM;
 	for (uint32_t i = 0; i < agent_status.arena_count; i++) {
 		const struct arena_entry *other = &agent_status.arenas[i];
 		if (other->size && other->start + other->size == below)

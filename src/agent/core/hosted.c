@@ -94,9 +94,9 @@ static bool is_busy(uint64_t gs, uint64_t pc, uint64_t sp)
 
 void hook_hosted(struct thread *thread, struct hook *hook)
 {
-	(void)thread;
 	((void (*)(struct hook *, void *))hook->registers.value[RDI])(hook,
 								      (void *)hook->registers.value[RSI]);
+	signals_divert_for_waiting(thread);
 }
 
 // On the signal stack, where a signal that comes now only joins the queue.
@@ -106,8 +106,16 @@ void hosted_resume_switched(const struct registers *registers, uint64_t flags, u
 	struct hook hook = { *registers, flags, NULL };
 	thread->view.stack_top = thread->stack_end;
 	thread->view.program_sp = registers->value[RSP];
-	thread->view.diverted_return = pc;
+	thread->view.diverted_return = arenas_landing(pc);
 	signal_diverted(thread, &hook);
+}
+
+static __attribute__((noreturn)) void leave_at_call(const struct hook *hook, uint64_t flags, uint64_t pc)
+{
+	struct registers registers = hook->registers;
+	registers.value[RSP] += RED_ZONE;
+	leave();
+	hosted_resume(&registers, flags, pc);
 }
 
 static void raise(const void *info)
@@ -118,6 +126,7 @@ static void raise(const void *info)
 	safe_copy(&mask, NULL, 1);
 	signals_set_mask(SIG_BLOCK, 0, &mask);
 	signal_enqueue(thread, info, mask);
+	signals_divert_for_waiting(thread);
 }
 
 static __attribute__((noreturn)) void exit_thread(int status)
@@ -184,12 +193,14 @@ void hosted_entry(struct agent_calls *calls)
 	to->is_busy = is_busy;
 	to->run_inside = enter_hosted;
 	to->resume = hosted_resume;
+	to->leave_at_call = leave_at_call;
 	to->raise = raise;
 	to->exit_thread = exit_thread;
 	to->map_arena = arena_map;
 	to->adopt_arena = arena_adopt;
 	to->keep_returns = keep_returns;
 	to->real_return = undiverted_return;
+	to->landing = arenas_landing;
 	to->allows = allows;
 	to->write_code = write_code;
 	to->set_translator = set_translator;

@@ -173,7 +173,7 @@ void hook_stub_return(struct thread *thread, struct hook *hook)
 				   calls_find(thread, frame, return_address, ANY_CHAINED_SITE);) {
 		is_last = calls_top(thread)->kind == CALL_FIRST;
 		if (agent.host)
-			agent.host->returned(hook, return_address, is_last);
+			agent.host->returned(hook, return_address);
 		else
 			end_call(thread, hook);
 	}

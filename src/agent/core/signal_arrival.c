@@ -94,6 +94,16 @@ static void deliver_first(struct thread *thread, struct ucontext *context, uint6
 	signal_deliver(thread, context, &signal);
 }
 
+static void divert_slot(struct thread *thread, volatile uint64_t *slot)
+{
+	// A host's own thread has nowhere to return to.
+	uint64_t address = slot ? *slot : (uint64_t)divert_target;
+	if (address == (uint64_t)divert_target)
+		return;
+	thread->view.diverted_return = address;
+	*slot = (uint64_t)divert_target;
+}
+
 // See agent/thread.h for how the return address is found.
 static void divert(struct thread *thread, const struct sigcontext *machine)
 {
@@ -101,13 +111,18 @@ static void divert(struct thread *thread, const struct sigcontext *machine)
 		agent.translator->divert();
 		return;
 	}
-	uint64_t *slot =
-		(uint64_t *)(is_on_own_stack(thread, machine->rsp) ? thread->view.program_sp : machine->rsp);
-	// A host's own thread has nowhere to return to.
-	if (!slot || *slot == (uint64_t)divert_target)
+	divert_slot(thread, (uint64_t *)(is_on_own_stack(thread, machine->rsp) ? thread->view.program_sp
+									       : machine->rsp));
+}
+
+void signals_divert_for_waiting(struct thread *thread)
+{
+	if (!__atomic_load_n(&thread->slots_ready, __ATOMIC_ACQUIRE))
 		return;
-	thread->view.diverted_return = *slot;
-	*slot = (uint64_t)divert_target;
+	if (agent.translator)
+		agent.translator->divert();
+	else
+		divert_slot(thread, (uint64_t *)thread->view.program_sp);
 }
 
 // An island's jump and a stub's call lead into a trampoline, and only there do marks tell the original

@@ -64,6 +64,8 @@ bool signal_is_fault(const siginfo_t *info);
 
 void signal_arrived(int number, siginfo_t *info, struct ucontext *context);
 void signal_enqueue(struct thread *thread, const siginfo_t *info, uint64_t mask);
+// For a thread on its own stack: sees that queued signals are delivered when it returns to the program.
+void signals_divert_for_waiting(struct thread *thread);
 __attribute__((noreturn)) void signal_settle(struct ucontext *context);
 __attribute__((noreturn)) void signal_diverted(struct thread *thread, struct hook *hook);
 // Goes on in a context without a system call, unless `*ready` is no longer `seen`: then it settles again.

@@ -4,6 +4,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "agent/core/arenas.h"
 #include "agent/core/hooks.h"
 #include "agent/core/life.h"
 #include "agent/core/loading.h"
@@ -29,6 +30,8 @@ static enum verdict confine(struct hook *hook, const struct system_call *call, b
 	uint64_t filter = is_filter ? call->arguments[2] : 0;
 	if ((!is_strict && !filter) || !seccomp_allows(call))
 		return VERDICT_PASS;
+	if (agent.host)
+		agent.host->confined();
 	return finish(hook, seccomp_install(call, filter));
 }
 
@@ -55,7 +58,8 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 	if ((int)call->arguments[0] != ARCH_SET_GS)
 		return VERDICT_PASS;
 	if (agent.host)
-		agent.host->wants_gs(hook, hook_return_address(thread, hook));
+		agent.host->wants_gs(hook,
+				     arenas_original(hook_return_address(thread, hook), &(uint64_t){ 0 }));
 	struct agent_request request = { .kind = REQUEST_WANTS_GS,
 					 .arguments = { (uint64_t)&hook->registers,
 							hook_return_address(thread, hook) } };

@@ -5,9 +5,10 @@
 #include <stdint.h>
 #include <sys/user.h>
 
+#include "arch/x86_64/convention.h"
 #include "arch/x86_64/resume.h"
 
-enum { RED_ZONE_BYTES = 128, SYSCALL_BYTES = 2 };
+enum { SYSCALL_BYTES = 2 };
 
 struct machine_state {
 	struct user_regs_struct raw;

@@ -4,7 +4,7 @@
 #include <asm/unistd.h>
 #include <stdint.h>
 
-#define RAW(...) RAW_SIX(__NR_##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define RAW(name, ...) RAW_SIX(__NR_##name __VA_OPT__(, ) __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define RAW_SIX(number, a, b, c, d, e, f, ...)                                                      \
 	raw_call(number, (uint64_t)(a), (uint64_t)(b), (uint64_t)(c), (uint64_t)(d), (uint64_t)(e), \
 		 (uint64_t)(f))

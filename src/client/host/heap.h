@@ -8,6 +8,7 @@
 // Not zeroed; NULL when there is no memory. The first 256 MB lie within 32 bits' reach of the host and the
 // clients.
 void *heap_allocate(size_t size);
+void *heap_allocate_zeroed(size_t count, size_t size);
 void *heap_allocate_aligned(size_t alignment, size_t size);
 void *heap_reallocate(void *block, size_t size);
 void heap_free(void *block);

@@ -27,6 +27,7 @@ struct client {
 struct host {
 	enum host_stage stage;
 	bool is_private;
+	bool has_run; // the program ran before the host came
 	bool was_attached;
 	bool is_detaching;
 	struct settings settings;      // the options may be changed while it is setting up
@@ -40,9 +41,13 @@ struct host {
 	// Set by the registration of an event that only the code cache has: the name of that function.
 	const char *wants_cache;
 	const struct agent_calls *agent;
+	const struct agent_header *agent_image;
+	uint64_t idle_gs;
+	bool is_confined; // the program has installed a seccomp filter
+	char *settings_text, *config_folder;
 };
 
-extern struct host host;
+extern __attribute__((visibility("hidden"))) struct host host;
 
 // The masks are -stderr_mask's.
 enum severity { SEVERITY_INFORMATION = 1, SEVERITY_WARNING = 2, SEVERITY_ERROR = 4, SEVERITY_CRITICAL = 8 };
@@ -63,6 +68,11 @@ bool host_try(void (*work)(void *user), void *user);
 size_t host_safe_copy(void *to, const void *from, size_t size);
 // Writes to memory whatever its protection.
 bool host_write_code(uint64_t address, const void *bytes, size_t size);
+
+// Whether the program's seccomp filters let this system call through.
+bool host_may_call(int64_t number);
+// One of the dr_app_ routines, which must run natively and then go back by the engine's `enter`.
+bool host_is_app_call(uint64_t address);
 
 // A nudge event needs this: starts the thread that takes nudges, if it is not yet there.
 void nudges_listen(void);

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "client/boot/raw.h"
+#include "client/host/internal.h"
 
 void lock_wait(struct lock *lock)
 {
@@ -19,4 +20,28 @@ void lock_wait(struct lock *lock)
 void lock_wake(struct lock *lock)
 {
 	RAW(futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static struct {
+	struct lock lock;
+	const void *holder;
+	unsigned depth;
+} big;
+
+void host_lock(void)
+{
+	const void *self = thread_identity();
+	if (__atomic_load_n(&big.holder, __ATOMIC_RELAXED) != self) {
+		lock_take(&big.lock);
+		__atomic_store_n(&big.holder, self, __ATOMIC_RELAXED);
+	}
+	big.depth++;
+}
+
+void host_unlock(void)
+{
+	if (--big.depth)
+		return;
+	__atomic_store_n(&big.holder, NULL, __ATOMIC_RELAXED);
+	lock_release(&big.lock);
 }

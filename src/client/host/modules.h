@@ -12,6 +12,10 @@ struct loaded_module {
 	struct module *file; // NULL if it cannot be read
 	struct patched_module *patched;
 	void *cache; // the code cache's
+	// The host's own.
+	bool has_run; // before the host came
+	bool is_announced, owns_file;
+	uint64_t inode;
 };
 
 size_t modules_count(void);
@@ -25,3 +29,5 @@ struct loaded_module *modules_program(void);
 // The address of a symbol that the module exports, function or data; or 0. An IFUNC gives its chosen
 // function, or its resolver while the module has yet to be relocated: a site there stands for the choice.
 uint64_t modules_export(struct loaded_module *module, const char *symbol);
+// The same for an address that may be a resolver's.
+uint64_t modules_resolve(struct loaded_module *module, uint64_t address);

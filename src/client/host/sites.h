@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/vector.h"
 #include "client/host/thread.h"
 
 // What an action's code may do, beyond using the general registers and its stack. Less is quicker.
@@ -44,9 +45,8 @@ struct action {
 };
 
 struct action_list {
-	enum needs needs;
-	uint32_t count;
-	bool has_after;
+	uint32_t count, record_bytes;
+	bool has_record;
 	struct action *of[];
 };
 
@@ -60,6 +60,10 @@ struct site {
 	enum site_wants wants; // only grows
 	bool is_entry;         // so a branch back to it from within its function is no hit
 	bool is_resolver;      // an IFUNC's, which stands for the function that it will choose
+	// The sites' own.
+	bool is_go, is_changed, was_used;
+	uint64_t choice; // of a resolver
+	VECTOR(struct action *) wanted;
 };
 
 // These need host_lock().
@@ -76,6 +80,16 @@ void sites_visit(void (*visit)(struct site *site, void *user), void *user);
 // Without host_lock(): waits until no other thread can still begin a removed action's `before`. Returns
 // whether they have all left them, too. The calling thread may itself be in one.
 bool sites_await(void);
+
+// For an engine that calls them by itself, on the thread's own stack, with the general registers and flags in
+// the context and the vector registers live. No return address is replaced.
+
+// Says whether sites_returned() is due when the call returns.
+enum outcome sites_hit(struct site *site, dr_mcontext_t *context, bool *wants_return_ret);
+// Ends all calls in the frame. The context's `pc` is the return address, and its `xsp` just above that.
+enum outcome sites_returned(dr_mcontext_t *context);
+// The resolver at the site with this number has returned.
+void sites_resolved(uint32_t number, uint64_t function);
 
 // From within an action.
 

@@ -13,18 +13,25 @@ enum {
 // All of the page is zero when a thread begins.
 struct host_thread {
 	struct host_thread *self;
-	uint64_t private_fs; // 0 until it is first needed
+	uint64_t private_fs; // 0 in a linked host, and for a thread that the private C library started
 	uint64_t program_fs; // while `open_depth` is not 0
 	uint32_t open_depth;
 	pid_t tid;
-	bool is_ours;   // made by the host or a client, and never runs the program's code
-	bool has_begun; // its init event has run, and its exit event has not
+	bool is_ours;              // made by the host or a client, and never runs the program's code
+	bool has_begun;            // its init event has run, and its exit event has not
 	// While a callback runs at a place in the program, the program's registers there; otherwise NULL.
 	dr_mcontext_t *context;
 	struct recovery *recovery; // see host_try()
+	bool has_joined;           // the agent has its signals
+	bool is_sharer, is_lent;   // see enum birth
+	bool is_awaiting;          // in sites_await()
+	uint32_t position;         // in the list of threads
+	uint64_t closed_top;       // the agent's `stack_top`, while `open_depth` is not 0
+	const void *stand_in;      // the identity of a thread that passes for this one
+	struct injector *injector; // during an exec
 	// For sites.h.
 	uint64_t hits; // odd during one
-	const struct action *action;
+	uint32_t commit_holds;
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];
 	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];
@@ -52,7 +59,8 @@ static inline struct thread_view *thread_view(struct host_thread *thread)
 // 33 ns. A function that calls them must not use thread-local data itself, not even errno.
 void thread_open(void);
 void thread_close(void);
-// Calls `work` with the C library open and all vector state saved.
+
+// For code that must leave the vector registers as they are: saves them all, and runs `work` open.
 void thread_call_freely(void (*work)(void *user), void *user);
 
 // Calls `visit` for each of the program's threads, with none beginning or ending meanwhile.

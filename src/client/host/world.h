@@ -7,6 +7,12 @@
 // Needs host_lock(). `work` runs in the helper. It may change the threads' states and use the host's heap,
 // but no other lock, and so no stream. Without other threads it is just called.
 bool world_stop(void (*work)(struct stopped_process *others, void *user), void *user, struct error *err);
+// A stop in steps, between which the calling thread may work. They nest, and need host_lock().
+struct stopped_process *world_begin(struct error *err);
+void world_do(void (*work)(struct stopped_process *others, void *user), void *user);
+void world_end(void);
+// Lets threads run on while they are in our code. Returns whether all are out.
+bool world_settle(void);
 // NULL for a thread that has no block.
 struct host_thread *world_thread_of(const struct tracee *tracee);
 

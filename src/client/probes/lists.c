@@ -26,22 +26,12 @@ static void view_free(struct memory_view *memory)
 	for (probe_list *list_ = lists; list_ < lists + LIST_KINDS; list_++) \
 		vector_each(probe, list_)
 
-// The calling thread goes on through all the actions of the site that it is at.
-static bool is_in_use_here(const struct probe *probe)
-{
-	const struct host_thread *thread = thread_current();
-	vector_each(placement, &probe->placements)
-		if (thread && thread->action && thread->action->site == (*placement)->action.site)
-			return true;
-	return false;
-}
-
 static void bury(probe_list *dead)
 {
 	bool have_left = sites_await();
 	host_lock();
 	vector_each(probe, dead) {
-		if (have_left && !is_in_use_here(*probe))
+		if (have_left)
 			probe_free(*probe);
 		else
 			vector_push(&retired, *probe);

@@ -40,7 +40,7 @@ bool loaded_find(struct loaded_modules *loaded, struct catalog *catalog, pid_t p
 			continue;
 		if (contains(&module, entry)) {
 			loaded->program = module.file;
-			module.role = role_of_program(module.file);
+			module.role = role_of_program(module.file->module);
 		} else if (loader && contains(&module, loader)) {
 			module.role = ROLE_LOADER;
 		}

@@ -135,12 +135,7 @@ static void emit_replacement(struct builder *builder, struct trampolines *out, c
 static void emit_entry(struct builder *builder, struct trampolines *out, const struct patch_point *at)
 {
 	const struct patched_function *patched = builder->patched;
-	if (patched->guard == GUARD_FIND_OBJECT)
-		glue_stand_in(out, &builder->hooks[HOOK_FIND_OBJECT]);
-	else if (patched->guard == GUARD_ITERATE_OBJECTS)
-		glue_stand_in(out, &builder->hooks[HOOK_ITERATE_OBJECTS]);
-	else if (patched->guard == GUARD_RETURN_ADDRESS)
-		glue_call(out, &builder->hooks[HOOK_SHOW_RETURN], 0);
+	guard_emit(patched->guard, out, at, builder->hooks);
 	vector_each(use, &patched->entries)
 		emit_use(builder, out, at, use);
 	if (patched->plan->returns == RETURN_BY_ADDRESS) {
@@ -171,11 +166,8 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 			emit_use(builder, out, at, use);
 	if (at->place == PLACE_RETURN && patched->resolves.count)
 		glue_call(out, &builder->hooks[HOOK_RESOLVED], patched->index);
-	if ((at->place == PLACE_RETURN || at->place == PLACE_TAIL_JUMP) &&
-	    patched->guard == GUARD_RETURN_ADDRESS)
-		glue_call(out, &builder->hooks[HOOK_HIDE_RETURN], 0);
-	if (at->place == PLACE_RETURN && patched->guard == GUARD_PREEMPTION)
-		glue_jump(out, &builder->hooks[HOOK_END_PREEMPTION]);
+	if (at->place != PLACE_ENTRY)
+		guard_emit(patched->guard, out, at, builder->hooks);
 	if (at->place == PLACE_TAIL_JUMP)
 		emit_replacement(builder, out, at);
 }
@@ -319,11 +311,9 @@ static bool is_as_in_file(const struct destination *to, const struct subject *su
 	       memcmp(found, expected, function->size) == 0;
 }
 
-// This libunwind takes a stub's return address for the place to store one, and faults.
 static bool spare_unwinder(const struct destination *to, const struct subject *subject, struct error *err)
 {
-	const char *soname = module_facts(subject->file->module)->soname;
-	return !soname || strcmp(soname, "libunwind.so.8") != 0 ||
+	return !is_hostile_unwinder(subject->file->module) ||
 	       link_command(to->link, &(struct agent_command){ .kind = COMMAND_KEEP_RETURNS },
 			    "spare its unwinder", err) >= 0;
 }

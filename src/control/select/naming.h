@@ -1,7 +1,7 @@
 // How a probe point names a module: by path, glob or base name.
 #pragma once
 
-#include "control/select/catalog.h"
+#include "patch/catalog.h"
 
 typedef VECTOR(struct module_file *) file_list;
 

@@ -3,20 +3,10 @@
 #include <libiberty/hashtab.h>
 #include <string.h>
 
-#include "agent/hooked_calls.h"
 #include "agent/protocol.h"
 #include "base/scoped.h"
 
 enum { MOST_SKIPS_NAMED = 5 };
-
-static const struct {
-	const char *symbol;
-	enum guard guard;
-} guarded[] = {
-	{ "_dl_find_object", GUARD_FIND_OBJECT }, { "dl_iterate_phdr", GUARD_ITERATE_OBJECTS },
-	{ "dlopen", GUARD_RETURN_ADDRESS },       { "dlmopen", GUARD_RETURN_ADDRESS },
-	{ "dlsym", GUARD_RETURN_ADDRESS },        { "dlvsym", GUARD_RETURN_ADDRESS },
-};
 
 static const struct probe_point *point_of(const struct subjects *subjects, const struct use *use)
 {
@@ -44,20 +34,6 @@ static struct patched_function *patched_for(struct subject *subject, const struc
 		*slot = *vector_push(&subject->functions, patched);
 	}
 	return *slot;
-}
-
-enum module_role role_of_program(const struct module_file *program)
-{
-	return module_facts(program->module)->interpreter ? ROLE_LIBRARY : ROLE_STATIC_PROGRAM;
-}
-
-// A program with a loader, and any library, has a C library whose functions for unwinders can be found by
-// name.
-bool may_replace_return(const struct module_file *file, enum module_role role)
-{
-	return role != ROLE_STATIC_PROGRAM || module_facts(file->module)->soname ||
-	       !module_has_personality(file->module) || module_find(file->module, "_dl_find_object") ||
-	       module_find(file->module, "dl_iterate_phdr");
 }
 
 const char *plan_refusal(const struct function_plan *plan, enum point_kind kind, bool needs_entry)
@@ -130,15 +106,13 @@ static bool keeps_pouch(const struct subjects *subjects, const struct use *use)
 static void plan(const struct subjects *subjects, struct subject *subject, struct patched_function *patched)
 {
 	struct plan_wishes wishes = {
-		.entry = patched->entries.count ||
-			 (patched->guard != GUARD_NONE && patched->guard != GUARD_PREEMPTION),
-		.returns = patched->returns.count || patched->resolves.count ||
-			   patched->guard == GUARD_RETURN_ADDRESS || patched->guard == GUARD_PREEMPTION,
-		.is_plumbing = patched->guard == GUARD_PREEMPTION,
+		.entry = patched->entries.count,
+		.returns = patched->returns.count || patched->resolves.count,
 		.may_replace_return = subject->may_replace_return && !patched->resolves.count,
 		.syscalls = patched->syscalls,
 		.syscall_count = patched->syscall_count,
 	};
+	guard_wish(patched->guard, &wishes);
 	vector_each(use, &patched->returns)
 		wishes.entry |= keeps_pouch(subjects, use);
 	address_list addresses = { 0 };
@@ -149,9 +123,7 @@ static void plan(const struct subjects *subjects, struct subject *subject, struc
 	wishes.instruction_count = addresses.count;
 	patched->plan = planner_plan(subject->planner, patched->function, &wishes);
 	vector_free(&addresses);
-	if (patched->guard == GUARD_RETURN_ADDRESS &&
-	    (patched->plan->returns != RETURN_AT_EXITS || !patched->plan->has_entry))
-		patched->guard = GUARD_NONE;
+	patched->guard = guard_as_planned(patched->guard, patched->plan);
 	if (patched->plan->syscall_refusal)
 		notice(subjects->sink, "warning: a system call at %s+%#lx cannot be followed: %s",
 		       module_path(subject->file->module), patched->syscalls->address,
@@ -330,18 +302,6 @@ static void add_probes(const struct subjects *subjects, struct subject *subject)
 	vector_free(&excluded);
 }
 
-static bool is_hooked_in_loader(int64_t number)
-{
-	return is_hooked_call(number) || is_loader_call(number);
-}
-
-static bool is_ever_hooked(int64_t number)
-{
-	return is_hooked_in_loader(number) || number == __NR_exit_group || number == __NR_close;
-}
-
-// Two calls matter only to some scripts: exit_group to probes on ends, and a loader's close to semaphores and
-// watches.
 static void find_syscalls(const struct script *script, struct subject *subject)
 {
 	bool is_loader = subject->role != ROLE_LIBRARY, wants_exit = false, wants_close = false;
@@ -352,28 +312,14 @@ static void find_syscalls(const struct script *script, struct subject *subject)
 	if (!is_loader && !wants_exit &&
 	    head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls))
 		return;
-	bool (*is_usual)(int64_t) = is_loader ? is_hooked_in_loader : is_hooked_call;
 	subject->planner = planner_create(subject->file->module);
-	planner_find_syscalls(subject->planner, wants_exit || wants_close ? is_ever_hooked : is_usual,
-			      &subject->syscalls);
-	size_t kept = 0;
-	vector_each(site, &subject->syscalls)
-		if (site->number == SYSCALL_UNKNOWN || is_usual(site->number) ||
-		    (wants_exit && site->number == __NR_exit_group) ||
-		    (wants_close && site->number == __NR_close))
-			subject->syscalls.items[kept++] = *site;
-	subject->syscalls.count = kept;
+	plumbing_find_syscalls(subject->planner, subject->role, wants_exit, wants_close, &subject->syscalls);
 }
 
 static void add_syscalls(const struct subjects *subjects, struct subject *subject)
 {
 	find_syscalls(subjects->selection->script, subject);
-	// Without an unwind entry, a signal return is recognised by its bytes, which must then stay.
-	size_t kept = 0;
-	vector_each(site, &subject->syscalls)
-		if (site->number != __NR_rt_sigreturn || site->function->is_signal_frame)
-			subject->syscalls.items[kept++] = *site;
-	subject->syscalls.count = kept;
+	plumbing_spare_syscalls(&subject->syscalls);
 	vector_each(site, &subject->syscalls) {
 		struct patched_function *patched = patched_for(subject, site->function);
 		if (patched->syscall_count++ == 0)
@@ -381,23 +327,9 @@ static void add_syscalls(const struct subjects *subjects, struct subject *subjec
 	}
 }
 
-static void add_guards(const struct subjects *subjects, struct subject *subject)
+static void add_guard(void *subject, const struct function *function, enum guard guard)
 {
-	struct module *module = subject->file->module;
-	const char *soname = module_facts(module)->soname;
-	bool is_c_library =
-		soname && (strncmp(soname, "libc.so", 7) == 0 || strncmp(soname, "libdl.so", 8) == 0);
-	const struct function *preemption = module_go_preemption(module);
-	if (preemption)
-		patched_for(subject, preemption)->guard = GUARD_PREEMPTION;
-	if (!is_c_library && subject->role == ROLE_LIBRARY)
-		return;
-	bool probes_returns = script_has_points(subjects->selection->script, POINT_RETURN);
-	for (size_t i = 0; i < COUNT(guarded); i++) {
-		const struct function *function = module_find(module, guarded[i].symbol);
-		if (function && (probes_returns || guarded[i].guard != GUARD_RETURN_ADDRESS))
-			patched_for(subject, function)->guard = guarded[i].guard;
-	}
+	patched_for(subject, function)->guard = guard;
 }
 
 static void fill(const struct subjects *subjects, struct subject *subject)
@@ -406,13 +338,15 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 	scoped_memory char *prefix = text_format("process(\"%s\").function(\"", module_path(module));
 	head_start_await(subject->file->head_start);
 	subject->by_function = htab_create(64, hash_patched, is_same_patched, NULL);
-	subject->may_replace_return = may_replace_return(subject->file, subject->role);
+	subject->may_replace_return = may_replace_return(module, subject->role);
 	subject->prefix_text = sites_add_text(subjects->sites, prefix);
 	subject->module_text = sites_add_text(subjects->sites, module_path(module));
 	subject->suffix_texts = allocate(subjects->selection->script->points.count, sizeof(uint32_t));
 	// The system calls come first, so that they have the first choice of padding.
 	add_syscalls(subjects, subject);
-	add_guards(subjects, subject);
+	plumbing_find_guards(module, subject->role,
+			     script_has_points(subjects->selection->script, POINT_RETURN), add_guard,
+			     subject);
 	add_probes(subjects, subject);
 	subjects->selection->matched_callers |=
 		find_callers(subjects->selection->script, module, &subject->callers);

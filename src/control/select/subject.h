@@ -5,7 +5,7 @@
 #include "control/select/callers.h"
 #include "control/select/selection.h"
 #include "control/select/sites.h"
-#include "patch/plan.h"
+#include "patch/plumbing.h"
 
 // One probe point on one function.
 struct use {
@@ -26,8 +26,6 @@ struct stale_edit {
 	uint8_t size, original[EDIT_MOST_BYTES];
 };
 
-enum guard { GUARD_NONE, GUARD_FIND_OBJECT, GUARD_ITERATE_OBJECTS, GUARD_RETURN_ADDRESS, GUARD_PREEMPTION };
-
 struct patched_function {
 	const struct function *function;
 	const struct function_plan *plan;
@@ -41,8 +39,6 @@ struct patched_function {
 	uint32_t version; // the subject's, when this last changed
 	uint32_t index;
 };
-
-enum module_role { ROLE_LIBRARY, ROLE_LOADER, ROLE_STATIC_PROGRAM };
 
 struct subject {
 	struct module_file *file;
@@ -69,9 +65,6 @@ struct subjects {
 	uint32_t *life_sites; // by point: 0, or 1 + its site
 };
 
-enum module_role role_of_program(const struct module_file *program);
-// Whether unwinders can be led past a replaced return address.
-bool may_replace_return(const struct module_file *file, enum module_role role);
 // Why a probe cannot be placed, or NULL.
 const char *plan_refusal(const struct function_plan *plan, enum point_kind kind, bool needs_entry);
 

@@ -1,4 +1,4 @@
-#include "control/select/head_start.h"
+#include "patch/head_start.h"
 
 #include <pthread.h>
 

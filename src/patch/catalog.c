@@ -1,4 +1,4 @@
-#include "control/select/catalog.h"
+#include "patch/catalog.h"
 
 #include <elf.h>
 #include <fcntl.h>

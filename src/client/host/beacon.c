@@ -1,0 +1,85 @@
+#include "client/inject/beacon.h"
+
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/scoped.h"
+#include "client/host/internal.h"
+
+enum { MOST_NAME_BYTES = 249, MOST_FORMER = PAGE_BYTES / sizeof(struct address_range) };
+
+static void *raised;
+
+// Private, so that a forked child's is its own.
+static void *map_named_page(const char *name)
+{
+	scoped_fd fd = memfd_create(name, MFD_CLOEXEC);
+	void *page = fd < 0 || ftruncate(fd, PAGE_BYTES) < 0
+			     ? MAP_FAILED
+			     : mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	return page == MAP_FAILED ? NULL : page;
+}
+
+void beacon_raise(void)
+{
+	char name[MOST_NAME_BYTES + 1];
+	size_t length = (size_t)snprintf(name, sizeof(name), BEACON_NAME "%s", host.engine->name);
+	vector_each(client, &host.clients)
+		if (length < sizeof(name))
+			length += (size_t)snprintf(name + length, sizeof(name) - length, " %s",
+						   basename(client->setting->path));
+	struct beacon *beacon = raised = map_named_page(name);
+	if (beacon)
+		*beacon = (struct beacon){ (uint64_t)host.agent_image + host.agent_image->resume,
+					   host.is_private && (host.was_attached || !host.has_run)
+						   ? (uint64_t)detach_errand
+						   : 0 };
+}
+
+void beacon_lower(void)
+{
+	if (raised)
+		munmap(raised, PAGE_BYTES);
+	raised = NULL;
+}
+
+static int add_range(struct dl_phdr_info *object, size_t size, void *user)
+{
+	address_ranges *ranges = user;
+	(void)size;
+	for (int i = 0; i < object->dlpi_phnum; i++) {
+		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+		    strncmp(object->dlpi_name, "linux-vdso", 10) != 0)
+			vector_push(ranges, (struct address_range){ (object->dlpi_addr + segment->p_vaddr) &
+									    -PAGE_BYTES,
+								    segment->p_memsz + 1 });
+	}
+	return 0;
+}
+
+void beacon_list_private(const mapping_list *mappings, address_ranges *ranges)
+{
+	if (host.is_private)
+		dl_iterate_phdr(add_range, ranges);
+	vector_push(ranges,
+		    (struct address_range){ (uint64_t)host.agent_image, host.agent_image->text_bytes });
+	vector_each(mapping, mappings) {
+		const struct address_range *former = (const struct address_range *)mapping->start;
+		for (size_t i = 0; strcmp(mapping->path, "/memfd:" FORMER_BEACON_NAME) == 0 &&
+				   i < MOST_FORMER && former[i].size;
+		     i++)
+			vector_push(ranges, former[i]);
+	}
+}
+
+void beacon_leave_former(void)
+{
+	address_ranges ranges = { 0 };
+	struct address_range *former = map_named_page(FORMER_BEACON_NAME);
+	beacon_list_private(&(mapping_list){ 0 }, &ranges);
+	for (size_t i = 0; former && i < ranges.count && i < MOST_FORMER; i++)
+		former[i] = ranges.items[i];
+	vector_free(&ranges);
+}

@@ -1,0 +1,239 @@
+// The ends of threads, of the process, and of a host that is detached.
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#include "base/clock.h"
+#include "client/boot/raw.h"
+#include "client/host/context.h"
+#include "client/host/events.h"
+#include "client/host/internal.h"
+
+static const void *ender; // the thread that runs the exit events
+
+__attribute__((noreturn)) void parking_place(void);
+__asm__(".text\nparking_place: mov $34, %eax; syscall; jmp parking_place"); // pause
+
+static void park(struct stopped_process *others, void *user)
+{
+	const uint64_t all = UINT64_MAX;
+	(void)user;
+	vector_each(tracee, &others->threads) {
+		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(all), &all);
+		state_divert(&tracee->state, (uint64_t)parking_place, state_sp(&tracee->state));
+		tracee->is_changed = true;
+	}
+}
+
+// If they cannot be stopped, they at least begin no more callbacks.
+static void park_others(void)
+{
+	const struct runtime_options *options = &host.settings.options;
+	bool is_wanted = (events_want_exit() && !options->multi_thread_exit) ||
+			 (events_want_thread_end() && !options->skip_thread_exit_at_exit);
+	bool is_settled;
+	struct error ignored;
+	if (!is_wanted || threads_count(false) <= !thread_self()->is_ours)
+		return;
+	if (world_begin_settled(NS_PER_SECOND, &is_settled, &ignored)) {
+		world_do(park, NULL);
+		world_resume();
+		return;
+	}
+	sites_remove_all();
+	sites_await();
+}
+
+static void collect(struct host_thread *thread, void *user)
+{
+	vector_push((thread_list *)user, thread);
+}
+
+static void report_losses(void)
+{
+	static const char *const reasons[LOSS_KINDS] = {
+		[LOSS_CALL_RECORDS] = "returns were missed, since too many calls were in flight",
+		[LOSS_RETURN_STUBS] =
+			"returns were missed, since the program has too many distinct return addresses",
+		[LOSS_UNWINDER] = "returns after tail calls were missed, since libunwind cannot pass a "
+				  "replaced return address",
+	};
+	for (int loss = 0; loss < LOSS_KINDS; loss++)
+		if (reasons[loss] && host.agent->losses[loss])
+			host_tell(SEVERITY_WARNING, "%lu %s", host.agent->losses[loss], reasons[loss]);
+}
+
+void host_run_exit_events(void)
+{
+	thread_list threads = { 0 };
+	host.stage = HOST_ENDING;
+	sites_remove_all();
+	threads_visit(collect, &threads);
+	bool ends_others = host.is_detaching || !host.settings.options.skip_thread_exit_at_exit;
+	vector_each(thread, &threads)
+		if (*thread != thread_self() && ends_others)
+			thread_end(*thread);
+	vector_free(&threads);
+	thread_end(thread_self());
+	report_losses();
+	events_exit();
+	if (host.settings.options.stats && host.engine)
+		host.engine->print_statistics(STDERR_FILENO);
+	clients_finish();
+}
+
+static void end_process(void *user)
+{
+	const void *first = NULL;
+	(void)user;
+	while (!__atomic_compare_exchange_n(&ender, &first, thread_identity(), false, __ATOMIC_SEQ_CST,
+					    __ATOMIC_SEQ_CST)) {
+		if (first == thread_identity())
+			return;
+		// A detach that waits for this thread gives up, and then it is this one's turn.
+		thread_self()->is_awaiting = true;
+		sleep_ns(NS_PER_MS);
+		first = NULL;
+	}
+	if (host.stage == HOST_RUNNING)
+		park_others();
+	if (host.stage != HOST_ENDING)
+		host_run_exit_events();
+}
+
+void ending_after_fork(void)
+{
+	ender = NULL;
+}
+
+static void end_thread(void *user)
+{
+	struct host_thread *thread = thread_self();
+	thread_open();
+	thread_end(thread);
+	host_lock();
+	bool is_last = !thread->is_sharer && threads_count(false) == 1 && threads_unborn() == 0;
+	if (!is_last)
+		threads_withdraw(thread);
+	host_unlock();
+	if (is_last) {
+		end_process(NULL);
+		// Our own threads must not keep the process alive.
+		if (threads_count(true))
+			RAW(exit_group, *(int *)user);
+	}
+	thread_depart();
+}
+
+void ending_of_thread(int status)
+{
+	if (!thread_self()->is_lent)
+		vectors_keep_around(end_thread, &status);
+}
+
+void ending_of_process(int status)
+{
+	if (thread_self()->is_sharer)
+		ending_of_thread(status);
+	else
+		thread_call_freely(end_process, NULL);
+}
+
+void host_exit_process(int status)
+{
+	if (thread_current() && !thread_self()->is_sharer)
+		thread_call_freely(end_process, NULL);
+	for (;;)
+		RAW(exit_group, status);
+}
+
+void host_exit_thread(int status)
+{
+	struct host_thread *thread = thread_self();
+	thread->recovery = NULL;
+	thread->hits += thread->hits & 1;
+	if (!thread->is_ours)
+		host.agent->exit_thread(status);
+	pthread_exit(NULL);
+}
+
+static void forget_thread(struct host_thread *thread, void *user)
+{
+	(void)user;
+	if (thread != thread_self())
+		threads_remove(thread);
+}
+
+void host_forget_clients(void)
+{
+	nudges_stop();
+	sites_remove_all();
+	host_lock();
+	patch_engine.stop();
+	modules_forget();
+	threads_visit(forget_thread, NULL);
+	host_unlock();
+	// The program may be running a function that a client has put in place of one of its own.
+	if (!host.was_attached && host.has_run)
+		clients_unload();
+	host.engine = NULL;
+	host.wants_cache = NULL;
+	host.is_detaching = false;
+	host.stage = HOST_ABSENT;
+}
+
+struct detaching {
+	struct error err;
+	bool ok;
+};
+
+static void detach(void *user)
+{
+	struct detaching *detaching = user;
+	const void *first = NULL;
+	if (!__atomic_compare_exchange_n(&ender, &first, thread_identity(), false, __ATOMIC_SEQ_CST,
+					 __ATOMIC_SEQ_CST)) {
+		detaching->ok = fail(&detaching->err, "it is ending, or being detached already");
+		return;
+	}
+	host.is_detaching = true;
+	events_detaching();
+	if ((detaching->ok = hold_let_go(&detaching->err))) {
+		host_run_exit_events();
+		nudges_stop();
+		beacon_leave_former();
+	} else {
+		host.is_detaching = false;
+	}
+	__atomic_store_n(&ender, NULL, __ATOMIC_RELEASE);
+}
+
+void detach_errand(struct boot_reply *reply)
+{
+	struct detaching detaching;
+	if (!host_run_as_ours(detach, &detaching))
+		detaching.ok = fail(&detaching.err, "there is too little memory");
+	host_reply(reply, detaching.ok, &detaching.err);
+}
+
+static void detach_with_warning(void *user)
+{
+	struct detaching *detaching = user;
+	host_tell(SEVERITY_WARNING,
+		  "%s sets the %%gs register, which Stylet needs, and so runs natively from here",
+		  host.program_name);
+	detach(detaching);
+	if (!detaching->ok)
+		host_tell(SEVERITY_ERROR, "cannot detach: %s", detaching->err.message);
+}
+
+// The thread goes back to the system call in the program's own code.
+void detach_for_gs(const struct hook *hook, uint64_t pc)
+{
+	struct detaching detaching;
+	thread_call_freely(detach_with_warning, &detaching);
+	if (!detaching.ok)
+		return;
+	thread_self()->has_joined = false;
+	host.agent->leave_at_call(hook, flags_of_hook(hook), pc);
+}

@@ -1,0 +1,96 @@
+// The thread that takes nudges. Only a process whose clients want them has one.
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "client/boot/raw.h"
+#include "client/host/events.h"
+#include "client/host/internal.h"
+#include "client/inject/beacon.h"
+
+_Static_assert(sizeof(struct nudge) == sizeof(siginfo_t), "it is sent as one");
+
+static bool is_wanted;
+static pid_t listener;
+
+static void listen_for_nudges(void *user)
+{
+	const uint64_t wanted = SIGNAL_BIT(NUDGE_SIGNAL);
+	pid_t self = thread_self()->tid;
+	(void)user;
+	prctl(PR_SET_NAME, LISTENER_NAME "nudges");
+	__atomic_store_n(&listener, self, __ATOMIC_RELEASE);
+	while (__atomic_load_n(&listener, __ATOMIC_ACQUIRE) == self) {
+		struct nudge nudge = { 0 };
+		if (RAW(rt_sigtimedwait, &wanted, &nudge, 0, sizeof(wanted)) != NUDGE_SIGNAL ||
+		    nudge.code != SI_QUEUE)
+			continue;
+		while (__atomic_load_n(&host.stage, __ATOMIC_ACQUIRE) == HOST_SETTING_UP)
+			sleep_ns(NS_PER_MS);
+		bool is_taken = host.stage != HOST_ENDING &&
+				events_nudge(thread_self(), nudge.client, nudge.argument);
+		char name[32];
+		snprintf(name, sizeof(name), ACKNOWLEDGEMENT, nudge.token,
+			 is_taken ? NUDGE_TAKEN : NUDGE_UNWANTED);
+		if (nudge.token < NUDGE_TOKENS)
+			prctl(PR_SET_NAME, name);
+	}
+}
+
+void nudges_listen(void)
+{
+	host_lock();
+	is_wanted = true;
+	if (!listener && !thread_spawn(listen_for_nudges, NULL))
+		host_tell(SEVERITY_WARNING, "cannot start the thread that takes nudges");
+	else
+		while (!__atomic_load_n(&listener, __ATOMIC_ACQUIRE))
+			RAW(sched_yield, 0);
+	host_unlock();
+}
+
+bool nudges_send_own(client_id_t client, uint64_t argument)
+{
+	struct nudge nudge;
+	for (size_t i = 0; i < sizeof(nudge); i++)
+		((volatile char *)&nudge)[i] = 0;
+	nudge.signal = NUDGE_SIGNAL;
+	nudge.code = SI_QUEUE;
+	nudge.argument = argument;
+	nudge.client = client;
+	nudge.token = NUDGE_TOKENS;
+	return listener && RAW(rt_tgsigqueueinfo, host.pid, listener, NUDGE_SIGNAL, &nudge) == 0;
+}
+
+// DynamoRIO's own drnudgeunix sends SIGILL, with its actions in place of an errno.
+bool nudges_take_foreign(const void *info)
+{
+	enum { VERSION_SHIFT = 28, FOR_CLIENT = 1 << 18 };
+	const struct nudge *foreign = info;
+	if (foreign->signal != SIGILL || foreign->code != SI_QUEUE ||
+	    (foreign->error >> VERSION_SHIFT & 3) != 1)
+		return false;
+	if (foreign->error & FOR_CLIENT)
+		nudges_send_own(foreign->unused, foreign->pid | (uint64_t)foreign->uid << 32);
+	return true;
+}
+
+void nudges_after_fork(void)
+{
+	listener = 0;
+	if (is_wanted)
+		nudges_listen();
+}
+
+void nudges_stop(void)
+{
+	pid_t stopping = __atomic_exchange_n(&listener, 0, __ATOMIC_ACQ_REL);
+	is_wanted = false;
+	if (!stopping || stopping == thread_self()->tid)
+		return;
+	RAW(tgkill, host.pid, stopping, NUDGE_SIGNAL);
+	for (int64_t deadline = monotonic_ns() + NS_PER_SECOND;
+	     RAW(tgkill, host.pid, stopping, 0) == 0 && monotonic_ns() < deadline;)
+		sleep_ns(NS_PER_MS / 10);
+}

@@ -1,0 +1,108 @@
+// Faults in the host's and the clients' code, and access to memory that may not be there.
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+
+#include "client/boot/raw.h"
+#include "client/host/internal.h"
+
+// Returns how many bytes are left. A fault at the first label goes on at the second.
+size_t copy_until_fault(void *to, const void *from, size_t size);
+extern const char copy_instruction[], copy_done[];
+__asm__(".text\n"
+	"copy_until_fault: mov %rdx, %rcx\n"
+	"copy_instruction: rep movsb\n"
+	"copy_done: mov %rcx, %rax; ret");
+
+size_t host_safe_copy(void *to, const void *from, size_t size)
+{
+	const struct host_thread *thread = thread_current();
+	if (thread && thread->has_joined)
+		return size - copy_until_fault(to, from, size);
+	int64_t copied = RAW(process_vm_readv, RAW(getpid, 0), (&(struct iovec){ to, size }), 1,
+			     (&(struct iovec){ (void *)from, size }), 1, 0);
+	return copied < 0 ? 0 : (size_t)copied;
+}
+
+bool host_write_code(uint64_t address, const void *bytes, size_t size)
+{
+	int64_t memory = host_may_call(__NR_openat)
+				 ? RAW(openat, AT_FDCWD, "/proc/thread-self/mem", O_WRONLY | O_CLOEXEC)
+				 : -1;
+	if (memory >= 0) {
+		int64_t written = RAW(pwrite64, memory, bytes, size, address);
+		RAW(close, memory);
+		return written == (int64_t)size;
+	}
+	// A process that is not dumpable cannot open its own memory.
+	return host_safe_copy((void *)address, bytes, size) == size ||
+	       (host.agent && host.agent->write_code(address, bytes, size) == 0);
+}
+
+static void recover(struct recovery *recovery)
+{
+	struct host_thread *thread = thread_self();
+	while (thread->open_depth > recovery->open_depth)
+		thread_close();
+	__builtin_longjmp(recovery->place, 1);
+}
+
+bool host_try(void (*work)(void *user), void *user)
+{
+	struct host_thread *thread = thread_current();
+	if (!thread) {
+		work(user);
+		return true;
+	}
+	struct recovery recovery;
+	recovery_enter(thread, &recovery);
+	if (__builtin_setjmp(recovery.place)) {
+		recovery_leave(thread_self(), &recovery);
+		return false;
+	}
+	work(user);
+	recovery_leave(thread, &recovery);
+	return true;
+}
+
+static void report_crash(void *user)
+{
+	const greg_t *registers = user;
+	const char *where = "the runtime or a library of a client's";
+	vector_each(client, &host.clients)
+		if ((uint64_t)registers[REG_RIP] - client->start < client->end - client->start)
+			where = client->setting->path;
+	host_tell(SEVERITY_CRITICAL, "a fault at %#llx, in %s, ends the process", registers[REG_RIP], where);
+}
+
+bool recovery_takes_signal(const void *signal_info, void *context)
+{
+	enum { SAVED_SP = 2, DIRECTION_FLAG = 0x400 };
+	const siginfo_t *info = signal_info;
+	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+	struct host_thread *thread = thread_current();
+	if (info->si_code <= 0 || (SIGNAL_BIT(info->si_signo) & ASYNCHRONOUS_SIGNALS))
+		return false;
+	if (registers[REG_RIP] == (greg_t)copy_instruction) {
+		registers[REG_RIP] = (greg_t)copy_done;
+		return true;
+	}
+	if (thread && thread->recovery) {
+		registers[REG_RIP] = (greg_t)recover;
+		registers[REG_RDI] = (greg_t)thread->recovery;
+		registers[REG_RSP] =
+			(((greg_t)thread->recovery->place[SAVED_SP] - 2L * RED_ZONE_BYTES) & -16) - 8;
+		registers[REG_EFL] &= ~DIRECTION_FLAG;
+		return true;
+	}
+	if (!thread || thread_view(thread)->stack_top)
+		return false;
+	// The program's handler is not for this, and would have the wrong thread data.
+	const uint64_t default_action[4] = { 0 };
+	RAW(rt_sigaction, info->si_signo, default_action, 0, sizeof(uint64_t));
+	thread_call_freely(report_crash, registers);
+	RAW(tkill, RAW(gettid, 0), info->si_signo);
+	return true;
+}

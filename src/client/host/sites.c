@@ -1,0 +1,387 @@
+// The table of sites, and the changes to their lists of actions.
+#include <stddef.h>
+
+#include <libiberty/hashtab.h>
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "client/boot/raw.h"
+#include "client/host/internal.h"
+
+struct site **sites_by_number;
+uint32_t sites_awaiters;
+bool sites_are_shut;
+
+typedef VECTOR(void *) pointers;
+
+static uint32_t site_count;
+static htab_t by_address;
+static VECTOR(struct site *) changed, unused;
+// Lists that a thread may still be reading.
+static pointers retired;
+
+static hashval_t hash_address(uint64_t address)
+{
+	return (hashval_t)(address * 0x9e3779b97f4a7c15 >> 32);
+}
+
+static hashval_t hash_site(const void *site)
+{
+	return hash_address(((const struct site *)site)->address);
+}
+
+static int is_at(const void *site, const void *address)
+{
+	return ((const struct site *)site)->address == *(const uint64_t *)address;
+}
+
+void sites_prepare(void)
+{
+	sites_are_shut = false;
+	if (by_address)
+		return;
+	sites_by_number = allocate(SITE_LIMIT, sizeof(*sites_by_number));
+	by_address = htab_create_alloc(0, hash_site, is_at, NULL, allocate, free);
+	// With more than one thread, this would take milliseconds.
+	RAW(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+struct site *sites_at(uint64_t address)
+{
+	return by_address && htab_elements(by_address)
+		       ? htab_find_with_hash(by_address, &address, hash_address(address))
+		       : NULL;
+}
+
+void sites_visit(void (*visit)(struct site *site, void *user), void *user)
+{
+	for (uint32_t i = 0; i < site_count; i++)
+		if (sites_by_number[i]->address)
+			visit(sites_by_number[i], user);
+}
+
+static struct site *make_site(uint64_t address, struct loaded_module *module)
+{
+	if (!unused.count && site_count == SITE_LIMIT)
+		return NULL;
+	struct site *site = unused.count ? unused.items[--unused.count] : allocate(1, sizeof(*site));
+	uint32_t number = site->was_used ? site->number : site_count++;
+	const struct function *function =
+		module && module->file ? module_function_at(module->file, address - module->bias) : NULL;
+	bool is_entry = function && function->is_entry && function->address == address - module->bias;
+	*site = (struct site){
+		.address = address,
+		.module = module,
+		.number = number,
+		.is_entry = is_entry,
+		.is_resolver = is_entry && module_is_resolver(module->file, function->address),
+		.is_go = function && module_facts(module->file)->is_go && !function->has_unwind,
+		.was_used = true,
+	};
+	sites_by_number[number] = site;
+	*htab_find_slot_with_hash(by_address, &address, hash_address(address), INSERT) = site;
+	return site;
+}
+
+static void note_change(struct site *site)
+{
+	if (!site->is_changed)
+		vector_push(&changed, site);
+	site->is_changed = true;
+}
+
+// Until an engine is chosen, the patch engine says what it could do.
+static const char *arm(struct site *site)
+{
+	if (host.stage == HOST_RUNNING)
+		return host.engine->arm(site);
+	bool is_for_cache = host.engine ? host.engine != &patch_engine
+					: host.wants_cache || host.settings.options.engine == ENGINE_CACHE;
+	return is_for_cache ? NULL : patch_engine.arm(site);
+}
+
+static size_t room_for(const struct action *action)
+{
+	return ROUND_UP(action->pouch_bytes, 8) + sizeof(action);
+}
+
+static const char *add_to(struct site *site, struct action *action)
+{
+	size_t bytes = room_for(action), at = 0;
+	vector_each(other, &site->wanted) {
+		bytes += room_for(*other);
+		at += (*other)->priority <= action->priority;
+	}
+	if (bytes > POUCH_MOST_BYTES)
+		return "the site has too many actions, or their pouches are over 16 KB in all";
+	enum site_wants before = site->wants;
+	site->wants |= WANTS_HITS | (action->after ? WANTS_RETURNS : 0);
+	const char *obstacle = arm(site);
+	if (obstacle) {
+		site->wants = before;
+		return obstacle;
+	}
+	vector_push(&site->wanted, action);
+	memmove(&site->wanted.items[at + 1], &site->wanted.items[at],
+		(site->wanted.count - 1 - at) * sizeof(action));
+	site->wanted.items[at] = action;
+	action->site = site;
+	action->is_removed = false;
+	note_change(site);
+	return NULL;
+}
+
+const char *sites_add(uint64_t address, struct action *action)
+{
+	if (host.stage == HOST_ABSENT || sites_are_shut)
+		return "no clients are running";
+	struct loaded_module *module = modules_holding(address);
+	struct site *site = sites_at(address);
+	uint64_t choice = site && site->choice ? site->choice
+			  : module             ? modules_resolve(module, address)
+					       : address;
+	if (choice != address) {
+		module = modules_holding(address = choice);
+		site = sites_at(address);
+	}
+	if ((module && module->is_private) ||
+	    address - (uint64_t)host.agent_image < host.agent_image->total_bytes)
+		return "it lies in a client, or in Stylet";
+	if (!site && !(site = make_site(address, module)))
+		return "there are too many sites";
+	return add_to(site, action);
+}
+
+void sites_remove(struct action *action)
+{
+	struct site *site = action->site;
+	if (!site || action->is_removed)
+		return;
+	__atomic_store_n(&action->is_removed, true, __ATOMIC_RELEASE);
+	size_t kept = 0;
+	vector_each(other, &site->wanted)
+		if (*other != action)
+			site->wanted.items[kept++] = *other;
+	site->wanted.count = kept;
+	note_change(site);
+}
+
+static void publish(struct site *site)
+{
+	struct action_list *list = NULL, *old = site->actions;
+	// A site with returns always leaves a record, since searching for one that is not there is slow.
+	bool has_record = (site->wants & WANTS_RETURNS) && !site->is_resolver;
+	if (!site->is_resolver && (site->wanted.count || has_record)) {
+		list = allocate(1, sizeof(*list) + site->wanted.count * sizeof(*list->of));
+		list->has_record = has_record;
+		list->record_bytes = sizeof(struct call_record);
+		vector_each(action, &site->wanted) {
+			list->record_bytes += room_for(*action);
+			list->of[list->count++] = *action;
+		}
+	}
+	__atomic_store_n(&site->actions, list, __ATOMIC_RELEASE);
+	site->is_changed = false;
+	if (old)
+		vector_push(&retired, old);
+}
+
+static void publish_all(void)
+{
+	vector_each(site, &changed)
+		publish(*site);
+	changed.count = 0;
+}
+
+bool sites_commit(struct error *err)
+{
+	const struct host_thread *thread = thread_current();
+	bool ok = host.stage != HOST_RUNNING || (thread && thread->commit_holds) || host.engine->commit(err);
+	// Removed actions leave the lists at once, since their memory may go next.
+	publish_all();
+	return ok;
+}
+
+void sites_hold_commits(void)
+{
+	thread_self()->commit_holds++;
+}
+
+void sites_release_commits(void)
+{
+	struct error err;
+	thread_self()->commit_holds--;
+	host_lock();
+	bool ok = sites_commit(&err);
+	host_unlock();
+	if (!ok)
+		host_tell(SEVERITY_ERROR, "%s", err.message);
+}
+
+static void arm_again(struct site *site, void *user)
+{
+	const char *obstacle = site->wants ? host.engine->arm(site) : NULL;
+	(void)user;
+	if (obstacle && site->wanted.count)
+		host_tell(SEVERITY_WARNING, "cannot probe %#lx: %s", site->address, obstacle);
+}
+
+void sites_arm_all(void)
+{
+	sites_visit(arm_again, NULL);
+}
+
+static void unload(struct site *site, void *module)
+{
+	if (site->module != module)
+		return;
+	while (site->wanted.count) {
+		struct action *action = site->wanted.items[0];
+		sites_remove(action);
+		if (action->unloaded)
+			action->unloaded(action);
+	}
+	vector_free(&site->wanted);
+	htab_remove_elt_with_hash(by_address, &site->address, hash_address(site->address));
+	site->address = site->wants = 0;
+	note_change(site);
+	vector_push(&unused, site);
+}
+
+void sites_unload(const struct loaded_module *module)
+{
+	sites_visit(unload, (void *)module);
+	publish_all();
+}
+
+static void empty(struct site *site, void *user)
+{
+	(void)user;
+	while (site->wanted.count)
+		sites_remove(site->wanted.items[0]);
+}
+
+void sites_remove_all(void)
+{
+	host_lock();
+	sites_are_shut = true;
+	sites_visit(empty, NULL);
+	publish_all();
+	host_unlock();
+}
+
+struct resolution {
+	struct site *site;
+	uint64_t function;
+};
+
+static void move_to_choice(void *user)
+{
+	const struct resolution *resolution = user;
+	struct site *site = resolution->site;
+	sites_hold_commits();
+	host_lock();
+	site->choice = resolution->function;
+	while (site->wanted.count) {
+		struct action *action = site->wanted.items[0];
+		sites_remove(action);
+		const char *obstacle = sites_add(site->address, action);
+		if (obstacle)
+			host_tell(SEVERITY_WARNING,
+				  "cannot probe the function that an IFUNC in %s has chosen: %s",
+				  site->module->name, obstacle);
+	}
+	host_unlock();
+	sites_release_commits();
+}
+
+void sites_resolved(uint32_t number, uint64_t function)
+{
+	struct resolution resolution = { sites_by_number[number], function };
+	if (!resolution.site->choice && function != resolution.site->address)
+		thread_call_freely(move_to_choice, &resolution);
+}
+
+struct hitter {
+	struct host_thread *thread;
+	uint64_t hits;
+	int64_t cpu_ns;
+};
+
+typedef VECTOR(struct hitter) hitters;
+
+static void note_hitter(struct host_thread *thread, void *user)
+{
+	uint64_t hits = __atomic_load_n(&thread->hits, __ATOMIC_ACQUIRE);
+	if (hits % 2 && thread != thread_current())
+		vector_push((hitters *)user, (struct hitter){ thread, hits, 0 });
+}
+
+// One that sleeps, or has run for long, is past the few instructions between the list and the client's code.
+static bool has_begun_action(struct hitter *hitter)
+{
+	enum { THREAD_CLOCK = 6 };
+	struct process_status status;
+	if (!host_may_call(__NR_openat) || !proc_status(hitter->thread->tid, &status) || status.state == 'S')
+		return true;
+	int64_t cpu_ns = clock_ns((clockid_t)(~(unsigned)hitter->thread->tid << 3 | THREAD_CLOCK));
+	hitter->cpu_ns = hitter->cpu_ns ? hitter->cpu_ns : cpu_ns;
+	return cpu_ns - hitter->cpu_ns > 5 * NS_PER_MS;
+}
+
+static bool await_hitter(struct hitter *hitter)
+{
+	const struct host_thread *thread = hitter->thread;
+	for (int64_t next_look = monotonic_ns() + NS_PER_MS;
+	     __atomic_load_n(&thread->hits, __ATOMIC_ACQUIRE) == hitter->hits;) {
+		if (__atomic_load_n(&thread->is_awaiting, __ATOMIC_ACQUIRE))
+			return false;
+		if (monotonic_ns() > next_look) {
+			if (has_begun_action(hitter))
+				return false;
+			next_look = monotonic_ns() + NS_PER_MS;
+		}
+		if (host_may_call(__NR_sched_yield))
+			sched_yield();
+	}
+	return true;
+}
+
+bool sites_await(void)
+{
+	struct host_thread *self = thread_current();
+	hitters found = { 0 };
+	host_lock();
+	pointers old = retired;
+	retired = (pointers){ 0 };
+	bool has_others = host.stage == HOST_RUNNING && threads_count(false) > (self && !self->is_ours);
+	if (has_others && host_may_call(__NR_membarrier))
+		RAW(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+	if (has_others)
+		threads_visit(note_hitter, &found);
+	host_unlock();
+
+	bool have_left = !self || self->hits % 2 == 0;
+	if (self)
+		__atomic_store_n(&self->is_awaiting, true, __ATOMIC_RELEASE);
+	__atomic_fetch_add(&sites_awaiters, found.count != 0, __ATOMIC_RELAXED);
+	vector_each(hitter, &found)
+		have_left &= await_hitter(hitter);
+	__atomic_fetch_sub(&sites_awaiters, found.count != 0, __ATOMIC_RELAXED);
+	if (self)
+		__atomic_store_n(&self->is_awaiting, false, __ATOMIC_RELEASE);
+	vector_free(&found);
+
+	host_lock();
+	vector_each(list, &old)
+		if (have_left)
+			free(*list);
+		else if (retired.count < SITE_LIMIT)
+			vector_push(&retired, *list);
+	host_unlock();
+	vector_free(&old);
+	return have_left;
+}

@@ -1,0 +1,9 @@
+// Whether a running process can be attached to, and if not, what the user can do about it.
+#pragma once
+
+#include "process/procfs.h"
+
+// Its memory, to read and write; or -1.
+int process_open_memory(pid_t pid, struct error *err);
+// Its CPU mode, tracers and seccomp filters.
+bool process_check_attachable(pid_t pid, bool allow_seccomp, struct error *err);
