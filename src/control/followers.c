@@ -189,8 +189,10 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 	struct perf_events events = { 0 };
 	if (ok)
 		triggers_start(job, &events, stopped);
-	// The threads take their signal masks from the memory.
-	process_release(stopped);
+	// The threads take their signal masks from the memory. A new program waits a little longer, so that a
+	// trace knows of it before its first sample.
+	if (!ok || !is_fresh)
+		process_release(stopped);
 	if (!ok) {
 		script_host_release(job->host, injection.process_number);
 		return false;
@@ -201,5 +203,7 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 					     .script = injection.script,
 					     .events = events,
 					     .program = injection.program });
+	if (is_fresh)
+		process_release(stopped);
 	return true;
 }

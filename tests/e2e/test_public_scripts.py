@@ -141,7 +141,7 @@ class PublicScripts(StyletTest):
         self.assertIn("->untouched a=15 b=16 c=17", self.example("general/para-callgraph-verbose.stp", point, "--", program).output)
 
     def test_those_that_only_wait(self) -> None:
-        for name in (TUTORIAL / "timer-jiffies.stp", "general/ansi_colors2.stp", "io/switchfile.stp",
+        for name in (f"{TUTORIAL}/timer-jiffies.stp", "general/ansi_colors2.stp", "io/switchfile.stp",
                      "virtualization/qemu_count.stp", "virtualization/qemu_io.stp"):
             with self.subTest(name=name):
                 self.example(name, "-T", "0.02")
