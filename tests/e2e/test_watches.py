@@ -184,7 +184,7 @@ class WatchTest(LiveTest):
 
     def test_signals_lose_no_hit(self) -> None:
         for method in BOTH_METHODS:
-            outcome = self.probe_unharmed(COUNT_TOTAL, "./variables", "interrupted", "2000", options=method)
+            outcome = self.probe_unharmed(COUNT_TOTAL, "./variables", "interrupted", "8000", options=method)
             self.assertEqual(int(outcome.output), int(outcome.stderr) + 1)
 
     def test_the_kernels_writes_are_not_seen(self) -> None:

@@ -197,6 +197,9 @@ void pages_end_step(struct thread *thread, struct sigcontext *machine)
 	watch_unlock(&lock);
 	step->count = 0;
 	keys_set(machine, SHUT);
+	// If a signal came just as the step was being resumed, its handler starts with this thread's own
+	// rights.
+	keys_shut();
 	if (!step->was_stepping)
 		machine->eflags &= ~(uint64_t)TRAP_FLAG;
 }
