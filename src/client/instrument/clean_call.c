@@ -9,15 +9,6 @@
 #include "client/instrument/frame.h"
 #include "client/instrument/loans.h"
 
-_Static_assert(FRAME_CONTEXT_BYTES == sizeof(dr_mcontext_t) && FRAME_RSP == offsetof(dr_mcontext_t, xsp) &&
-		       FRAME_PC == offsetof(dr_mcontext_t, pc) &&
-		       FRAME_SIMD == offsetof(dr_mcontext_t, simd) &&
-		       FRAME_OPMASK == offsetof(dr_mcontext_t, opmask),
-	       "the frame begins with a context");
-_Static_assert(FRAME_GS_CONTEXT == offsetof(struct host_thread, context) &&
-		       FRAME_GS_PROGRAM_SP == GS_PROGRAM_SP,
-	       "the frame's code knows the thread's layout");
-
 enum { LOG_CLEAN_CALLS = 0x2000000, LOG_LEVEL = 2 };
 enum { SEES_PROGRAM = DR_CLEANCALL_READS_APP_CONTEXT | DR_CLEANCALL_WRITES_APP_CONTEXT };
 
@@ -74,16 +65,10 @@ static void drop_bytes(const struct place *at, unsigned count)
 
 static unsigned saves_for(enum needs needs, dr_cleancall_save_t flags)
 {
-	unsigned saves = needs & NEEDS_LIBC ? OPENS_THREAD : 0;
-	if (needs & NEEDS_FLOAT)
-		saves |= SAVES_MXCSR;
+	unsigned saves = needs & ~NEEDS_CONTEXT;
 	if (flags & DR_CLEANCALL_SAVE_FLOAT)
-		saves |= SAVES_MXCSR | SAVES_X87;
-	if (flags & DR_CLEANCALL_NOSAVE_XMM || !(needs & (NEEDS_XMM | NEEDS_WIDE)))
-		return saves;
-	if (needs & NEEDS_WIDE && proc_avx_enabled())
-		saves |= proc_avx512_enabled() ? SAVES_ZMM : SAVES_YMM;
-	return saves | SAVES_XMM;
+		saves |= NEEDS_FLOAT | SAVES_X87;
+	return flags & DR_CLEANCALL_NOSAVE_XMM ? saves & ~(NEEDS_XMM | NEEDS_WIDE) : saves;
 }
 
 static void enter_frame(const struct place *at, unsigned saves, bool may_be_far)
@@ -108,10 +93,10 @@ static void put_full_call(struct call *call, enum needs needs)
 	dr_log(at->drcontext, LOG_CLEAN_CALLS, LOG_LEVEL,
 	       "CLEANCALL: %p is called out of line, saving all general registers and flags%s%s%s\n",
 	       call->function,
-	       saves & (SAVES_YMM | SAVES_ZMM) ? ", all vector registers"
-	       : saves & SAVES_XMM             ? ", xmm0-15"
+	       saves & NEEDS_WIDE ? ", all vector registers"
+	       : saves & NEEDS_XMM             ? ", xmm0-15"
 					       : "",
-	       saves & SAVES_MXCSR ? ", floating-point state" : "", saves & OPENS_THREAD ? ", %fs" : "");
+	       saves & NEEDS_FLOAT ? ", floating-point state" : "", saves & NEEDS_LIBC ? ", %fs" : "");
 	arguments_stage(at, &call->arguments, GPR_BIT(RAX));
 	enter_frame(at, saves, may_be_far);
 	unsigned pushed = arguments_pass(at, &call->arguments);
@@ -384,7 +369,7 @@ void dr_insert_cbr_instrumentation_ex(void *drcontext, instrlist_t *ilist, instr
 uint dr_prepare_for_call(void *drcontext, instrlist_t *ilist, instr_t *instr)
 {
 	enter_frame(PLACE(drcontext, ilist, instr), saves_for(NEEDS_ALL, 0), false);
-	return FRAME_BYTES;
+	return sizeof(struct call_frame);
 }
 
 void dr_cleanup_after_call(void *drcontext, instrlist_t *ilist, instr_t *where, uint sizeof_param_area)

@@ -1,35 +1,36 @@
-// The frame that a full clean call builds on the thread's own stack: a dr_mcontext_t, and more. Inserted code
-// pushes a word of these bits and calls clean_call_enter, which returns with %rsp at the frame and only %rax
-// and the flags changed. With %rsp there again, clean_call_leave puts all else back.
+// The frame that a full clean call builds on the thread's own stack. Inserted code pushes what is to be saved
+// beyond the general registers and flags, and calls clean_call_enter. That returns with %rsp at the frame, and
+// only %rax and the flags changed. With %rsp there again, clean_call_leave puts all else back.
 #pragma once
-
-// Those of `enum needs`, and two more.
-#define SAVES_XMM 1
-#define SAVES_MXCSR 4
-#define SAVES_YMM 8
-#define OPENS_THREAD 16
-#define SAVES_X87 32
-#define SAVES_ZMM 64
 
 #define FRAME_FLAGS 8
 #define FRAME_RDI 16
 #define FRAME_RSP 40
-#define FRAME_RAX 72
 #define FRAME_XFLAGS 144
 #define FRAME_PC 152
-#define FRAME_SIMD 208
-#define FRAME_OPMASK 2256
 #define FRAME_CONTEXT_BYTES 2320
-#define FRAME_MXCSR 2320
-#define FRAME_X87 2336
-#define FRAME_RETURN 2848
-#define FRAME_SAVES 2856
-#define FRAME_BYTES 2864
+#define FRAME_RETURN 2448
+#define FRAME_SAVES 2456
 
 #define FRAME_GS_CONTEXT 0x28
 #define FRAME_GS_PROGRAM_SP 0x1018
 
 #ifndef __ASSEMBLER__
+#include "client/host/vectors.h"
+
+// Beside `enum needs`: the x87 registers, even if they look unused.
+enum { SAVES_X87 = NEEDS_ALL + 1 };
+
+struct call_frame {
+	dr_mcontext_t context; // its `pc` is in the cache
+	struct saved_units units;
+	_Alignas(16) uint64_t return_address;
+	uint64_t saves;
+};
+
 void clean_call_enter(void);
 void clean_call_leave(void);
+// Those call these if `saves` is not 0.
+void frame_save_more(struct call_frame *frame);
+void frame_restore_more(struct call_frame *frame);
 #endif

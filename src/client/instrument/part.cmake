@@ -1,0 +1,1 @@
+set_property(SOURCE instrument/frame.c APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector)
