@@ -1,4 +1,4 @@
-// Each mode tries one part of the interface on programs/marked.c, at the `nop` that it runs with known
+// Each mode tries one part of the interface on programs/known_values.c, at the `nop` that it runs with known
 // values.
 #include <string.h>
 

@@ -1,27 +1,52 @@
-// Runs a marked `nop` with known values, as often as its argument says, and prints what they are afterwards.
-#include <signal.h>
+// A USDT mark with a semaphore, for a program or a library. `report` prints the semaphore, and passes the
+// mark if that is raised.
+#include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-static __thread long local = 0x70ca1;
-static const char text[80] = "abcdefgh";
+__attribute__((section(".probes"), visibility("hidden"))) volatile unsigned short semaphore;
 
+__attribute__((noinline)) static void report(void)
+{
+	dprintf(1, "%d\n", semaphore);
+	if (semaphore)
+		__asm__ volatile("1: nop\n"
+				 ".pushsection .note.stapsdt, \"\", @note\n"
+				 ".balign 4\n"
+				 ".long 8, 3f - 2f, 3\n"
+				 ".asciz \"stapsdt\"\n"
+				 "2: .quad 1b, 4f, semaphore\n"
+				 ".asciz \"sample\", \"passed\", \"\"\n"
+				 "3: .balign 4\n"
+				 ".section .stapsdt.base, \"a\"\n"
+				 "4: .byte 0\n"
+				 ".popsection");
+}
+
+#ifdef LIBRARY
+__attribute__((constructor)) static void on_load(void)
+{
+	report();
+}
+#else
 int main(int argc, char **argv)
 {
-	long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 1, first = 0, second = 0, vector = 0;
-	char carry = 0;
-	if (rounds < 0)
-		printf("%d\n", kill(getpid(), SIGKILL));
-	for (long round = 0; round < rounds; round++) {
-		register long offset __asm__("r8") = (char *)&local - (char *)__builtin_thread_pointer();
-		first = 0xd1, second = 0x51, vector = 0x33;
-		__asm__ volatile("jmp 1f; 1: movq %2, %%xmm3; movq $0x2ed, -16(%%rsp); stc\n"
-				 "nopl 0x5717e7(%%rax)\n"
-				 "setc %3; movq %%xmm3, %2"
-				 : "+D"(first), "+S"(second), "+b"(vector), "=m"(carry)
-				 : "a"(0x1122334455667788), "c"(round), "d"(text), "r"(offset), "m"(local)
-				 : "xmm3");
+	if (argc > 1 && strcmp(argv[1], "wait") == 0) {
+		dprintf(1, "ready\n");
+		for (int c; (c = getchar()) != EOF;)
+			if (c == '\n')
+				report();
+		return 0;
 	}
-	printf("%lx %lx %lx %d\n", first, second, vector, carry);
+	report();
+	if (argc > 1 && fork() == 0) {
+		report();
+		dlclose(dlopen(argv[1], RTLD_NOW));
+		dlopen(argv[1], RTLD_NOW);
+		execl(argv[0], argv[0], NULL);
+	}
+	wait(NULL);
 }
+#endif
