@@ -121,6 +121,9 @@ class ServicesTest(ClientTest):
     def test_registers_can_be_set(self) -> None:
         self.assertEqual(self.checked("events", "registers"), ["104"])
 
+    def test_faults_go_to_the_innermost_except(self) -> None:
+        self.assertEqual(self.checked("events", "trying"), ["12342"])
+
     def test_a_client_nudges_itself(self) -> None:
         self.assertEqual(self.checked("events", "nudging"), ["nudge fedcba9876543210", "nudge 2", "3"])
 

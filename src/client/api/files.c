@@ -122,7 +122,8 @@ static ssize_t write_to_stream(file_t file, const char *bytes, size_t size)
 ssize_t dr_write_file(file_t f, const void *buf, size_t count)
 {
 	bool is_stream = f <= 2 || f == kept_streams[1] || f == kept_streams[2];
-	ssize_t result = is_stream ? write_to_stream(f, buf, count) : write_fully(f, buf, count);
+	bool is_guarded = is_stream && host_may_call(__NR_rt_sigprocmask) && host_may_call(__NR_rt_sigtimedwait);
+	ssize_t result = is_guarded ? write_to_stream(f, buf, count) : write_fully(f, buf, count);
 	return result < 0 ? -1 : result;
 }
 
@@ -228,7 +229,7 @@ bool dr_unmap_file(void *map, size_t size)
 static file_t kept_stream(int fd)
 {
 	file_t kept = __atomic_load_n(&kept_streams[fd], __ATOMIC_ACQUIRE);
-	if (kept || host.stage == HOST_ABSENT)
+	if (kept || host.stage == HOST_ABSENT || !host_may_call(__NR_fcntl) || !host_may_call(__NR_getrlimit))
 		return kept ?: fd;
 	file_t copy = copy_high(fd);
 	if (__atomic_compare_exchange_n(&kept_streams[fd], &kept, copy, false, __ATOMIC_ACQ_REL,

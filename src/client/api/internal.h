@@ -74,6 +74,10 @@ void formatted_free(struct formatted *out);
 void static_check_begin(void);
 void static_check_end(void);
 
+// suspended_vectors.c
+
+bool suspended_move_vectors(const struct tracee *tracee, dr_mcontext_t *context, bool is_to_thread);
+
 // symbols.c
 
 bool module_imports_any(const struct loaded_module *module, const char *const names[]);

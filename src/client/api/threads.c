@@ -36,8 +36,9 @@ static void copy_context(dr_mcontext_t *to, const dr_mcontext_t *from, dr_mconte
 	}
 }
 
-static bool get_suspended(const struct user_regs_struct *from, dr_mcontext_t *to)
+static bool get_suspended(const struct tracee *tracee, dr_mcontext_t *to)
 {
+	const struct user_regs_struct *from = &tracee->state.raw;
 	if (to->flags & DR_MC_INTEGER) {
 		INTEGER_REGISTERS(COPY)
 	}
@@ -46,13 +47,13 @@ static bool get_suspended(const struct user_regs_struct *from, dr_mcontext_t *to
 		to->xflags = from->eflags;
 		to->pc = (byte *)from->rip;
 	}
-	return !(to->flags & DR_MC_MULTIMEDIA);
+	return !(to->flags & DR_MC_MULTIMEDIA) || suspended_move_vectors(tracee, to, false);
 }
 
-static bool set_suspended(struct tracee *tracee, const dr_mcontext_t *from)
+static bool set_suspended(struct tracee *tracee, dr_mcontext_t *from)
 {
 	struct user_regs_struct *to = &tracee->state.raw;
-	if (from->flags & DR_MC_MULTIMEDIA)
+	if (from->flags & DR_MC_MULTIMEDIA && !suspended_move_vectors(tracee, from, true))
 		return false;
 	if (from->flags & DR_MC_INTEGER) {
 		INTEGER_REGISTERS(COPY)
@@ -69,8 +70,8 @@ bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context)
 	struct host_thread *thread = named_thread(drcontext, __func__);
 	if (!is_request(context))
 		return false;
-	if (api_of(thread)->suspended)
-		return get_suspended(&api_of(thread)->suspended->state.raw, context);
+	if (api_of(thread)->suspended && suspender == calling_thread())
+		return get_suspended(api_of(thread)->suspended, context);
 	const dr_mcontext_t *program = thread->context;
 	if (!program || thread != calling_thread())
 		return false;
@@ -87,7 +88,7 @@ bool dr_set_mcontext(void *drcontext, dr_mcontext_t *context)
 	struct host_thread *thread = named_thread(drcontext, __func__);
 	if (!is_request(context))
 		return false;
-	if (api_of(thread)->suspended)
+	if (api_of(thread)->suspended && suspender == calling_thread())
 		return set_suspended(api_of(thread)->suspended, context);
 	dr_mcontext_t *program = thread->context;
 	if (!program || thread != calling_thread())

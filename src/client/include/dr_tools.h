@@ -293,7 +293,7 @@ DR_API void dr_thread_yield(void);
 typedef enum { DR_SUSPEND_NATIVE = 1 } dr_suspend_flags_t;
 
 // Stops the program's other threads outside any callback. dr_get_mcontext() and dr_set_mcontext() then work
-// on them, but for DR_MC_MULTIMEDIA. Resuming frees the array. `num_unsuspended` may be NULL.
+// on them. Resuming frees the array. `num_unsuspended` may be NULL.
 DR_API bool dr_suspend_all_other_threads(void ***drcontexts, uint *num_suspended, uint *num_unsuspended);
 DR_API bool dr_suspend_all_other_threads_ex(void ***drcontexts, uint *num_suspended, uint *num_unsuspended,
 					    dr_suspend_flags_t flags);

@@ -212,9 +212,12 @@ static dr_probe_return_t suspend_others(dr_mcontext_t *unused)
 	dr_sleep(30);
 	CHECK(*progress == before);
 	for (uint i = 0; i < count; i++) {
-		dr_mcontext_t context = { .size = sizeof(context), .flags = DR_MC_CONTROL | DR_MC_INTEGER };
+		dr_mcontext_t context = { .size = sizeof(context), .flags = DR_MC_ALL };
 		CHECK(dr_get_mcontext(others[i], &context) && dr_memory_is_readable(context.pc, 1));
+		context.simd[9].u64[1] = 1234;
 		CHECK(dr_set_mcontext(others[i], &context));
+		context.simd[9].u64[1] = 0;
+		CHECK(dr_get_mcontext(others[i], &context) && context.simd[9].u64[1] == 1234);
 	}
 	CHECK(dr_resume_all_other_threads(others, count));
 	while (*progress == before)
@@ -246,6 +249,30 @@ static void registers(void)
 	dr_mcontext_t context = { .size = sizeof(context), .flags = DR_MC_ALL };
 	CHECK(!dr_get_mcontext(dr_get_current_drcontext(), &context));
 	probe_target(change_arguments);
+}
+
+static volatile char *volatile nowhere;
+
+static dr_probe_return_t try_twice(dr_mcontext_t *context)
+{
+	void *drcontext = dr_get_current_drcontext();
+	volatile reg_t steps = 0;
+	DR_TRY_EXCEPT(drcontext, { steps = 1; }, { steps = 9; });
+	DR_TRY_EXCEPT(drcontext, {
+		DR_TRY_EXCEPT(drcontext, { *nowhere = 1; }, { steps = steps * 10 + 2; });
+		steps = steps * 10 + 3;
+		steps = strlen((char *)nowhere);
+	}, { steps = steps * 10 + 4; });
+	context->rdi = steps * 10;
+	return DR_PROBE_RETURN_NORMAL;
+}
+
+static void trying(void)
+{
+	dr_mcontext_t context;
+	try_twice(&context);
+	CHECK(context.rdi == 12340);
+	probe_target(try_twice);
 }
 
 static void nudged(void *drcontext, uint64 argument)
@@ -357,7 +384,7 @@ static void logging(void)
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
 	static const struct mode modes[] = { MODE(order),       MODE(locks),     MODE(forking),
-					     MODE(suspending),  MODE(registers), MODE(nudging),
+					     MODE(suspending),  MODE(registers), MODE(trying), MODE(nudging),
 					     MODE(descriptors), MODE(asserting), MODE(exiting),
 					     MODE(allocating),  MODE(logging),   { 0 } };
 	(void)argc;

@@ -95,7 +95,7 @@ static void memory(void)
 	CHECK(is_near(block) && is_near(code) && dr_memory_is_dr_internal(block) &&
 	      !dr_memory_is_dr_internal(pages));
 	CHECK(dr_memory_is_in_client((byte *)memory) && !dr_memory_is_in_client(block));
-	memcpy(code, "\xb8\x07\0\0\0\xc3", 6); // mov $7, %eax; ret
+	memcpy(code, (byte[]){ 0xb8, 7, 0, 0, 0, 0xc3 }, 6); // mov $7, %eax; ret
 	CHECK(((int (*)(void))code)() == 7);
 	dr_nonheap_free(code, 1);
 	dr_global_free(block, 100);
