@@ -39,7 +39,7 @@ class ServicesTest(ClientTest):
 
     def test_options_time_and_processor(self) -> None:
         lines = self.checked("services", "facts", "two words",
-                             options=("-stderr_mask", "0xc", "-no_follow_children", "-logdir", "somewhere"))
+                             options=("-stderr_mask", "0xc", "-no_follow_children", "-logdir", "/usr"))
         kernel = re.findall(r"(?m)^(?:cpu family|model|stepping)\s*: (\d+)", Path("/proc/cpuinfo").read_text())
         self.assertEqual(lines[0].split(), kernel[:3])
 
@@ -156,13 +156,14 @@ class ServicesTest(ClientTest):
         self.assertEqual(self.checked("events", "allocating", program="library ./plugin.so"), [])
 
     def test_logs_follow_level_and_mask(self) -> None:
+        self.execute("mkdir", "logs")
         options = ("-loglevel", "2", "-logmask", "0x40000", "-logdir", "logs")
         for run in ("hosted.000", "hosted.001"):
             self.checked("events", "logging", program="thread", options=options)
             logs = {path.name.rsplit(".", 2)[0]: path.read_text() for path in (self.folder / "logs" / run).iterdir()}
             thread = "<plaintext>\n<b>thread</b>\n"
             self.assertEqual(logs, {"hosted.0": "<plaintext>\nwanted\n", "log.0": thread, "log.1": thread})
-        refused = self.host("events", "logging", options=("-loglevel", "1", "-logdir", "hosted/logs"))
+        refused = self.host("events", "logging", options=("-loglevel", "1", "-logdir", "/proc"))
         self.assertEqual((refused.status, refused.stderr.count("name another folder with -logdir")), (0, 1))
 
     def test_a_cxx_client_has_streams_exceptions_and_thread_locals(self) -> None:

@@ -69,12 +69,13 @@ void host_run_exit_events(void)
 	host.stage = HOST_ENDING;
 	sites_remove_all();
 	threads_visit(collect, &threads);
-	bool ends_others = host.is_detaching || !host.settings.options.skip_thread_exit_at_exit;
+	bool ends_threads = host.is_detaching || !host.settings.options.skip_thread_exit_at_exit;
 	vector_each(thread, &threads)
-		if (*thread != thread_self() && ends_others)
+		if (*thread != thread_self() && ends_threads)
 			thread_end(*thread);
 	vector_free(&threads);
-	thread_end(thread_self());
+	if (ends_threads)
+		thread_end(thread_self());
 	report_losses();
 	events_exit();
 	if (host.settings.options.stats && host.engine)

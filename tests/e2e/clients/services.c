@@ -115,7 +115,7 @@ static void facts(void)
 	      !dr_get_integer_option("logdir", &number));
 	CHECK(dr_get_string_option("logdir", value, sizeof(value)) &&
 	      !dr_get_string_option("none", value, 9));
-	CHECK_TEXT(value, "somewhere");
+	CHECK_TEXT(value, "/usr");
 	int argc = 0;
 	const char **argv = NULL;
 	CHECK(dr_get_option_array(own_id, &argc, &argv) && argc == 3 &&
