@@ -54,7 +54,8 @@ class DeployTest(ClientTest, LiveTest):
         return self.execute(*self.command(line), stdin=stdin)
 
     def expect_lines(self, line: str, *wanted: str, status: int = 0) -> None:
-        self.assertEqual(self.run_line(line), Outcome(status, "".join(f"{text}\n" for text in wanted), ""), line)
+        outcome = self.run_line(line)
+        self.assertEqual((outcome.status, outcome.stdout.splitlines(), outcome.stderr), (status, list(wanted), ""), line)
 
     def expect_error(self, line: str, *words: str, status: int = 1) -> None:
         outcome = self.run_line(line)

@@ -2,6 +2,7 @@
 // program. It is freestanding, and is followed in memory by its order.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define HOST_PROGRAM "/lib64/release/stylet-host" // within an installation
@@ -20,10 +21,11 @@ enum boot_reason {
 	BOOT_FOR_APP, // for a program that calls dr_app_setup()
 };
 
-enum reply_state { REPLY_NONE, REPLY_STARTED, REPLY_DONE, REPLY_FAILED };
+enum reply_state { REPLY_NONE, REPLY_DONE, REPLY_FAILED };
 
 struct boot_reply {
-	uint32_t state; // futex
+	uint32_t state;   // futex
+	bool is_released; // by a sender, which traces the threads no more
 	const struct app_calls *calls;
 	char message[2048];
 };

@@ -212,6 +212,7 @@ static void detach(void *user)
 void detach_errand(struct boot_reply *reply)
 {
 	struct detaching detaching;
+	host_await_release(reply);
 	if (!host_run_as_ours(detach, &detaching))
 		detaching.ok = fail(&detaching.err, "there is too little memory");
 	host_reply(reply, detaching.ok, &detaching.err);

@@ -93,6 +93,7 @@ void ending_after_fork(void);
 void ending_of_thread(int status);
 void ending_of_process(int status);
 __attribute__((noreturn)) void detach_errand(struct boot_reply *reply);
+void host_await_release(const struct boot_reply *reply);
 void detach_for_gs(const struct hook *hook, uint64_t pc);
 
 // following.c

@@ -69,6 +69,16 @@ bool host_set_up(struct error *err)
 	return ok;
 }
 
+// A thread can have one tracer. The wait is bounded, since the sender may have died.
+void host_await_release(const struct boot_reply *reply)
+{
+	enum { MOST_NAPS = 25000 };
+	const struct timespec nap = { .tv_nsec = 200000 };
+	for (int naps = 0; naps < MOST_NAPS && !__atomic_load_n(&reply->is_released, __ATOMIC_ACQUIRE);
+	     naps++)
+		RAW(nanosleep, &nap, 0);
+}
+
 void host_reply(struct boot_reply *reply, bool ok, const struct error *err)
 {
 	if (!ok)
@@ -232,6 +242,8 @@ void stylet_host_main(const struct boot_order *order)
 		reply->calls = &app_calls;
 		host_reply(reply, attempt.ok, &attempt.err);
 	}
+	if (order->reason == BOOT_TO_ATTACH)
+		host_await_release(reply);
 	attempt.ok = attempt.ok && host_prepare(order_text(order, order->options), &attempt.err);
 	if (order->reason == BOOT_AT_EXEC) {
 		host.program_argc = *(const int *)order->sp;

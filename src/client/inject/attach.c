@@ -107,7 +107,11 @@ static bool run_errand(struct errand *errand, struct error *err)
 	sigprocmask(SIG_BLOCK, &child, &before);
 	bool sent = send_errand(errand, err);
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	return sent && await_reply(errand, err);
+	if (!sent)
+		return false;
+	memory_write(errand->memory, errand->reply + offsetof(struct boot_reply, is_released), &sent,
+		     sizeof(sent));
+	return await_reply(errand, err);
 }
 
 bool host_attach(pid_t pid, const struct host_order *order, struct error *err)
