@@ -2,7 +2,7 @@
 
 #include "arch/x86_64/convention.h"
 #include "base/memory.h"
-#include "client/host/host.h"
+#include "client/host/internal.h"
 #include "dr_api.h"
 #include "drwrap.h"
 
@@ -20,6 +20,9 @@ static const struct known_function known_functions[] = {
 	{ IS(thread_call_freely), .passes_on = GPR_BIT(RSI) },
 	{ IS(host_safe_copy), .passes_on = GPR_BIT(RDI) | GPR_BIT(RSI) },
 	{ IS(drwrap_get_retaddr) },
+	// These only compare %fs with what it may be.
+	{ IS(thread_current) },
+	{ IS(thread_identity) },
 	// These reach the context without being given its address.
 	{ IS(dr_get_mcontext), NEEDS_ALL },
 	{ IS(dr_set_mcontext), NEEDS_ALL },
