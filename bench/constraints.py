@@ -1,5 +1,6 @@
 """What a failing `.caller` test costs, and what sampling does."""
 from collections.abc import Iterator
+from statistics import median
 
 from measure import Bench, Command, Loop, Row, Times
 
@@ -23,10 +24,16 @@ def failing_caller(bench: Bench) -> Iterator[Row]:
 
 def profile_slowdown(bench: Bench) -> Iterator[Row]:
     """Start-up is left out, by the difference from a run that does next to nothing."""
-    program, rounds, limit = bench.build("workloads/watched.c"), 2_000_000_000, 2
+    program, rounds, limit = bench.build("workloads/watched.c"), 300_000_000, 2
     profile = (str(bench.stylet_path), "profile", "-o", str(bench.folder / "profile.trace"), "--")
     plain, sampled = (Loop(Command((*prefix, program, str(rounds))), Command((*prefix, program, "0")), rounds)
                       for prefix in ((), profile))
-    times = Times([plain, sampled], bench.rounds)
+    times = Times([plain, sampled], 4 * bench.rounds)
     percent = 100 * (times.call_ns(sampled) / times.call_ns(plain) - 1)
     yield Row("`stylet profile` at 1 kHz", f"slows the program by under {limit}%", f"{percent:.1f}%", percent < limit, "not tried")
+
+    watcher = bench.build("programs/interruptions.c")
+    percent = median(float(Command((*profile, watcher)).run()[1]) - float(Command((watcher,)).run()[1])
+                     for _ in range(2 * bench.rounds))
+    yield Row("the same, as interruptions that a program sees", f"under {limit}% of its time", f"{percent:.1f}%",
+              percent < limit, "not tried")
