@@ -11,6 +11,7 @@
 
 // clang-format off
 FLAG(follow_children, true, "follow exec into programs that have no configuration file")
+FLAG(keep_plans, true, "keep where large modules are patched, to start sooner the next time")
 FLAG(stats, false, "print counters at exit")
 SIZE(stack_size, 256 << 10, 16 << 10, 1 << 30, "the stack that clients run on, for each thread")
 SIZE(signal_stack_size, 32 << 10, 8 << 10, 1 << 30, "the stack for signal events, for each thread")

@@ -14,6 +14,7 @@ struct owned_plan {
 	struct function_plan plan;
 	struct plan_detail detail;
 	char *return_refusal;
+	struct function copy; // for one that was saved
 };
 
 struct planner {
@@ -131,8 +132,32 @@ static struct owned_plan *fresh_plan(struct planner *planner, const struct funct
 		code_set_claimed(&planner->map, *range, false);
 	clear_plan(owned);
 	*owned = (struct owned_plan){ .address = function->address,
+				      .copy = owned->copy,
 				      .plan = { .function = function, .detail = &owned->detail } };
 	return owned;
+}
+
+struct function_plan *planner_blank(struct planner *planner, const struct function *function)
+{
+	struct owned_plan *owned = fresh_plan(planner, function);
+	owned->copy = *function;
+	owned->plan.function = &owned->copy;
+	return &owned->plan;
+}
+
+bool planner_claim(struct planner *planner, struct plan_detail *detail)
+{
+	const struct code_map *map = &planner->map;
+	vector_each(range, &detail->claims) {
+		if (range->address < map->low || range->address > map->high ||
+		    range->size > map->high - range->address) {
+			detail->claims.count = 0;
+			return false;
+		}
+	}
+	vector_each(range, &detail->claims)
+		code_set_claimed(&planner->map, *range, true);
+	return true;
 }
 
 // A trap is tried only once all else has failed, since redirecting branches may take several windows.

@@ -33,3 +33,8 @@ struct plan_detail {
 	VECTOR(struct address_range) claims;
 	VECTOR(struct refused_instruction) refused; // sorted by address
 };
+
+// For a plan that was saved: an empty one for a copy of the function, and then its claims. Those are dropped
+// unless all lie in the module's code.
+struct function_plan *planner_blank(struct planner *planner, const struct function *function);
+bool planner_claim(struct planner *planner, struct plan_detail *detail);

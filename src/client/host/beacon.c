@@ -11,14 +11,18 @@ enum { MOST_NAME_BYTES = 249, MOST_FORMER = PAGE_BYTES / sizeof(struct address_r
 
 static void *raised;
 
-// Private, so that a forked child's is its own.
+// The file is empty, since giving it a size could pass the program's limit. The page after its mapping has
+// the data.
 static void *map_named_page(const char *name)
 {
 	scoped_fd fd = memfd_create(name, MFD_CLOEXEC);
-	void *page = fd < 0 || ftruncate(fd, PAGE_BYTES) < 0
-			     ? MAP_FAILED
-			     : mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
-	return page == MAP_FAILED ? NULL : page;
+	char *pages = fd < 0 ? MAP_FAILED
+			     : mmap(NULL, 2L * PAGE_BYTES, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return pages == MAP_FAILED ||
+			       mmap(pages, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_FIXED, fd, 0) != pages
+		       ? NULL
+		       : pages + PAGE_BYTES;
 }
 
 void beacon_raise(void)
@@ -40,7 +44,7 @@ void beacon_raise(void)
 void beacon_lower(void)
 {
 	if (raised)
-		munmap(raised, PAGE_BYTES);
+		munmap((char *)raised - PAGE_BYTES, 2L * PAGE_BYTES);
 	raised = NULL;
 }
 
@@ -66,7 +70,7 @@ void beacon_list_private(const mapping_list *mappings, address_ranges *ranges)
 	vector_push(ranges,
 		    (struct address_range){ (uint64_t)host.agent_image, host.agent_image->text_bytes });
 	vector_each(mapping, mappings) {
-		const struct address_range *former = (const struct address_range *)mapping->start;
+		const struct address_range *former = (const struct address_range *)mapping->end;
 		for (size_t i = 0; strcmp(mapping->path, "/memfd:" FORMER_BEACON_NAME) == 0 &&
 				   i < MOST_FORMER && former[i].size;
 		     i++)

@@ -167,12 +167,16 @@ static void add_mapped(const mapping_list *mappings, const struct mapping *mappi
 	if (!file || !mapping_bias(file, mapping, &bias))
 		return;
 	struct loaded_module *module = add(file->module, bias);
-	uint64_t entry = proc_auxiliary(host.pid, AT_ENTRY), loader = proc_auxiliary(host.pid, AT_BASE);
+	static uint64_t entry, loader;
+	if (!entry) {
+		entry = proc_auxiliary(host.pid, AT_ENTRY);
+		loader = proc_auxiliary(host.pid, AT_BASE);
+	}
 	module->is_program = entry >= module->start && entry < module->end;
 	module->is_loader = loader >= module->start && loader < module->end;
 	module->is_private = is_private;
 	module->has_run = host.has_run || is_private || !mapping->inode;
-	module->inode = mapping->inode;
+	module->identity = file->identity;
 	if (host.stage == HOST_RUNNING && !is_private)
 		host.engine->module_loaded(module);
 }
@@ -183,7 +187,8 @@ static struct loaded_module *find_gone(const mapping_list *mappings)
 	host_lock();
 	vector_each(module, &modules) {
 		const struct mapping *mapping = mapping_at(mappings, (*module)->start);
-		if (!mapping || ((*module)->inode && mapping->inode && mapping->inode != (*module)->inode))
+		if (!mapping || ((*module)->identity.st_ino && mapping->inode &&
+				 mapping->inode != (*module)->identity.st_ino))
 			gone = *module;
 	}
 	host_unlock();
@@ -257,6 +262,7 @@ static void note_code(void *user)
 	    !modules_holding(code->address)) {
 		struct loaded_module *module = add(file.module, bias);
 		module->owns_file = true;
+		fstat(code->fd, &module->identity);
 		host.engine->module_loaded(module);
 		loading_fd = code->fd;
 	} else {

@@ -1,6 +1,8 @@
 // The program's modules. All of this needs host_lock(), but a module's fields never change.
 #pragma once
 
+#include <sys/stat.h>
+
 #include "symbols/module.h"
 
 struct loaded_module {
@@ -8,14 +10,14 @@ struct loaded_module {
 	const char *name; // its DT_SONAME, or else the file's base name
 	uint64_t start, end, bias;
 	bool is_program, is_loader;
-	bool is_private;     // the host or a client, which is never probed
-	struct module *file; // NULL if it cannot be read
+	bool is_private;      // the host or a client, which is never probed
+	struct module *file;  // NULL if it cannot be read
+	struct stat identity; // of that; its size is -1 if it was read from memory
 	struct patched_module *patched;
 	void *cache; // the code cache's
 	// The host's own.
 	bool has_run; // before the host came
 	bool is_announced, owns_file;
-	uint64_t inode;
 };
 
 size_t modules_count(void);

@@ -139,7 +139,7 @@ bool host_detach(pid_t pid, struct error *err)
 		return false;
 	vector_each(mapping, &mappings)
 		if (strncmp(mapping->path, "/memfd:" BEACON_NAME, strlen("/memfd:" BEACON_NAME)) == 0)
-			memory_read(memory, mapping->start, &errand.beacon, sizeof(errand.beacon));
+			memory_read(memory, mapping->end, &errand.beacon, sizeof(errand.beacon));
 	if (!errand.beacon.resume)
 		return fail(err, "process %d runs no client; `stylet ps` lists those that do", pid);
 	if (!errand.beacon.detach)

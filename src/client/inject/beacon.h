@@ -8,7 +8,7 @@
 // What a host leaves when it is detached: a list of its private libraries, for the next to pass over.
 #define FORMER_BEACON_NAME "stylet-former-host"
 
-// The file's contents.
+// Directly follows that mapping.
 struct beacon {
 	uint64_t resume; // see arch/x86_64/resume.h
 	// A new thread that starts here with a `struct boot_reply` in %rdi detaches the host; 0 if it is

@@ -10,7 +10,9 @@
 #include "client/host/host.h"
 #include "client/host/modules.h"
 #include "client/patching/patched.h"
+#include "client/patching/plan_files.h"
 #include "patch/plan_detail.h"
+#include "patch/saved_plans.h"
 
 struct loose_plan {
 	struct patched_function patched;
@@ -24,13 +26,13 @@ struct loose_plan {
 
 static hashval_t hash_patched(const void *patched)
 {
-	return htab_hash_pointer(((const struct patched_function *)patched)->function);
+	return (hashval_t)((const struct patched_function *)patched)->function->address;
 }
 
 static int is_same_patched(const void *left, const void *right)
 {
-	return ((const struct patched_function *)left)->function ==
-	       ((const struct patched_function *)right)->function;
+	return ((const struct patched_function *)left)->function->address ==
+	       ((const struct patched_function *)right)->function->address;
 }
 
 static void clear_patched(struct patched_function *patched)
@@ -57,7 +59,9 @@ static struct patched_function *patched_for(struct patched_module *module, const
 	struct patched_function key = { .function = function };
 	void **slot = htab_find_slot(module->by_function, &key, INSERT);
 	if (!*slot)
-		*slot = memcpy(allocate(1, sizeof(key)), &key, sizeof(key));
+		*slot = allocate(1, sizeof(key));
+	// One that was saved has had a copy until now.
+	((struct patched_function *)*slot)->function = function;
 	return *slot;
 }
 
@@ -99,7 +103,15 @@ static bool is_as_in_file(const struct patched_module *module, const struct func
 		edits_explain(module, module->bias + function->address, expected, function->size));
 }
 
-static void plan_plumbing(struct patched_module *module)
+static void tell_of_lost_call(const struct patched_module *module, const struct patched_function *patched,
+			      const char *reason)
+{
+	host_tell(SEVERITY_WARNING, "a system call at %s+%#lx cannot be followed: %s", module->name,
+		  patched->syscalls->address, reason);
+}
+
+// Returns whether all of it could be.
+static bool plan_plumbing(struct patched_module *module)
 {
 	plumbing_find_syscalls(module->planner, module->role, true, true, &module->syscalls);
 	plumbing_spare_syscalls(&module->syscalls);
@@ -110,23 +122,59 @@ static void plan_plumbing(struct patched_module *module)
 		note_change(module, patched);
 	}
 	plumbing_find_guards(module->file, module->role, true, add_guard, module);
-	vector_each(item, &module->changed) {
-		struct patched_function *patched = *item;
-		const char *refusal = NULL;
-		if (!is_as_in_file(module, patched->function)) {
-			refusal = patched->syscall_count ? "its code differs from the file's" : NULL;
-			patched->syscall_count = patched->guard = 0;
-		}
-		plan(module, patched);
-		if (refusal || (refusal = patched->plan->syscall_refusal))
-			host_tell(SEVERITY_WARNING, "a system call at %s+%#lx cannot be followed: %s",
-				  module->name, patched->syscalls->address, refusal);
+	bool is_whole = true;
+	vector_each(patched, &module->changed) {
+		plan(module, *patched);
+		if ((*patched)->plan->syscall_refusal)
+			tell_of_lost_call(module, *patched, (*patched)->plan->syscall_refusal);
+		is_whole &= !(*patched)->plan->syscall_refusal;
 	}
-	if (is_hostile_unwinder(module->file))
-		host.agent->keep_returns();
+	return is_whole;
 }
 
-struct patched_module *patched_module_create(struct loaded_module *module)
+static void save_plumbing(const struct patched_module *module, const struct loaded_module *loaded)
+{
+	struct emitter out = { 0 };
+	emit_u32(&out, (uint32_t)module->syscalls.count);
+	vector_each(patched, &module->changed) {
+		plan_save((*patched)->plan, &out);
+		emit_u8(&out, (*patched)->guard);
+		emit_u32(&out, (uint32_t)(*patched)->syscall_count);
+		emit_bytes(&out, (*patched)->syscalls,
+			   (*patched)->syscall_count * sizeof(struct syscall_site));
+	}
+	plan_file_write(loaded, (int)module->role, &out);
+	vector_free(&out.bytes);
+}
+
+static bool restore_plumbing(struct patched_module *module, const void *bytes, size_t size)
+{
+	struct cursor in = { .next = bytes, .left = size };
+	size_t room = cursor_unsigned(&in, sizeof(uint32_t));
+	if (room > size / sizeof(struct syscall_site))
+		return false;
+	vector_reserve(&module->syscalls, room);
+	while (in.left) {
+		const struct function_plan *plan = planner_restore(module->planner, module->file, &in);
+		if (!plan)
+			return false;
+		struct patched_function *patched = patched_for(module, plan->function);
+		struct syscall_site *sites = module->syscalls.items + module->syscalls.count;
+		patched->plan = plan;
+		patched->guard = (enum guard)cursor_unsigned(&in, 1);
+		patched->syscalls = sites;
+		patched->syscall_count = cursor_unsigned(&in, sizeof(uint32_t));
+		if ((module->syscalls.count += patched->syscall_count) > room ||
+		    !cursor_copy(&in, sites, patched->syscall_count * sizeof(*sites)))
+			return false;
+		for (size_t i = 0; i < patched->syscall_count; i++)
+			sites[i].function = plan->function;
+		note_change(module, patched);
+	}
+	return !in.failed;
+}
+
+static struct patched_module *make_empty(const struct loaded_module *module)
 {
 	struct patched_module *patched = allocate(1, sizeof(*patched));
 	*patched = (struct patched_module){
@@ -143,7 +191,38 @@ struct patched_module *patched_module_create(struct loaded_module *module)
 		.by_function =
 			htab_create_alloc(0, hash_patched, is_same_patched, destroy_patched, allocate, free),
 	};
-	plan_plumbing(patched);
+	return patched;
+}
+
+static void spare_changed_code(struct patched_module *module)
+{
+	vector_each(item, &module->changed) {
+		struct patched_function *patched = *item;
+		if (is_as_in_file(module, patched->function))
+			continue;
+		if (patched->syscall_count)
+			tell_of_lost_call(module, patched, "its code differs from the file's");
+		patched->syscall_count = 0;
+		patched->guard = GUARD_NONE;
+		plan(module, patched);
+	}
+}
+
+struct patched_module *patched_module_create(struct loaded_module *module)
+{
+	struct patched_module *patched = make_empty(module);
+	size_t size = 0;
+	scoped_memory void *saved = plan_file_read(module, (int)patched->role, &size);
+	bool is_restored = saved && restore_plumbing(patched, saved, size);
+	if (saved && !is_restored) {
+		patched_module_destroy(patched);
+		patched = make_empty(module);
+	}
+	if (!is_restored && plan_plumbing(patched))
+		save_plumbing(patched, module);
+	spare_changed_code(patched);
+	if (is_hostile_unwinder(module->file))
+		host.agent->keep_returns();
 	return patched;
 }
 
@@ -208,7 +287,7 @@ const struct function *patched_module_function_for(struct patched_module *patche
 	uint64_t address = site->address - patched->bias;
 	// A cold part with a system call has a plan of its own, which has the first claim to its code.
 	struct patched_function key = { .function = module_function_at(patched->file, address) };
-	const struct patched_function *holder = htab_find(patched->by_function, &key);
+	const struct patched_function *holder = key.function ? htab_find(patched->by_function, &key) : NULL;
 	return holder && holder->syscall_count ? key.function
 					       : planner_function_for(patched->planner, address);
 }
