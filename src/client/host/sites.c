@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "client/boot/raw.h"
 #include "client/host/internal.h"
+#include "client/instrument/counters.h"
 
 struct site **sites_by_number;
 uint32_t sites_awaiters;
@@ -138,6 +139,7 @@ const char *sites_add(uint64_t address, struct action *action)
 {
 	if (host.stage == HOST_ABSENT || sites_are_shut)
 		return "no clients are running";
+	counters_stop_spreading();
 	struct loaded_module *module = modules_holding(address);
 	struct site *site = sites_at(address);
 	uint64_t choice = site && site->choice ? site->choice

@@ -21,7 +21,7 @@ void counters_insert(const struct place *at, struct count count);
 
 extern bool counters_are_spread;
 void counters_gather(void);
-// From now on a client's code may look at its counters outside an event. Not under host_lock().
+// From now on a client's code may look at its counters outside an event.
 void counters_stop_spreading(void);
 // The clients are gone.
 void counters_forget(void);
