@@ -37,6 +37,8 @@ struct place {
 	enum way way;
 };
 
+enum { SYSCALL_SIZE = 2 };
+
 struct system_call_state {
 	uint64_t pc;
 	int64_t number;

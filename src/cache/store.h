@@ -25,6 +25,7 @@ struct fragment {
 	ref older;    // in the store
 	uint16_t span;
 	uint8_t flags, arrivals;
+	uint8_t landing;  // the way by which it was first reached
 	uint8_t way;      // WAY_DIRECT, WAY_PAST_SITE or WAY_BARE
 	uint8_t pieces[]; // see pieces.h
 };
@@ -68,6 +69,8 @@ struct store {
 	uint64_t bytes; // towards the limit
 	uint32_t used;  // of records, which follow this struct
 	ref newest;
+	bool keeps_unlinked; // in the list below, while many fragments are made at once
+	ref unlinked;
 	struct {
 		struct stream hot, cold, constants;
 		const uint8_t *islands[WAY_CALL_INDIRECT + 1]; // the latest jumps to the gates for misses

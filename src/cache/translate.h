@@ -24,6 +24,9 @@ enum translation { TRANSLATED, TRANSLATE_AGAIN, NOT_CODE };
 // Needs host_lock(), which it gives up while clients run. Afterwards store_search() finds the place.
 enum translation translate(struct store *store, struct place place);
 
+struct rseq_cs;
+enum translation write_restartable(struct store *store, struct place place, const struct rseq_cs *sequence);
+
 // In the subfolder, to be called freely and without the lock.
 
 struct block_order {

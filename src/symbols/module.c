@@ -1,4 +1,5 @@
 // Opens a file and reads its headers, which is all that most modules of a run ever need.
+#include <elfutils/libdwelf.h>
 #include <sys/param.h>
 
 #include "base/scoped.h"
@@ -164,6 +165,10 @@ static void add_section(struct module *module, const GElf_Shdr *header, const ch
 	} else if (strcmp(name, ".gopclntab") == 0 || strcmp(name, ".data.rel.ro.gopclntab") == 0) {
 		module->go_table = range.address;
 		module->facts.is_go = true;
+	} else if (strcmp(name, "__rseq_cs") == 0) {
+		module->facts.rseq_table = range.address;
+		module->facts.rseq_table_size = range.size;
+		vector_push(&module->data_sections, range);
 	} else if (strcmp(name, ".go.buildinfo") == 0 || strcmp(name, ".note.go.buildid") == 0) {
 		module->facts.is_go = true;
 	} else if (header->sh_type == SHT_PROGBITS || header->sh_type == SHT_INIT_ARRAY ||
@@ -342,6 +347,12 @@ void module_close(struct module *module)
 	free(module->file_copy);
 	free(module->path);
 	free(module);
+}
+
+size_t module_build_id(const struct module *module, const uint8_t **id_ret)
+{
+	ssize_t size = dwelf_elf_gnu_build_id(module->elf, (const void **)id_ret);
+	return size > 0 ? (size_t)size : 0;
 }
 
 bool module_has_dwarf(const struct module *module)

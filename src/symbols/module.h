@@ -16,7 +16,8 @@ struct module_facts {
 	const char *interpreter; // or NULL
 	uint64_t start, end;     // of all loaded segments, rounded to pages
 	uint64_t entry;
-	bool is_fixed; // ET_EXEC
+	uint64_t rseq_table, rseq_table_size; // the descriptors of its restartable sequences
+	bool is_fixed;                        // ET_EXEC
 	bool is_go;
 };
 
@@ -57,6 +58,8 @@ const struct code_segment *module_code(const struct module *module, size_t *coun
 // The file's bytes for an address in any loaded segment, or NULL. `size_ret` is how many follow.
 const uint8_t *module_bytes(const struct module *module, uint64_t address, uint64_t *size_ret);
 
+// Returns its size, or 0 if there is none.
+size_t module_build_id(const struct module *module, const uint8_t **id_ret);
 // Whether the file carries its own debug information.
 bool module_has_dwarf(const struct module *module);
 

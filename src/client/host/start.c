@@ -11,8 +11,6 @@
 #include "client/host/internal.h"
 #include "client/host/program.h"
 
-#pragma weak cache_engine
-
 struct host host;
 
 bool host_prepare(const char *settings_text, struct error *err)
@@ -44,8 +42,6 @@ static bool choose_engine(struct error *err)
 	bool needs_cache = host.wants_cache || (host.is_private && host.clients.count == 0);
 	host.engine = choice == ENGINE_CACHE || (choice == ENGINE_AS_NEEDED && needs_cache) ? &cache_engine
 											    : &patch_engine;
-	if (!host.engine)
-		return fail(err, "the code cache is not built");
 	if (host.engine != &patch_engine)
 		patch_engine.stop();
 	return true;

@@ -1,0 +1,184 @@
+#include "cache/regions.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "agent/hosted.h"
+#include "cache/store.h"
+#include "client/host/heap.h"
+#include "client/host/modules.h"
+#include "process/procfs.h"
+
+enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8 };
+
+struct region {
+	uint64_t start, end;
+	enum traits traits;
+};
+
+// Sorted. Only memory that is executable or shared is listed.
+static struct region *regions;
+static size_t count, capacity;
+static bool are_known;
+
+// The first that ends past the address.
+static size_t position_of(uint64_t address)
+{
+	size_t low = 0, high = count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (regions[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void splice(size_t at, size_t removed, const struct region *added, size_t added_count)
+{
+	if (count + added_count > capacity) {
+		capacity = 2 * capacity + 64;
+		if (!(regions = heap_reallocate(regions, capacity * sizeof(*regions))))
+			cache_give_up("there is no memory left", 0);
+	}
+	size_t rest = count - at - removed;
+	struct region *from = regions + at + removed, *to = regions + at + added_count;
+	for (size_t i = 0; i < rest && from != to; i++)
+		to[to < from ? i : rest - 1 - i] = from[to < from ? i : rest - 1 - i];
+	for (size_t i = 0; i < added_count; i++)
+		regions[at + i] = added[i];
+	count += added_count - removed;
+}
+
+static void set(uint64_t start, uint64_t end, enum traits traits)
+{
+	size_t first = position_of(start), last = first, added_count = 0;
+	while (last < count && regions[last].start < end)
+		last++;
+	struct region added[3];
+	if (first < last && regions[first].start < start)
+		added[added_count++] = (struct region){ regions[first].start, start, regions[first].traits };
+	if (traits & (EXECUTABLE | SHARED))
+		added[added_count++] = (struct region){ start, end, traits };
+	if (first < last && regions[last - 1].end > end)
+		added[added_count++] =
+			(struct region){ end, regions[last - 1].end, regions[last - 1].traits };
+	splice(first, last - first, added, added_count);
+}
+
+static enum traits traits_of(int protection)
+{
+	return (protection & PROT_EXEC ? EXECUTABLE : 0) | (protection & PROT_WRITE ? WRITABLE : 0);
+}
+
+void regions_emptied(uint64_t start, uint64_t end)
+{
+	for (size_t i = position_of(start); i < count && regions[i].start < end; i++)
+		if (regions[i].traits & EXECUTABLE)
+			stores_flush(regions[i].start > start ? regions[i].start : start,
+				     regions[i].end < end ? regions[i].end : end);
+}
+
+void regions_unmapped(uint64_t start, uint64_t end)
+{
+	regions_mapped(start, end, PROT_NONE, MAP_PRIVATE);
+}
+
+void regions_mapped(uint64_t start, uint64_t end, int protection, int flags)
+{
+	regions_emptied(start, end);
+	if (start < end)
+		set(start, end,
+		    traits_of(protection) | ((flags & MAP_TYPE) != MAP_PRIVATE ? SHARED : 0) |
+			    (flags & MAP_ANONYMOUS ? 0 : FROM_FILE));
+}
+
+void regions_protected(uint64_t start, uint64_t end, int protection)
+{
+	while (start < end) {
+		size_t at = position_of(start);
+		bool is_listed = at < count && regions[at].start <= start;
+		uint64_t stop = at == count ? end : is_listed ? regions[at].end : regions[at].start;
+		enum traits old = is_listed ? regions[at].traits : 0;
+		enum traits traits = (old & (SHARED | FROM_FILE)) | traits_of(protection);
+		stop = stop < end ? stop : end;
+		if (traits != old) {
+			regions_emptied(start, stop);
+			set(start, stop, traits);
+		}
+		start = stop;
+	}
+}
+
+bool regions_matter(uint64_t start, uint64_t end)
+{
+	size_t at = position_of(start);
+	return at < count && regions[at].start < end;
+}
+
+void regions_doubt(void)
+{
+	are_known = false;
+}
+
+static void read_mappings(void *unused)
+{
+	(void)unused;
+	scoped_mappings mappings = { 0 };
+	struct error err;
+	are_known =
+		host.agent->allows(SYS_openat) && proc_mappings(host.pid, &mappings, &err) && mappings.count;
+	if (!are_known)
+		return;
+	count = 0;
+	vector_each(each, &mappings)
+		set(each->start, each->end,
+		    (each->is_executable ? EXECUTABLE : 0) | (each->is_writable ? WRITABLE : 0) |
+			    (each->is_shared ? SHARED : 0) | (each->inode ? FROM_FILE : 0));
+}
+
+static const struct region *executable_at(uint64_t pc)
+{
+	size_t at = position_of(pc);
+	return at < count && regions[at].start <= pc && (regions[at].traits & EXECUTABLE) ? &regions[at]
+											  : NULL;
+}
+
+// Where /proc cannot be read, whatever is readable is taken for code that may change.
+static bool guess(uint64_t pc, struct code_extent *extent_ret)
+{
+	uint8_t byte;
+	*extent_ret = (struct code_extent){ (pc & -PAGE_BYTES) + PAGE_BYTES, true };
+	if (host_safe_copy(&byte, (void *)extent_ret->end, 1))
+		extent_ret->end += PAGE_BYTES;
+	return host_safe_copy(&byte, (void *)pc, 1);
+}
+
+bool regions_find(uint64_t pc, struct code_extent *extent_ret)
+{
+	if (!are_known || !executable_at(pc))
+		thread_call_freely(read_mappings, NULL);
+	const struct region *region = executable_at(pc);
+	if (!region)
+		return !are_known && guess(pc, extent_ret);
+	// A private mapping shows what is written to its file. The loader's files are trusted to stay as they
+	// are.
+	*extent_ret = (struct code_extent){ region->end, region->traits & (WRITABLE | SHARED) };
+	if ((region->traits & FROM_FILE) && !extent_ret->is_changeable) {
+		static uint64_t trusted_start, trusted_end, trusted_at;
+		if (trusted_at != flush_count || pc < trusted_start || pc >= trusted_end) {
+			const struct loaded_module *module = modules_holding(pc);
+			extent_ret->is_changeable = !module;
+			trusted_start = module ? module->start : 0;
+			trusted_end = module ? module->end : 0;
+			trusted_at = flush_count;
+		}
+	}
+	// An instruction may run on into the next region.
+	const struct region *next = region + 1;
+	if (region->end - pc < 16 && next < regions + count && next->start == region->end &&
+	    (next->traits & EXECUTABLE))
+		*extent_ret = (struct code_extent){ region->end + 16, true };
+	return true;
+}

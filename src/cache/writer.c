@@ -1,0 +1,162 @@
+#include "cache/writer.h"
+
+#include "cache/events.h"
+
+enum { MOST_ENTRIES = 1024, PIECE_MOST_BYTES = 255 };
+
+// Records are made at the end, since the pieces must follow the fragment's own.
+static struct pending exits[MOST_EXITS], entries[MOST_ENTRIES];
+
+bool writer_begin(struct writer *w, struct store *store, struct zone *zone, struct place place,
+		  uint64_t bytes)
+{
+	struct stream *hot = &store->in[zone - zones].hot;
+	bytes += 2UL * SEQUENCE_BYTES;
+	if (!store_has_room(store, bytes))
+		return false;
+	if (!zone_supply(zone, store, hot, bytes, false))
+		cache_give_up("the code cache is full, and threads will not leave it: raise -cache_size",
+			      place.pc);
+	struct fragment *fragment = (struct fragment *)((char *)store + store->used);
+	bool has_own_way = place.way == WAY_PAST_SITE || place.way == WAY_BARE;
+	*fragment = (struct fragment){ .tag = place.pc,
+				       .code = hot->at,
+				       .landing = place.way,
+				       .way = has_own_way ? place.way : WAY_DIRECT };
+	*w = (struct writer){ .store = store,
+			      .zone = zone,
+			      .fragment = fragment,
+			      .at = hot->at,
+			      .end = hot->end,
+			      .piece = fragment->pieces,
+			      .piece_start = hot->at,
+			      .pc = place.pc };
+	if (place.way != fragment->way)
+		write_landing(w, place);
+	w->exits = exits;
+	w->body = w->at;
+	w->is_safe = true;
+	return true;
+}
+
+static void add_piece(struct writer *w, unsigned kind, unsigned completed, unsigned length)
+{
+	w->last_piece = w->piece;
+	*(loose32 *)w->piece = kind | completed << 8 | length << 16;
+	w->piece += 3;
+}
+
+void writer_end_piece(struct writer *w, enum piece_kind kind, unsigned completed)
+{
+	unsigned length = (unsigned)(w->at - w->piece_start);
+	if (!length && !completed)
+		return;
+	if (kind == PIECE_COPY && !w->is_plain && w->is_safe)
+		kind = PIECE_INTACT;
+	unsigned marked = kind | (w->is_safe ? PIECE_SAFE : 0);
+	uint8_t *last = w->last_piece;
+	w->piece_start = w->at;
+	w->pc += completed;
+	w->is_safe = false;
+	if ((kind == PIECE_COPY || (marked == PIECE_INSERTED && last && !last[1])) && last &&
+	    last[0] == marked && last[2] + length <= PIECE_MOST_BYTES) {
+		last[1] += completed;
+		last[2] += length;
+		return;
+	}
+	for (; length > PIECE_MOST_BYTES; length -= PIECE_MOST_BYTES, marked = kind)
+		add_piece(w, marked, 0, PIECE_MOST_BYTES);
+	add_piece(w, marked, completed, length);
+}
+
+void writer_note(struct writer *w, enum piece_kind kind, uint64_t value)
+{
+	*w->piece = kind;
+	*(loose64 *)(w->piece + 1) = value;
+	w->piece += 9;
+	w->last_piece = NULL;
+}
+
+void writer_add_entry(struct writer *w, struct place place)
+{
+	if (w->entry_count < MOST_ENTRIES)
+		entries[w->entry_count++] = (struct pending){ .place = place, .code = w->at };
+}
+
+void writer_add_exit(struct writer *w, struct place place, bool is_jmp)
+{
+	if (w->exit_count == MOST_EXITS)
+		cache_give_up("a block or trace has too many branches: lower -max_trace_bbs",
+			      w->fragment->tag);
+	exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp };
+}
+
+static void add_to_index(struct writer *w)
+{
+	struct fragment *fragment = w->fragment;
+	uint64_t offset = (uint64_t)(fragment->code - w->zone->start);
+	// What is there may be an earlier store's, but then no address leads past this fragment.
+	fragment->previous = offset % (1 << INDEX_SHIFT) ? w->zone->index[offset >> INDEX_SHIFT] : 0;
+	for (uint64_t i = offset >> INDEX_SHIFT; i <= (offset + fragment->size - 1) >> INDEX_SHIFT; i++)
+		__atomic_store_n(&w->zone->index[i], ref_of(w->store, fragment), __ATOMIC_RELEASE);
+}
+
+static void settle_exit(struct writer *w, const struct pending *pending)
+{
+	struct store *store = w->store;
+	struct spot target = { 0 };
+	if (pending->place.way < WAY_SITE && !w->is_scout)
+		target = store_search(store, pending->place);
+	// No thread can stay in a dead fragment by branching forwards.
+	if (target.fragment == w->fragment && target.code >= pending->code) {
+		*(loose32 *)(pending->code - 4) = (uint32_t)(target.code - pending->code);
+		return;
+	}
+	struct exit *exit = store_allocate(store, sizeof(*exit));
+	*exit = (struct exit){ .pc = (int64_t)pending->place.pc,
+			       .way = pending->place.way,
+			       .zone = (uint64_t)(w->zone - zones),
+			       .is_jmp = pending->is_jmp,
+			       .end = (uint32_t)(pending->code - w->zone->start) };
+	// The dispatcher finds the heads of traces, by the branches that lead backwards.
+	if (target.fragment && !(traces_are_on && pending->place.pc <= w->fragment->tag &&
+				 (target.fragment->flags & FRAGMENT_BLOCK)))
+		exit_link(store, exit, target);
+	if (!exit->is_linked)
+		exit_unlink(store, exit);
+	if (!exit->is_linked && store->keeps_unlinked) {
+		exit->next = store->unlinked;
+		store->unlinked = ref_of(store, exit);
+	}
+}
+
+struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags flags)
+{
+	struct store *store = w->store;
+	struct fragment *fragment = w->fragment;
+	*w->piece++ = PIECE_END;
+	store_allocate(store, (uint32_t)(w->piece + 1 - (uint8_t *)fragment));
+	fragment->size = (uint32_t)(w->at - fragment->code);
+	fragment->span = (uint16_t)(end - fragment->tag);
+	fragment->flags = flags;
+	fragment->older = store->newest;
+	store->newest = ref_of(store, fragment);
+	store->in[w->zone - zones].hot.at = w->at;
+	store->bytes += fragment->size + (uint64_t)w->exit_count * STUB_BYTES / 2;
+	cache_statistics.fragments++;
+	cache_statistics.code_bytes += fragment->size;
+	add_to_index(w);
+	if (!w->is_scout)
+		store_add_cover(store, fragment, fragment->tag, end);
+
+	// Other threads find entries without the lock, so the exits must be whole before there are any.
+	for (unsigned i = 0; i < w->exit_count; i++)
+		settle_exit(w, &exits[i]);
+	for (unsigned i = 0; i < w->entry_count && !w->is_scout; i++) {
+		struct spot spot = { fragment, entries[i].code };
+		store_add_entry(store, entries[i].place, spot);
+		if (entries[i].place.way == WAY_RETURN)
+			*table_slot(store, WAY_RETURN, entries[i].place.pc) = spot.code;
+	}
+	return (struct spot){ fragment, w->body };
+}
