@@ -7,6 +7,7 @@
 #include "base/scoped.h"
 #include "deploy/config.h"
 #include "deploy/settings.h"
+#include "process/launch.h"
 
 #define DEFAULT_CONFIG "default.0config64"
 
@@ -32,18 +33,31 @@ static bool read_unless_found(line_list *lines, bool *is_found, const char *fold
 	return *is_found || err->number == ENOENT;
 }
 
-// A program that is run through a link goes by the link's name first, and then by the file's.
-static bool read_own(struct sources *sources, const char *folder, const char *program, const char *real,
-		     int pid, struct error *err)
+static void add_names(word_list *names, const char *path)
 {
-	const char *programs[] = { program,
-				   real && strcmp(basename(real), basename(program)) != 0 ? real : NULL };
-	for (size_t i = 0; i < COUNT(programs) && programs[i] && !sources->has_own; i++) {
-		scoped_memory char *name = config_name(programs[i], pid);
+	scoped_memory char *real = realpath(path, NULL);
+	words_add(names, basename(path));
+	if (real && strcmp(basename(real), basename(path)) != 0)
+		words_add(names, basename(real));
+}
+
+// A link's name comes before its target's, and a script's before its interpreter's.
+static void names_of(const char *program, word_list *names)
+{
+	scoped_memory char *interpreter = find_interpreter(program);
+	add_names(names, program);
+	if (strcmp(interpreter, program) != 0)
+		add_names(names, interpreter);
+}
+
+static bool read_own(struct sources *sources, const char *folder, const word_list *names, int pid,
+		     struct error *err)
+{
+	for (size_t i = 0; i < names->count && !sources->has_own; i++) {
+		scoped_memory char *name = config_name(names->items[i], pid);
 		if (!read_unless_found(&sources->own, &sources->has_own, folder, name, err))
 			return false;
-		// A search through PATH tries to exec files that do not exist.
-		if (pid && real && sources->has_own)
+		if (pid && sources->has_own)
 			return config_remove(folder, name, err);
 	}
 	return true;
@@ -52,10 +66,10 @@ static bool read_own(struct sources *sources, const char *folder, const char *pr
 static bool sources_read(struct sources *sources, const char *folder, const char *program, int pid,
 			 struct error *err)
 {
-	scoped_memory char *real = realpath(program, NULL);
-	return read_own(sources, folder, program, real, pid, err) &&
-	       read_own(sources, folder, program, real, 0, err) &&
-	       read_own(sources, GLOBAL_CONFIG_FOLDER, program, real, 0, err) &&
+	scoped_words names = { 0 };
+	names_of(program, &names);
+	return read_own(sources, folder, &names, pid, err) && read_own(sources, folder, &names, 0, err) &&
+	       read_own(sources, GLOBAL_CONFIG_FOLDER, &names, 0, err) &&
 	       read_unless_found(&sources->defaults, &sources->has_defaults, folder, DEFAULT_CONFIG, err) &&
 	       read_unless_found(&sources->defaults, &sources->has_defaults, GLOBAL_CONFIG_FOLDER,
 				 DEFAULT_CONFIG, err);
