@@ -130,6 +130,8 @@ class ServicesTest(ClientTest):
     def test_descriptors_stay_apart_from_the_programs(self) -> None:
         outcome = self.host("events", "descriptors", program="descriptors")
         self.assertEqual((outcome.stdout, outcome.stderr), ("3\nout\nlibc\n", "descriptors ran\nerror\n"))
+        closing_all = self.command("events", "descriptors", program="descriptors all")
+        self.assertEqual(self.execute("prlimit", "--nofile=256:512", *closing_all), outcome)
 
     def test_printing_to_a_closed_pipe_spares_the_program(self) -> None:
         with subprocess.Popen(["true"], stdin=subprocess.PIPE) as reader:

@@ -133,6 +133,8 @@ void events_exit(void)
 	drmgr_forget();
 	callbacks_forget();
 	instrumentation_forget();
+	client_threads_dismiss();
+	module_forget_all();
 	clients_forget();
 	log_close();
 	files_release_streams();

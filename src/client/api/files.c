@@ -8,18 +8,41 @@
 #include "client/api/internal.h"
 #include "client/host/lock.h"
 
+// The kernel's table grows to hold the highest descriptor and every fork copies it, so ours stay near 1024
+// even where the limit is higher.
+enum { CEILING = 1024, FIRST_ROOM = 64 };
+
+static bool has_program_run;
 // Under host_lock().
 static VECTOR(file_t) closing_at_fork;
 // Copies of descriptors 1 and 2, or 0.
 static file_t kept_streams[3];
 
-// The kernel's table grows to hold the highest descriptor and every fork copies it, so ours lie just below
-// 1024 even where the limit is higher.
+// Nothing else may see the limit while it is raised.
+static bool may_raise_limit(void)
+{
+	bool is_starting = host.is_private && !host.was_attached && !has_program_run;
+	return is_starting && !thread_self()->is_ours && host_may_call(__NR_setrlimit);
+}
+
+// Beyond the program's limit, it can neither get nor, in a loop up to that limit, close the descriptor.
+static int64_t copy_beyond(int fd, struct rlimit limit)
+{
+	if (limit.rlim_cur > CEILING || limit.rlim_max <= limit.rlim_cur || !may_raise_limit())
+		return -EMFILE;
+	RAW(setrlimit, RLIMIT_NOFILE, (&(struct rlimit){ limit.rlim_max, limit.rlim_max }));
+	int64_t copy = RAW(fcntl, fd, F_DUPFD_CLOEXEC, limit.rlim_cur);
+	RAW(setrlimit, RLIMIT_NOFILE, &limit);
+	return copy;
+}
+
 static file_t copy_high(int fd)
 {
-	enum { CEILING = 1024, FIRST_ROOM = 64 };
 	struct rlimit limit = { CEILING, CEILING };
 	RAW(getrlimit, RLIMIT_NOFILE, &limit);
+	int64_t beyond = copy_beyond(fd, limit);
+	if (beyond >= 0)
+		return (file_t)beyond;
 	int top = limit.rlim_cur < CEILING ? (int)limit.rlim_cur : CEILING;
 	for (int room = top < 4 * FIRST_ROOM ? top / 4 + 1 : FIRST_ROOM;; room += room / 2 + 1) {
 		int floor = top - room < 3 ? 3 : top - room;
@@ -122,7 +145,8 @@ static ssize_t write_to_stream(file_t file, const char *bytes, size_t size)
 ssize_t dr_write_file(file_t f, const void *buf, size_t count)
 {
 	bool is_stream = f <= 2 || f == kept_streams[1] || f == kept_streams[2];
-	bool is_guarded = is_stream && host_may_call(__NR_rt_sigprocmask) && host_may_call(__NR_rt_sigtimedwait);
+	bool is_guarded =
+		is_stream && host_may_call(__NR_rt_sigprocmask) && host_may_call(__NR_rt_sigtimedwait);
 	ssize_t result = is_guarded ? write_to_stream(f, buf, count) : write_fully(f, buf, count);
 	return result < 0 ? -1 : result;
 }
@@ -284,6 +308,7 @@ void files_keep_streams(void)
 		if (host.is_private)
 			(fd == 1 ? stdout : stderr)->_fileno = kept;
 	}
+	has_program_run = true;
 }
 
 void files_release_streams(void)

@@ -20,6 +20,11 @@ const struct client *client_with_id(client_id_t id);
 const char *clients_signature(void);
 void clients_forget(void);
 
+// client_threads.c
+
+// Each ends at its next dr_sleep().
+void client_threads_dismiss(void);
+
 // files.c
 
 // Keeps standard output and error open if a client may want them.
@@ -53,6 +58,7 @@ void *map_pages(void *address, size_t size, uint prot, int flags, int fd, uint64
 // For dr_free_module_data().
 module_data_t *module_described(const struct loaded_module *module);
 void module_forget(const struct loaded_module *module);
+void module_forget_all(void);
 
 // print.c
 

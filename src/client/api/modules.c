@@ -103,6 +103,15 @@ void module_forget(const struct loaded_module *module)
 	host_unlock();
 }
 
+void module_forget_all(void)
+{
+	host_lock();
+	vector_each(data, &descriptions)
+		dr_free_module_data(*data);
+	vector_free(&descriptions);
+	host_unlock();
+}
+
 static size_t size_of_text(const char *text)
 {
 	return text ? strlen(text) + 1 : 0;

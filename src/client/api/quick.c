@@ -1,7 +1,4 @@
 // Small calls that callbacks make all the time. They use neither libc nor a vector register.
-#include <errno.h>
-#include <time.h>
-
 #include "client/api/internal.h"
 #include "dr_ir_opnd.h"
 
@@ -24,13 +21,6 @@ void *dr_get_tls_field(void *drcontext)
 void dr_set_tls_field(void *drcontext, void *value)
 {
 	api_of(named_thread(drcontext, __func__))->tls_field = value;
-}
-
-void dr_sleep(int time_ms)
-{
-	struct timespec left = { time_ms / 1000, time_ms % 1000 * 1000000L };
-	while (RAW(nanosleep, &left, &left) == -EINTR)
-		continue;
 }
 
 void dr_thread_yield(void)

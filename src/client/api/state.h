@@ -18,9 +18,10 @@ struct api_thread {
 	void *drmgr_slots[DRMGR_SLOTS];
 	struct context_storage
 		*contexts; // the current one; there from the thread's init event on, if any is registered
-	struct tracee *suspended;       // while dr_suspend_all_other_threads() holds it
-	struct host_thread *acting_for; // while it runs another thread's init or exit event
-	int log_fd;                     // or 0
+	struct tracee *suspended;            // while dr_suspend_all_other_threads() holds it
+	struct host_thread *acting_for;      // while it runs another thread's init or exit event
+	int log_fd;                          // or 0
+	struct client_thread *client_thread; // if dr_create_client_thread() made it
 	uint32_t ordinal;
 	dr_error_code_t error_code;
 	// For the extensions that are part of this library, so that they take none of drmgr's slots.

@@ -1,4 +1,4 @@
-// Threads' registers, clients' own threads, and stopping the program's.
+// The registers of the program's threads, and stopping them.
 #include <string.h>
 
 #include "cache/inserted.h"
@@ -107,15 +107,6 @@ bool dr_mcontext_xmm_fields_valid(void)
 bool dr_mcontext_zmm_fields_valid(void)
 {
 	return proc_avx512_enabled();
-}
-
-bool dr_create_client_thread(void (*func)(void *param), void *arg)
-{
-	require(func, "the function is NULL");
-	require(host.stage != HOST_ABSENT,
-		"it is for clients, not for a program that uses the library alone");
-	counters_stop_spreading();
-	return thread_spawn(func, arg);
 }
 
 bool dr_suspend_all_other_threads_ex(void ***drcontexts, uint *num_suspended, uint *num_unsuspended,

@@ -8,11 +8,17 @@
 #include "client/boot/raw.h"
 #include "client/host/internal.h"
 
-// Returns how many bytes are left. A fault at the first label goes on at the second.
+// Returns how many bytes are left. A few words go singly, as `rep` is slow to start; a fault there goes on at
+// `copy_instruction`, to find the very byte, and a fault at that goes on at `copy_done`.
 size_t copy_until_fault(void *to, const void *from, size_t size);
-extern const char copy_instruction[], copy_done[];
+extern const char copy_words[], copy_instruction[], copy_done[];
 __asm__(".text\n"
-	"copy_until_fault: mov %rdx, %rcx\n"
+	"copy_until_fault: mov %rdx, %rcx; cmp $64, %rcx; ja copy_instruction\n"
+	"copy_words: cmp $8, %rcx; jb 1f\n"
+	"	mov (%rsi), %rax; mov %rax, (%rdi); add $8, %rsi; add $8, %rdi; sub $8, %rcx; jmp "
+	"copy_words\n"
+	"1:	jrcxz copy_done; cmp $4, %rcx; jne copy_instruction\n"
+	"	mov (%rsi), %eax; mov %eax, (%rdi); xor %eax, %eax; ret\n"
 	"copy_instruction: rep movsb\n"
 	"copy_done: mov %rcx, %rax; ret");
 
@@ -85,8 +91,10 @@ bool recovery_takes_signal(const void *signal_info, void *context)
 	struct host_thread *thread = thread_current();
 	if (info->si_code <= 0 || (SIGNAL_BIT(info->si_signo) & ASYNCHRONOUS_SIGNALS))
 		return false;
-	if (registers[REG_RIP] == (greg_t)copy_instruction) {
-		registers[REG_RIP] = (greg_t)copy_done;
+	if (registers[REG_RIP] >= (greg_t)copy_words && registers[REG_RIP] < (greg_t)copy_done) {
+		registers[REG_RIP] =
+			(greg_t)(registers[REG_RIP] == (greg_t)copy_instruction ? copy_done
+										: copy_instruction);
 		return true;
 	}
 	if (thread && thread->recovery) {

@@ -285,8 +285,11 @@ DR_API bool dr_set_mcontext(void *drcontext, dr_mcontext_t *context);
 DR_API bool dr_mcontext_xmm_fields_valid(void);
 DR_API bool dr_mcontext_zmm_fields_valid(void);
 
-// It gets no events and no signals, and does not keep the process alive.
+// It begins once all clients have been started, gets no events and no signals, and does not keep the process
+// alive. After a detach it ends at its next dr_sleep().
 DR_API bool dr_create_client_thread(void (*func)(void *param), void *arg);
+// Such a thread is never suspended, so only false is granted.
+DR_API bool dr_client_thread_set_suspendable(bool suspendable);
 DR_API void dr_sleep(int time_ms);
 DR_API void dr_thread_yield(void);
 

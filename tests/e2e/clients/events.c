@@ -197,6 +197,9 @@ static void forking(void)
 	closing = dr_open_file("/dev/null", DR_FILE_WRITE_APPEND | DR_FILE_CLOSE_ON_FORK);
 	staying = dr_open_file("/dev/null", DR_FILE_WRITE_APPEND);
 	CHECK(dr_create_client_thread(hold_locks, NULL));
+	dr_sleep(10);
+	CHECK(dr_mutex_trylock(mutex)); // the thread has yet to begin
+	dr_mutex_unlock(mutex);
 	dr_register_post_attach_event(await_event);
 	dr_register_fork_init_event(in_child);
 }
@@ -257,12 +260,17 @@ static dr_probe_return_t try_twice(dr_mcontext_t *context)
 {
 	void *drcontext = dr_get_current_drcontext();
 	volatile reg_t steps = 0;
-	DR_TRY_EXCEPT(drcontext, { steps = 1; }, { steps = 9; });
-	DR_TRY_EXCEPT(drcontext, {
-		DR_TRY_EXCEPT(drcontext, { *nowhere = 1; }, { steps = steps * 10 + 2; });
-		steps = steps * 10 + 3;
-		steps = strlen((char *)nowhere);
-	}, { steps = steps * 10 + 4; });
+	DR_TRY_EXCEPT(
+		drcontext, { steps = 1; }, { steps = 9; });
+	DR_TRY_EXCEPT(
+		drcontext,
+		{
+			DR_TRY_EXCEPT(
+				drcontext, { *nowhere = 1; }, { steps = steps * 10 + 2; });
+			steps = steps * 10 + 3;
+			steps = strlen((char *)nowhere);
+		},
+		{ steps = steps * 10 + 4; });
 	context->rdi = steps * 10;
 	return DR_PROBE_RETURN_NORMAL;
 }
@@ -383,10 +391,19 @@ static void logging(void)
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
-	static const struct mode modes[] = { MODE(order),       MODE(locks),     MODE(forking),
-					     MODE(suspending),  MODE(registers), MODE(trying), MODE(nudging),
-					     MODE(descriptors), MODE(asserting), MODE(exiting),
-					     MODE(allocating),  MODE(logging),   { 0 } };
+	static const struct mode modes[] = { MODE(order),
+					     MODE(locks),
+					     MODE(forking),
+					     MODE(suspending),
+					     MODE(registers),
+					     MODE(trying),
+					     MODE(nudging),
+					     MODE(descriptors),
+					     MODE(asserting),
+					     MODE(exiting),
+					     MODE(allocating),
+					     MODE(logging),
+					     { 0 } };
 	(void)argc;
 	run_mode(modes, id, argv);
 }

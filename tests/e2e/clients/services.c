@@ -82,6 +82,13 @@ static void memory(void)
 	CHECK(dr_safe_write(pages + 4096 - 3, 16, "0123456789abcdef", &size) == false && size == 3);
 	CHECK(dr_safe_read(pages + 4095, 1, bytes, NULL) && bytes[0] == '2' &&
 	      !dr_safe_read(NULL, 1, bytes, NULL));
+	for (size_t wanted = 0; wanted <= sizeof(bytes); wanted++)
+		for (size_t there = 0; there <= sizeof(bytes); there++) {
+			memset(bytes, 1, sizeof(bytes));
+			CHECK(dr_safe_read(pages + 8192 - there, wanted, bytes, &size) == (wanted <= there));
+			CHECK(size == (wanted < there ? wanted : there) && !memchr(bytes, 1, size) &&
+			      !memchr(bytes + size, 0, sizeof(bytes) - size));
+		}
 	CHECK(dr_memory_is_readable(pages, 8192) && !dr_memory_is_readable(pages + 1, 8192));
 	CHECK(dr_query_memory(pages + 5000, &base, &size, &prot));
 	CHECK(base == pages + 4096 && size == 4096 && prot == DR_MEMPROT_READ);

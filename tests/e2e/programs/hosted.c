@@ -73,6 +73,8 @@ int main(int argc, char **argv)
 	} else if (strcmp(mode, "descriptors") == 0) {
 		target(0, 0);
 		printf("%d\n", open("/", O_RDONLY));
+		for (int fd = 3; argc > 2 && fd < getdtablesize(); fd++)
+			close(fd);
 		fclose(stdout);
 		fclose(stderr);
 	} else {
