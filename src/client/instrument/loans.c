@@ -102,33 +102,38 @@ static void take_register(const struct place *at, enum gpr which)
 	loans->changed |= GPR_BIT(which);
 }
 
-// The flags move through %rax. Returns whether that has to be fetched from a brief slot afterwards.
+static opnd_t carrier_slot(const struct place *at)
+{
+	return gs_word(GS_SLOT(carriers) + 8 * building_of(at->drcontext)->layer);
+}
+
+// The flags move through %rax. Returns whether that has to be fetched again afterwards.
 static bool borrow_rax(const struct place *at, bool may_use_spare)
 {
 	const struct loans *loans = loans_of(at->drcontext);
 	if (may_use_spare && loans->changed & ~loans->reserved & GPR_BIT(RAX))
 		return false;
-	PUT(at, mov_st, brief_slot(0), whole(RAX));
+	PUT(at, mov_st, carrier_slot(at), whole(RAX));
 	return true;
 }
 
 static void keep_flags(const struct place *at, bool may_use_spare)
 {
-	bool is_brief = borrow_rax(at, may_use_spare);
+	bool is_borrowed = borrow_rax(at, may_use_spare);
 	put_flags_into_rax(at);
 	note_displaced(at, PUT(at, mov_st, loans_slot(at->drcontext, VALUE_FLAGS), whole(RAX)), VALUE_FLAGS);
-	if (is_brief)
-		PUT(at, mov_ld, whole(RAX), brief_slot(0));
+	if (is_borrowed)
+		PUT(at, mov_ld, whole(RAX), carrier_slot(at));
 	mark_kept(loans_of(at->drcontext), VALUE_FLAGS);
 }
 
 static instr_t *reload_flags(const struct place *at, bool may_use_spare)
 {
-	bool is_brief = borrow_rax(at, may_use_spare);
+	bool is_borrowed = borrow_rax(at, may_use_spare);
 	PUT(at, mov_ld, whole(RAX), loans_slot(at->drcontext, VALUE_FLAGS));
 	instr_t *last = put_flags_from_rax(at);
-	if (is_brief)
-		PUT(at, mov_ld, whole(RAX), brief_slot(0));
+	if (is_borrowed)
+		PUT(at, mov_ld, whole(RAX), carrier_slot(at));
 	return last;
 }
 
@@ -208,30 +213,43 @@ static uint32_t all_of(uint32_t set)
 	return (set & LIVE_GPRS) | ((set & LIVE_FLAGS) == LIVE_FLAGS ? FLAGS_BIT : 0);
 }
 
-// A reserved value that the instruction uses is the program's for just that long.
-static void lend_back(const struct place *at, const struct place *after, unsigned value, bool is_needed,
-		      bool is_written)
+// A reserved value that an instruction uses is the program's for just that long.
+static void lend_back(const struct place *at, uint32_t values, uint32_t needed)
 {
-	const struct loans *loans = loans_of(at->drcontext);
-	bool is_flags = value == VALUE_FLAGS, is_kept = loans->kept >> value & 1;
-	if (!is_flags)
-		PUT(at, mov_st, parking_slot(value), whole(value));
-	if (is_needed && is_kept)
-		note_put_back(at, is_flags ? reload_flags(at, false) : reload_register(at, value), value);
-	if (!is_written && is_kept)
+	each_value(which, values & LIVE_GPRS)
+		PUT(at, mov_st, parking_slot(which), whole(which));
+	each_value(value, values & needed & loans_of(at->drcontext)->kept)
+		note_put_back(at, value == VALUE_FLAGS ? reload_flags(at, false) : reload_register(at, value),
+			      value);
+}
+
+static void take_again(const struct place *after, uint32_t values, uint32_t written)
+{
+	each_value(value, values & ~written & loans_of(after->drcontext)->kept)
 		note_displaced(after, PUT(after, label), value);
-	else if (is_written && is_flags)
+	if (values & written & FLAGS_BIT)
 		keep_flags(after, false);
-	else if (is_written)
-		keep_register(after, value);
-	if (!is_flags)
-		PUT(after, mov_ld, whole(value), parking_slot(value));
+	each_value(which, values & written & LIVE_GPRS)
+		keep_register(after, which);
+	each_value(which, values & LIVE_GPRS)
+		PUT(after, mov_ld, whole(which), parking_slot(which));
 }
 
 static bool stays_in_list(instr_t *instr)
 {
-	return instr_is_cti(instr) && !instr_is_call(instr) && !instr_is_return(instr) &&
-	       opnd_is_instr(instr_get_target(instr));
+	return (instr_is_cbr(instr) || instr_is_ubr(instr)) && opnd_is_instr(instr_get_target(instr));
+}
+
+// The same on a branch's other way.
+static void take_again_if_taken(const struct place *after, instr_t *branch, uint32_t values, uint32_t written)
+{
+	instr_t *over = INSTR_CREATE_label(after->drcontext);
+	opnd_t target = instr_get_target(branch);
+	PUT(after, jmp, opnd_create_instr(over));
+	instr_set_target(branch, opnd_create_instr(PUT(after, label)));
+	take_again(after, values, written);
+	PUT(after, jmp, target);
+	put(after, over);
 }
 
 void loans_step(const struct place *at, bool settles_all)
@@ -241,7 +259,8 @@ void loans_step(const struct place *at, bool settles_all)
 	struct usage usage = usage_of(instr);
 	uint32_t written = any_of(usage.written), replaced = all_of(usage.replaced);
 	uint32_t needed = any_of(usage.read) | (written & ~replaced);
-	if (usage.leaves && !stays_in_list(instr))
+	bool is_inner_branch = usage.leaves && stays_in_list(instr);
+	if (usage.leaves && !is_inner_branch)
 		needed = ~0U;
 	const struct place *after = PLACE(at->drcontext, at->list, instr_get_next(instr));
 
@@ -249,8 +268,11 @@ void loans_step(const struct place *at, bool settles_all)
 	replaced &= loans->changed & ~loans->reserved;
 	each_value(value, replaced & loans->kept)
 		note_put_back(after, PUT(after, label), value);
-	each_value(value, loans->reserved & (needed | written))
-		lend_back(at, after, value, needed >> value & 1, written >> value & 1);
+	uint32_t lent = loans->reserved & (needed | written);
+	lend_back(at, lent, needed);
+	take_again(after, lent, written);
+	if (is_inner_branch && lent & LIVE_GPRS)
+		take_again_if_taken(after, instr, lent, written);
 	forget(loans, replaced);
 }
 

@@ -35,6 +35,7 @@ struct inserted_slots {
 	uint64_t brief[BRIEF_SLOTS];        // never held across another's code
 	uint64_t displaced[LAYERS][VALUES]; // the program's values; flags as `lahf` and `seto %al` leave them
 	uint64_t parked[VALUES];            // a tool's, while the program has its own back
+	uint64_t carriers[LAYERS];          // %rax, while the flags move through it
 	uint64_t spill[SPILL_SLOTS];
 	uint64_t arguments[ARGUMENT_SLOTS];
 	uint8_t vectors[3][64]; // of a gather or scatter

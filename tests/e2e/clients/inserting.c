@@ -142,19 +142,21 @@ static void fill_buffers(void *drcontext, instrlist_t *list, instr_t *where)
 					 opnd_create_reg(DR_REG_RCX), OPSZ_4, 0);
 		drx_buf_insert_buf_store(drcontext, buffers[i], list, where, pointer, DR_REG_NULL,
 					 OPND_CREATE_INT32(-5), OPSZ_4, 4);
-		INSERT(lea, opnd_create_reg(pointer), OPND_CREATE_MEM_lea(pointer, DR_REG_NULL, 0, 8));
-		if (i == 0) { // one record, in one step
-			for (int at = 0; at < 74; at++)
-				drx_buf_insert_buf_store(
-					drcontext, buffers[0], list, where, pointer, DR_REG_NULL,
-					OPND_CREATE_INT8(at == 73 ? '!' : "abcdabcdefgh"[at % 12]), OPSZ_1,
-					(short)at);
-			drx_buf_insert_update_buf_ptr(drcontext, buffers[0], list, where, pointer,
-						      DR_REG_NULL, 74);
-		} else {
+		if (i > 0) {
+			drx_buf_insert_update_buf_ptr(drcontext, buffers[i], list, where, pointer,
+						      DR_REG_NULL, 8);
 			drx_buf_insert_buf_memcpy(drcontext, buffers[i], list, where, pointer, DR_REG_RDX,
 						  i == 1 ? 7 : 72);
+			continue;
 		}
+		for (short at = 8; at < RECORD_BYTES; at++)
+			drx_buf_insert_buf_store(drcontext, buffers[0], list, where, pointer, DR_REG_NULL,
+						 OPND_CREATE_INT8(at == RECORD_BYTES - 1
+									  ? '!'
+									  : "abcdabcdefgh"[(at - 8) % 12]),
+						 OPSZ_1, at);
+		drx_buf_insert_update_buf_ptr(drcontext, buffers[0], list, where, pointer, DR_REG_NULL,
+					      RECORD_BYTES);
 	}
 	drreg_unreserve_register(drcontext, list, where, pointer);
 }
