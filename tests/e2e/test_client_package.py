@@ -18,7 +18,7 @@ class PackageTest(ClientTest):
         self.assertEqual(self.stylet("exec", "-c", "my build/libshared_client.so", "--", "true"),
                          Outcome(0, "threads: 1\n", ""))
         self.assertEqual(self.execute("my build/with_client"), Outcome(0, "threads: 1\n" * 2, ""))
-        self.assertEqual(self.execute("my build/alone"), Outcome(0, "1 1 0\n", ""))
+        self.assertEqual(self.execute("my build/alone"), Outcome(0, "1 1 0\nin %rax\n", ""))
 
     def test_versions_and_extensions_are_checked(self) -> None:
         for version, is_accepted in (("2.9", False), ("3.0", True), ("11.91", True), ("12", False)):

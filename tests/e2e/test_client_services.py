@@ -10,6 +10,8 @@ CALLS = 4 * 20000  # by `hosted threads`
 
 
 class ServicesTest(ClientTest):
+    engine = "probe"
+
     @classmethod
     def setUpClass(cls) -> None:
         super().setUpClass()
@@ -19,8 +21,8 @@ class ServicesTest(ClientTest):
             cls.build_client(source, "-O1")
 
     def command(self, client: str, *arguments: str, program: str = "plain", options: Sequence[str] = ()) -> list[str]:
-        return [str(self.root / "bin64/drrun"), *options, "-c", f"./lib{client}.so", *arguments, "--", "./hosted",
-                *program.split()]
+        return [str(self.root / "bin64/drrun"), "-mode", self.engine, *options, "-c", f"./lib{client}.so", *arguments,
+                "--", "./hosted", *program.split()]
 
     def host(self, client: str, *arguments: str, program: str = "plain", options: Sequence[str] = ()) -> Outcome:
         return self.execute(*self.command(client, *arguments, program=program, options=options))
@@ -170,3 +172,12 @@ class ServicesTest(ClientTest):
 
     def test_a_cxx_client_has_streams_exceptions_and_thread_locals(self) -> None:
         self.assertEqual(self.checked("modern", "counting", program="threads"), [f"4 {CALLS - 80} 80"])
+
+    def test_the_code_cache_gives_the_same(self) -> None:
+        self.engine = "code"
+        for test in (self.test_events_come_in_order, self.test_locks_and_thread_storage_lose_no_count,
+                     self.test_a_child_gets_locks_that_another_thread_held, self.test_suspended_threads_stand_still,
+                     self.test_registers_can_be_set, self.test_faults_go_to_the_innermost_except,
+                     self.test_a_client_nudges_itself, self.test_exit_runs_the_events_and_abort_does_not):
+            with self.subTest(test.__name__):
+                test()

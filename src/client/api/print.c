@@ -3,6 +3,7 @@
 
 #include "client/api/internal.h"
 #include "client/host/heap.h"
+#include "dr_ir_disassemble.h"
 
 #define POINTER_FORMAT "0x%016lx"
 
@@ -131,4 +132,18 @@ const char *dr_get_token(const char *str, char *buf, size_t buflen)
 	size_t length = strcspn(str, quote[0] ? quote : SPACES);
 	*(char *)mempcpy(buf, str, length < buflen ? length : buflen - 1) = 0;
 	return str + length + (quote[0] && str[length]);
+}
+
+void dr_print_instr(void *drcontext, file_t f, instr_t *instr, const char *msg)
+{
+	dr_fprintf(f, "%s " PFX " ", msg, instr_get_app_pc(instr));
+	instr_disassemble(drcontext, instr, f);
+	dr_fprintf(f, "\n");
+}
+
+void dr_print_opnd(void *drcontext, file_t f, opnd_t opnd, const char *msg)
+{
+	dr_fprintf(f, "%s ", msg);
+	opnd_disassemble(drcontext, opnd, f);
+	dr_fprintf(f, "\n");
 }

@@ -17,8 +17,8 @@ struct host_thread {
 	uint64_t program_fs; // while `open_depth` is not 0
 	uint32_t open_depth;
 	pid_t tid;
-	bool is_ours;              // made by the host or a client, and never runs the program's code
-	bool has_begun;            // its init event has run, and its exit event has not
+	bool is_ours;   // made by the host or a client, and never runs the program's code
+	bool has_begun; // its init event has run, and its exit event has not
 	// While a callback runs at a place in the program, the program's registers there; otherwise NULL.
 	dr_mcontext_t *context;
 	struct recovery *recovery; // see host_try()
@@ -43,7 +43,8 @@ _Static_assert(sizeof(struct host_thread) == GS_THREAD, "the agent's part follow
 static inline struct host_thread *thread_self(void)
 {
 	struct host_thread *thread;
-	__asm__("mov %%gs:0, %0" : "=r"(thread));
+	// Volatile, or the compiler may load it ahead of the test for whether there is a block.
+	__asm__ volatile("mov %%gs:0, %0" : "=r"(thread));
 	return thread;
 }
 

@@ -31,3 +31,7 @@ DR_API void opnd_disassemble(void *drcontext, opnd_t opnd, file_t file);
 DR_API size_t opnd_disassemble_to_buffer(void *drcontext, opnd_t opnd, char *buffer, size_t size);
 
 DR_API void instrlist_disassemble(void *drcontext, app_pc tag, instrlist_t *ilist, file_t file);
+
+// A line that begins with the message; an instruction's has its address too.
+DR_API void dr_print_instr(void *drcontext, file_t f, instr_t *instr, const char *msg);
+DR_API void dr_print_opnd(void *drcontext, file_t f, opnd_t opnd, const char *msg);

@@ -11,6 +11,7 @@ int main(void)
 	bool is_readable = dr_safe_read(NULL, 1, &host, NULL);
 	dr_printf("%d %d %d\n", dr_standalone_init() == dr_get_current_drcontext(), dr_mutex_self_owns(mutex),
 		  is_readable);
+	dr_print_opnd(GLOBAL_DCONTEXT, STDOUT, opnd_create_reg(DR_REG_RAX), "in");
 #else
 	for (int round = 0; round < 2; round++) {
 		if (dr_app_setup_and_start() != 0)
