@@ -100,6 +100,8 @@ struct agent_calls {
 	int64_t (*adopt_arena)(const struct arena_entry *entry);
 	// See COMMAND_KEEP_RETURNS.
 	void (*keep_returns)(void);
+	// Has the call whose record is on top, which is a plain one, end at a stub.
+	void (*replace_return)(void);
 	// The address itself, unless it is a stub's or a diversion's.
 	uint64_t (*real_return)(uint64_t address);
 	// The address itself, unless a jump has overwritten the instruction there: then its copy.

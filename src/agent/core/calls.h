@@ -38,6 +38,8 @@ void calls_release(void);
 
 // The address itself, unless it is a stub's.
 uint64_t real_return(uint64_t address);
+// See agent/hosted.h.
+void replace_top_return(void);
 // Puts the real return address back, as no unwinder will be led past a stub once the probes are out.
 void restore_return(const struct call_record *record);
 

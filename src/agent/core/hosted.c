@@ -199,6 +199,7 @@ void hosted_entry(struct agent_calls *calls)
 	to->map_arena = arena_map;
 	to->adopt_arena = arena_adopt;
 	to->keep_returns = keep_returns;
+	to->replace_return = replace_top_return;
 	to->real_return = undiverted_return;
 	to->landing = arenas_landing;
 	to->allows = allows;

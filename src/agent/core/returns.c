@@ -138,6 +138,19 @@ static uint64_t replace_return(struct thread *thread, struct hook *hook)
 	return stub;
 }
 
+void replace_top_return(void)
+{
+	struct call_record *record = calls_top(this_thread());
+	uint64_t *slot = (uint64_t *)record->frame;
+	bool is_chained = is_stub(*slot);
+	uint64_t stub = is_chained ? *slot : agent.keeps_returns ? 0 : stub_for(*slot);
+	if (!stub)
+		return;
+	record->return_address = real_return(stub);
+	record->kind = is_chained ? CALL_CHAINED : CALL_FIRST;
+	*slot = stub;
+}
+
 void hook_replace_return(struct thread *thread, struct hook *hook)
 {
 	uint64_t stub = 0, after_call = hook_return_address(thread, hook);

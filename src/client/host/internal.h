@@ -185,6 +185,8 @@ void sites_unload(const struct loaded_module *module);
 void sites_remove_all(void);
 
 extern struct site **sites_by_number;
+// Removals up to this one hold for hits under way too.
+extern uint64_t sites_firm_removals;
 extern uint32_t sites_awaiters;
 extern bool sites_are_shut; // not even calls in flight are acted on
 

@@ -7,6 +7,7 @@
 
 #include "client/boot/raw.h"
 #include "client/host/internal.h"
+#include "client/host/site_entry.h"
 
 // Returns how many bytes are left. A few words go singly, as `rep` is slow to start; a fault there goes on at
 // `copy_instruction`, to find the very byte, and a fault at that goes on at `copy_done`.
@@ -102,6 +103,12 @@ bool recovery_takes_signal(const void *signal_info, void *context)
 		registers[REG_RDI] = (greg_t)thread->recovery;
 		registers[REG_RSP] =
 			(((greg_t)thread->recovery->place[SAVED_SP] - 2L * RED_ZONE_BYTES) & -16) - 8;
+		registers[REG_EFL] &= ~DIRECTION_FLAG;
+		return true;
+	}
+	if (thread && thread->lone_action) {
+		registers[REG_RIP] = (greg_t)site_lone_faulted;
+		registers[REG_RSP] = (greg_t)thread->context;
 		registers[REG_EFL] &= ~DIRECTION_FLAG;
 		return true;
 	}

@@ -1,62 +1,232 @@
 // Puts the program's registers straight into a dr_mcontext_t on the thread's own stack, and takes them from there.
+//
+// Most sites have one action, which has no needs. That *lone* action is called from here, at a third of the cost.
+// Whatever is unusual goes to site_hits.c before anything has been changed.
 #include "client/host/site_entry.h"
 
-// With the vector registers on a cache line's boundary, and the stack's top in the last word.
+// With the vector registers on a cache line's boundary, and the thunk's own words at the end.
 #define FRAME (CONTEXT_BYTES + 64)
-#define SAVED_TOP (FRAME - 8)
+#define SAVED_FLAGS (FRAME - 8) // as lahf and seto leave them
+#define SAVED_SITE (FRAME - 16)
 #define AT(number) (CONTEXT_REGISTERS + 8 * (number))
 
-.macro thunk name, handler, drop
+// Leaves the site in %rdi, and the program's stack pointer in %r8.
+.macro enter_site name, drop
 	.globl \name
 	.hidden \name
 	.p2align 6
 \name:
 	mov %rcx, -16(%rsp)
-	mov %rax, -24(%rsp)
 	// Nothing here changes the flags. A thread that is idle, or is in a callback already, has no stack.
-	mov SITE_SLOT+8(%rsp), %ecx
-	mov sites_by_number(%rip), %rax
-	mov (%rax,%rcx,8), %rax
-	mov (%rax), %rcx // its actions
-	jrcxz 1f
 	mov %gs:SITE_STACK_TOP, %rcx
 	jrcxz 1f
 	jmp 2f
 1:	mov -16(%rsp), %rcx
-	mov -24(%rsp), %rax
 	ret
 
 2:	mov %rdi, AT(0)-FRAME(%rcx)
 	mov %rsi, AT(1)-FRAME(%rcx)
-	mov %rax, %rdi
 	mov %rsp, %rsi
 	mov %rsp, %gs:SITE_PROGRAM_SP
 	lea -FRAME(%rcx), %rsp
-	mov %rcx, SAVED_TOP(%rsp)
-	lahf
-	seto %al
 	movq $0, %gs:SITE_STACK_TOP
 	mov %rbp, AT(2)(%rsp)
-	lea 8+\drop(%rsi), %rcx
-	mov %rcx, AT(3)(%rsp)
 	mov %rbx, AT(4)(%rsp)
 	mov %rdx, AT(5)(%rsp)
 	mov -16(%rsi), %rcx
-	mov -24(%rsi), %rdx
 	mov %rcx, AT(6)(%rsp)
-	mov %rdx, AT(7)(%rsp)
+	mov %rax, AT(7)(%rsp)
 	.irp n, 8, 9, 10, 11, 12, 13, 14, 15
 	mov %r\n, AT(\n)(%rsp)
 	.endr
+	lahf
+	seto %al
+	mov %eax, SAVED_FLAGS(%rsp)
 	movzbl %ah, %ecx
 	movzbl %al, %eax
 	shl $11, %eax
 	lea 0x200(%rax,%rcx), %eax
 	mov %rax, CONTEXT_FLAGS(%rsp)
-	mov %rsp, %rsi
-	call \handler
+	lea 8+\drop(%rsi), %r8
+	mov %r8, AT(3)(%rsp)
+	mov SITE_SLOT+8(%rsi), %ecx
+	mov sites_by_number(%rip), %rdi
+	mov (%rdi,%rcx,8), %rdi
+.endm
 
-	mov SAVED_TOP(%rsp), %rcx
+// With the action in %rdi, the pouch in %rdx and the context's pc in %rax.
+.macro call_lone half
+	movq $CONTEXT_BYTES, (%rsp)
+	movl $CONTEXT_PARTS_GENERAL, CONTEXT_PARTS(%rsp)
+	mov %rax, CONTEXT_PC(%rsp)
+	mov %rsp, %gs:THREAD_CONTEXT
+	mov %rdi, %gs:THREAD_LONE_ACTION
+	mov %rsp, %rsi
+	call *\half(%rdi)
+.endm
+
+// A lone action has changed neither the context nor the registers that a callee keeps.
+.macro leave_lone
+	movq $0, %gs:THREAD_LONE_ACTION
+	movq $0, %gs:THREAD_CONTEXT
+	incq %gs:THREAD_HITS
+	cmpl $0, sites_awaiters(%rip)
+	jne yield
+	leave_unchanged
+.endm
+
+.macro leave_unchanged
+	lea FRAME(%rsp), %rcx
+	mov %rcx, %gs:SITE_STACK_TOP
+	mov SAVED_FLAGS(%rsp), %eax
+	add $0x7f, %al // overflows if that flag was set
+	sahf
+	leave_site
+.endm
+
+.macro leave_site
+	mov AT(0)(%rsp), %rdi
+	mov AT(1)(%rsp), %rsi
+	mov AT(5)(%rsp), %rdx
+	mov AT(6)(%rsp), %rcx
+	mov AT(7)(%rsp), %rax
+	.irp n, 8, 9, 10, 11
+	mov AT(\n)(%rsp), %r\n
+	.endr
+	mov %gs:SITE_PROGRAM_SP, %rsp
+	ret
+.endm
+
+// Leaves the lone action in %rax, and the site's list in %rsi.
+.macro find_lone
+	incq %gs:THREAD_HITS
+	mov (%rdi), %rsi
+	test %rsi, %rsi
+	jz no_actions
+	mov LIST_LONE(%rsi), %rax
+	test %rax, %rax
+	jz enter_in_full
+.endm
+
+.macro before_only
+	mov %rdi, %rcx
+	mov %rax, %rdi
+	mov SITE_ADDRESS(%rcx), %rax
+	mov %gs:SITE_CALLS_TOP, %rdx
+	call_lone ACTION_BEFORE
+	leave_lone
+.endm
+
+	.text
+	.globl site_code, site_code_end, site_lone_faulted
+	.hidden site_code, site_code_end, site_lone_faulted, sites_by_number, sites_awaiters, sites_are_shut
+site_code:
+	enter_site site_at_instruction, SITE_INNER_DROP
+	find_lone
+	before_only
+
+	enter_site site_at_entry, 0
+	find_lone
+	mov ACTION_LONE_RECORD_BYTES(%rax), %ecx
+	test %ecx, %ecx
+	jnz 3f
+	before_only
+
+	// There must be room for its record, and the last one must not be that of a call which is over.
+3:	mov %gs:SITE_CALLS_TOP, %rdx
+	add %rdx, %rcx
+	cmp %gs:SITE_CALLS_LIMIT, %rcx
+	ja enter_in_full
+	sub RECORD_FRAME-RECORD_BYTES(%rdx), %r8
+	cmp $SAME_STACK_BYTES, %r8
+	jb enter_in_full
+	mov %rdi, SAVED_SITE(%rsp)
+	mov %rdi, %rcx
+	mov %rax, %rdi
+	mov SITE_ADDRESS(%rcx), %rax
+	call_lone ACTION_BEFORE
+	mov %gs:THREAD_LONE_ACTION, %rdi
+	mov ACTION_LONE_RECORD_BYTES(%rdi), %ecx
+	mov $RECORD_BYTES, %edx
+	test %eax, %eax
+	cmovnz %edx, %ecx // an empty record
+	mov %gs:SITE_CALLS_TOP, %rdx
+	add %rcx, %rdx
+	test %eax, %eax
+	jnz 4f
+	mov %rdi, -8-RECORD_BYTES(%rdx)
+4:	mov AT(3)(%rsp), %rax
+	mov %rax, RECORD_FRAME-RECORD_BYTES(%rdx)
+	mov (%rax), %rax
+	mov %rax, RECORD_RETURN_ADDRESS-RECORD_BYTES(%rdx)
+	mov SAVED_SITE(%rsp), %rax
+	mov SITE_NUMBER(%rax), %eax
+	mov %eax, RECORD_SITE-RECORD_BYTES(%rdx)
+	mov %ecx, RECORD_SIZE_AND_KIND-RECORD_BYTES(%rdx)
+	mov %rdx, %gs:SITE_CALLS_TOP
+	leave_lone
+
+	enter_site site_at_return, 0
+	mov %gs:SITE_CALLS_TOP, %rdx
+	mov (%r8), %rax
+	cmp RECORD_FRAME-RECORD_BYTES(%rdx), %r8
+	jne return_in_full
+	cmp RECORD_RETURN_ADDRESS-RECORD_BYTES(%rdx), %rax
+	jne return_in_full
+	cmp RECORD_SITE-RECORD_BYTES(%rdx), %ecx
+	jne return_in_full
+	mov RECORD_SIZE_AND_KIND-RECORD_BYTES(%rdx), %ecx
+	cmp $RECORD_BYTES, %ecx
+	je empty_record
+	cmp $0xffff, %ecx // not CALL_PLAIN
+	ja return_in_full
+	mov -8-RECORD_BYTES(%rdx), %rsi
+	cmp ACTION_LONE_RECORD_BYTES(%rsi), %ecx
+	jne return_in_full
+	// The agent has return stubs in its code.
+	mov %rax, %r9
+	sub sites_agent_code(%rip), %r9
+	cmp sites_agent_code+8(%rip), %r9
+	jb return_in_full
+	cmpb $0, sites_are_shut(%rip)
+	jne return_in_full
+	incq %gs:THREAD_HITS
+	sub %rcx, %rdx
+	mov %rdx, %gs:SITE_CALLS_TOP
+	add $8, %r8
+	mov %r8, AT(3)(%rsp)
+	mov %rsi, %rdi
+	call_lone ACTION_AFTER
+	leave_lone
+
+empty_record:
+	subq $RECORD_BYTES, %gs:SITE_CALLS_TOP
+	leave_unchanged
+
+no_actions:
+	incq %gs:THREAD_HITS
+	leave_unchanged
+
+yield:
+	call site_yield
+	jmp leave_in_full
+
+// The fault handler leads here, with the stack pointer on the context.
+site_lone_faulted:
+	call site_remove_lone
+	jmp leave_in_full
+
+return_in_full:
+	mov %rsp, %rsi
+	call site_returning
+	jmp leave_in_full
+
+enter_in_full:
+	incq %gs:THREAD_HITS
+	mov %rsp, %rsi
+	call site_entered
+leave_in_full:
+	lea FRAME(%rsp), %rcx
 	mov %rcx, %gs:SITE_STACK_TOP
 	mov CONTEXT_FLAGS(%rsp), %ecx
 	mov %ecx, %eax
@@ -65,24 +235,12 @@
 	and $0x80000000, %ecx
 	add %ecx, %ecx // overflows if that flag was set
 	sahf
-	.set number, 0
-	.irp register, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax, r8, r9, r10, r11, r12, r13, r14, r15
-	.if number != 3
-	mov AT(number)(%rsp), %\register
-	.endif
-	.set number, number + 1
+	mov AT(2)(%rsp), %rbp
+	mov AT(4)(%rsp), %rbx
+	.irp n, 12, 13, 14, 15
+	mov AT(\n)(%rsp), %r\n
 	.endr
-	mov %gs:SITE_PROGRAM_SP, %rsp
-	ret
-.endm
-
-	.text
-	.globl site_code, site_code_end
-	.hidden site_code, site_code_end, sites_by_number
-site_code:
-	thunk site_at_entry, site_entered, 0
-	thunk site_at_instruction, site_entered, SITE_INNER_DROP
-	thunk site_at_return, site_returning, 0
+	leave_site
 site_code_end:
 
 	.section .note.GNU-stack, "", @progbits

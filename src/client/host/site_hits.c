@@ -11,6 +11,27 @@
 #define SAME(left, right) _Static_assert((size_t)(left) == (size_t)(right), #left)
 SAME(SITE_STACK_TOP, GS_THREAD + offsetof(struct thread_view, stack_top));
 SAME(SITE_PROGRAM_SP, GS_THREAD + offsetof(struct thread_view, program_sp));
+SAME(SITE_CALLS_TOP, GS_THREAD + offsetof(struct thread_view, calls_top));
+SAME(SITE_CALLS_LIMIT, GS_THREAD + offsetof(struct thread_view, calls_limit));
+SAME(THREAD_CONTEXT, offsetof(struct host_thread, context));
+SAME(THREAD_HITS, offsetof(struct host_thread, hits));
+SAME(THREAD_LONE_ACTION, offsetof(struct host_thread, lone_action));
+SAME(SITE_ADDRESS, offsetof(struct site, address));
+SAME(SITE_NUMBER, offsetof(struct site, number));
+SAME(LIST_LONE, offsetof(struct action_list, lone));
+SAME(ACTION_BEFORE, offsetof(struct action, before));
+SAME(ACTION_AFTER, offsetof(struct action, after));
+SAME(ACTION_LONE_RECORD_BYTES, offsetof(struct action, lone_record_bytes));
+SAME(RECORD_FRAME, offsetof(struct call_record, frame));
+SAME(RECORD_RETURN_ADDRESS, offsetof(struct call_record, return_address));
+SAME(RECORD_SITE, offsetof(struct call_record, site));
+SAME(RECORD_SIZE_AND_KIND, offsetof(struct call_record, size));
+SAME(RECORD_BYTES, sizeof(struct call_record));
+SAME(CALL_PLAIN, 0);
+SAME(OUTCOME_GO_ON, 0);
+SAME(CONTEXT_PARTS, offsetof(dr_mcontext_t, flags));
+SAME(CONTEXT_PARTS_GENERAL, DR_MC_INTEGER | DR_MC_CONTROL);
+SAME(CONTEXT_PC, offsetof(dr_mcontext_t, pc));
 SAME(SITE_INNER_DROP, INNER_DROP_BYTES);
 SAME(CONTEXT_BYTES, sizeof(dr_mcontext_t));
 SAME(CONTEXT_REGISTERS, offsetof(dr_mcontext_t, xdi));
@@ -21,8 +42,7 @@ SAME(offsetof(struct site, actions), 0);
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-// How far below a frame another is taken to be on the same stack.
-enum { SAME_STACK_BYTES = 32 << 10, ANY_SITE = UINT32_MAX };
+enum { ANY_SITE = UINT32_MAX };
 
 typedef enum outcome action_half(struct action *action, dr_mcontext_t *context, void *pouch);
 
@@ -34,6 +54,9 @@ static void remove_faulty(void *user)
 	host_lock();
 	bool was_there = !action->is_removed;
 	sites_remove(action);
+	action->removal = 0;
+	if (was_there && action->site->actions)
+		__atomic_store_n(&action->site->actions->lone, NULL, __ATOMIC_RELAXED);
 	host_unlock();
 	if (was_there)
 		action->faulted(action);
@@ -116,13 +139,30 @@ HOT void begin_hit(struct host_thread *thread, dr_mcontext_t *context)
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+// Another thread that has been preempted in a hit is being waited for.
+void site_yield(void)
+{
+	if (!host.is_confined)
+		RAW(sched_yield, 0);
+}
+
 HOT void end_hit(struct host_thread *thread)
 {
 	thread->context = NULL;
 	__atomic_store_n(&thread->hits, thread->hits + 1, __ATOMIC_RELEASE);
-	// Another thread that has been preempted in a hit is being waited for.
-	if (unlikely(__atomic_load_n(&sites_awaiters, __ATOMIC_RELAXED)) && !host.is_confined)
-		RAW(sched_yield, 0);
+	if (unlikely(__atomic_load_n(&sites_awaiters, __ATOMIC_RELAXED)))
+		site_yield();
+}
+
+void site_remove_lone(void)
+{
+	struct host_thread *thread = thread_self();
+	struct action *action = thread->lone_action;
+	thread->lone_action = NULL;
+	while (thread->open_depth)
+		thread_close();
+	thread_call_freely(remove_faulty, action);
+	end_hit(thread);
 }
 
 HOT struct call_record *top_record(struct host_thread *thread)
@@ -151,7 +191,24 @@ static enum outcome call_abandoned(struct action *action, dr_mcontext_t *context
 
 HOT bool lies_just_below(const struct call_record *record, uint64_t frame)
 {
-	return frame - record->frame - 1 < SAME_STACK_BYTES && record->size > sizeof(*record);
+	return record->frame && frame - record->frame - 1 < SAME_STACK_BYTES;
+}
+
+// Whether the call that is beginning has the frame of the last one, and is no tail call of it.
+static bool takes_place_of(const struct call_record *record, const struct site *site, enum call_kind kind)
+{
+	uint64_t found = *(const uint64_t *)record->frame;
+	if (kind == CALL_PLAIN)
+		return host.agent->real_return(found) == found;
+	return record->return_address != found || record->site == site->number;
+}
+
+static bool may_abandon(const struct call_record *record)
+{
+	// The agent has records of its own, which have no site's number.
+	return record->site < SITE_LIMIT &&
+	       (record->size == sizeof(*record) ? record->kind == CALL_PLAIN
+						: ((struct action *const *)record)[-1]->abandoned != NULL);
 }
 
 // Calls that were deeper on this stack have been ended by longjmp or an exception. Only those whose actions
@@ -159,8 +216,8 @@ HOT bool lies_just_below(const struct call_record *record, uint64_t frame)
 static __attribute__((noinline)) void abandon_deeper(struct host_thread *thread, dr_mcontext_t *context,
 						     uint64_t frame)
 {
-	for (struct call_record *record; lies_just_below(record = top_record(thread), frame) &&
-					 ((struct action **)record)[-1]->abandoned;) {
+	for (struct call_record *record;
+	     lies_just_below(record = top_record(thread), frame) && may_abandon(record);) {
 		uint8_t *start = thread_view(thread)->calls_top -= record->size;
 		for (uint8_t *end = (uint8_t *)record; end > start;) {
 			struct action *action = ((struct action **)end)[-1];
@@ -169,6 +226,26 @@ static __attribute__((noinline)) void abandon_deeper(struct host_thread *thread,
 				act(action, context, end, call_abandoned, false);
 		}
 	}
+}
+
+HOT enum outcome call_afters(const uint8_t *start, uint8_t *end, dr_mcontext_t *context)
+{
+	while (end > start) {
+		struct action *action = ((struct action **)end)[-1];
+		end -= sizeof(action) + pouch_room(action);
+		if (likely(!sites_are_shut) &&
+		    act(action, context, end, action->after, false) == OUTCOME_REDIRECT)
+			return OUTCOME_REDIRECT;
+	}
+	return OUTCOME_GO_ON;
+}
+
+static __attribute__((noinline)) void end_at_once(const uint8_t *start, uint8_t *end, dr_mcontext_t *context)
+{
+	app_pc pc = context->pc;
+	context->pc = (app_pc)host.agent->real_return((uint64_t)pc);
+	if (call_afters(start, end, context) != OUTCOME_REDIRECT)
+		context->pc = pc;
 }
 
 // With `kind`, which is CALL_PLAIN for the patch engine, a record is left even if it is empty, so that the
@@ -186,8 +263,11 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 		if (unlikely(site->is_go)) {
 			has_go_sites = true;
 			frame = go_frame(context, sp);
-		} else if (unlikely(lies_just_below(top_record(thread), frame))) {
+		} else if (unlikely(lies_just_below(top_record(thread), frame + 1))) {
 			abandon_deeper(thread, context, frame);
+			if (top_record(thread)->frame == frame &&
+			    takes_place_of(top_record(thread), site, kind))
+				abandon_deeper(thread, context, frame + 1);
 		}
 	}
 	if (list && unlikely(view->calls_top + list->record_bytes > view->calls_limit))
@@ -196,7 +276,8 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 	enum outcome outcome = OUTCOME_GO_ON;
 	for (uint32_t i = 0; list && i < list->count && outcome != OUTCOME_REDIRECT; i++) {
 		struct action *action = list->of[i];
-		if (unlikely(__atomic_load_n(&action->is_removed, __ATOMIC_RELAXED)))
+		if (unlikely(__atomic_load_n(&action->is_removed, __ATOMIC_ACQUIRE)) &&
+		    action->removal <= __atomic_load_n(&sites_firm_removals, __ATOMIC_RELAXED))
 			continue;
 		outcome = action->before ? act(action, context, end, action->before, !site->is_entry)
 					 : OUTCOME_GO_ON;
@@ -205,7 +286,13 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 			((struct action **)end)[-1] = action;
 		}
 	}
-	*wants_return_ret = has_record && outcome != OUTCOME_REDIRECT && (kind == CALL_PLAIN || end > start);
+	bool is_redirected = outcome == OUTCOME_REDIRECT && (uint64_t)context->pc != site->address;
+	// An action has returned on the function's behalf.
+	if (unlikely(is_redirected && end > start && context->xsp > sp)) {
+		end_at_once(start, end, context);
+		end = start;
+	}
+	*wants_return_ret = has_record && (end > start || (kind == CALL_PLAIN && !is_redirected));
 	if (*wants_return_ret) {
 		const struct call_record *top = top_record(thread);
 		uint64_t return_address = *(const uint64_t *)sp;
@@ -219,6 +306,9 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 		record->size = (uint16_t)(end - start + sizeof(*record));
 		record->kind = kind;
 		__atomic_store_n(&view->calls_top, (uint8_t *)(record + 1), __ATOMIC_RELEASE);
+		// The call goes on elsewhere, as after a tail jump.
+		if (unlikely(is_redirected) && kind == CALL_PLAIN && site->may_replace_return)
+			host.agent->replace_return();
 	}
 	end_hit(thread);
 	return outcome == OUTCOME_REDIRECT ? outcome : OUTCOME_GO_ON;
@@ -228,15 +318,7 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 HOT enum outcome run_afters(struct host_thread *thread, dr_mcontext_t *context)
 {
 	uint8_t *end = (uint8_t *)top_record(thread);
-	uint8_t *start = thread_view(thread)->calls_top -= top_record(thread)->size;
-	while (end > start) {
-		struct action *action = ((struct action **)end)[-1];
-		end -= sizeof(action) + pouch_room(action);
-		if (likely(!sites_are_shut) &&
-		    act(action, context, end, action->after, false) == OUTCOME_REDIRECT)
-			return OUTCOME_REDIRECT;
-	}
-	return OUTCOME_GO_ON;
+	return call_afters(thread_view(thread)->calls_top -= top_record(thread)->size, end, context);
 }
 
 static __attribute__((noinline)) bool find_record(struct host_thread *thread, dr_mcontext_t *context,

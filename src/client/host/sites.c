@@ -10,15 +10,18 @@
 #include "base/clock.h"
 #include "client/boot/raw.h"
 #include "client/host/internal.h"
+#include "client/host/site_entry.h"
 #include "client/instrument/counters.h"
 
 struct site **sites_by_number;
 uint32_t sites_awaiters;
 bool sites_are_shut;
+uint64_t sites_firm_removals, sites_agent_code[2];
 
 typedef VECTOR(void *) pointers;
 
 static uint32_t site_count;
+static uint64_t removals;
 static htab_t by_address;
 static VECTOR(struct site *) changed, unused;
 // Lists that a thread may still be reading.
@@ -129,6 +132,10 @@ static const char *add_to(struct site *site, struct action *action)
 	memmove(&site->wanted.items[at + 1], &site->wanted.items[at],
 		(site->wanted.count - 1 - at) * sizeof(action));
 	site->wanted.items[at] = action;
+	sites_agent_code[0] = (uint64_t)host.agent_image;
+	sites_agent_code[1] = host.agent_image->text_bytes;
+	action->lone_record_bytes =
+		action->after && !action->needs ? room_for(action) + sizeof(struct call_record) : 0;
 	action->site = site;
 	action->is_removed = false;
 	note_change(site);
@@ -162,6 +169,7 @@ void sites_remove(struct action *action)
 	struct site *site = action->site;
 	if (!site || action->is_removed)
 		return;
+	action->removal = ++removals;
 	__atomic_store_n(&action->is_removed, true, __ATOMIC_RELEASE);
 	size_t kept = 0;
 	vector_each(other, &site->wanted)
@@ -184,6 +192,9 @@ static void publish(struct site *site)
 			list->record_bytes += room_for(*action);
 			list->of[list->count++] = *action;
 		}
+		struct action *lone = list->count == 1 ? list->of[0] : NULL;
+		if (lone && lone->before && !lone->needs && (has_record ? lone->after && !site->is_go : true))
+			list->lone = lone;
 	}
 	__atomic_store_n(&site->actions, list, __ATOMIC_RELEASE);
 	site->is_changed = false;
@@ -271,6 +282,7 @@ void sites_remove_all(void)
 	host_lock();
 	sites_are_shut = true;
 	sites_visit(empty, NULL);
+	sites_firm_removals = removals;
 	publish_all();
 	host_unlock();
 }
@@ -352,13 +364,11 @@ static bool await_hitter(struct hitter *hitter)
 	return true;
 }
 
-bool sites_await(void)
+// For the hits that other threads have begun. Returns whether all are over.
+static bool await_others(struct host_thread *self)
 {
-	struct host_thread *self = thread_current();
 	hitters found = { 0 };
 	host_lock();
-	pointers old = retired;
-	retired = (pointers){ 0 };
 	bool has_others = host.stage == HOST_RUNNING && threads_count(false) > (self && !self->is_ours);
 	if (has_others && host_may_call(__NR_membarrier))
 		RAW(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED);
@@ -366,7 +376,7 @@ bool sites_await(void)
 		threads_visit(note_hitter, &found);
 	host_unlock();
 
-	bool have_left = !self || self->hits % 2 == 0;
+	bool have_left = true;
 	if (self)
 		__atomic_store_n(&self->is_awaiting, true, __ATOMIC_RELEASE);
 	__atomic_fetch_add(&sites_awaiters, found.count != 0, __ATOMIC_RELAXED);
@@ -376,6 +386,25 @@ bool sites_await(void)
 	if (self)
 		__atomic_store_n(&self->is_awaiting, false, __ATOMIC_RELEASE);
 	vector_free(&found);
+	return have_left;
+}
+
+bool sites_await(void)
+{
+	struct host_thread *self = thread_current();
+	host_lock();
+	pointers old = retired;
+	retired = (pointers){ 0 };
+	uint64_t last_removal = removals;
+	host_unlock();
+
+	bool have_left = await_others(self);
+	host_lock();
+	if (last_removal > sites_firm_removals)
+		__atomic_store_n(&sites_firm_removals, last_removal, __ATOMIC_RELAXED);
+	host_unlock();
+	// One that was in an action may just have gone on to the next.
+	have_left = (have_left || await_others(self)) && (!self || self->hits % 2 == 0);
 
 	host_lock();
 	vector_each(list, &old)

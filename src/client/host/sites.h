@@ -19,7 +19,7 @@ enum needs {
 enum outcome {
 	OUTCOME_GO_ON,
 	OUTCOME_SKIP_AFTER, // from `before`: its `after` is not wanted for this call
-	OUTCOME_REDIRECT,   // go on at the context's pc and xsp, with no further action
+	OUTCOME_REDIRECT,   // go on at the context's pc and xsp, with no further `before`
 };
 
 // The context is DR_MC_INTEGER | DR_MC_CONTROL, with xmm0-15 under NEEDS_XMM. Its `pc` is the site's address,
@@ -40,11 +40,14 @@ struct action {
 	int32_t priority;     // the lowest acts first
 	enum needs needs;
 	// The sites' own.
+	uint32_t lone_record_bytes; // if it has an `after` and no needs; otherwise 0
 	bool is_removed;
+	uint64_t removal; // counts them; 0 after a fault
 	struct site *site;
 };
 
 struct action_list {
+	struct action *lone; // or NULL: see site_entry.S
 	uint32_t count, record_bytes;
 	bool has_record;
 	struct action *of[];
@@ -61,7 +64,7 @@ struct site {
 	bool is_entry;         // so a branch back to it from within its function is no hit
 	bool is_resolver;      // an IFUNC's, which stands for the function that it will choose
 	// The sites' own.
-	bool is_go, is_changed, was_used;
+	bool is_go, may_replace_return, is_changed, was_used;
 	uint64_t choice; // of a resolver
 	VECTOR(struct action *) wanted;
 };
@@ -71,6 +74,8 @@ struct site {
 // The action's memory must last for good if it has an `after`, and otherwise until sites_await() has returned
 // true. It acts from the next sites_commit(). Returns why it cannot be added, or NULL.
 const char *sites_add(uint64_t address, struct action *action);
+// Hits that are under way may still run it, so each hit runs either it or what the same commit puts in its
+// place.
 void sites_remove(struct action *action);
 // The host does this itself after dr_client_main() and after module events; there it is put off until then.
 bool sites_commit(struct error *err);

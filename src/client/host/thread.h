@@ -30,7 +30,8 @@ struct host_thread {
 	const void *stand_in;      // the identity of a thread that passes for this one
 	struct injector *injector; // during an exec
 	// For sites.h.
-	uint64_t hits; // odd during one
+	uint64_t hits;              // odd during one
+	struct action *lone_action; // while site_entry.S is calling one
 	uint32_t commit_holds;
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];

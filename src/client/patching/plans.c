@@ -340,6 +340,8 @@ const char *patched_module_arm(struct patched_module *module, const struct funct
 	if (is_entry) {
 		patched->entry = site;
 		patched->entry_wants = site->wants;
+		site->may_replace_return = (site->wants & WANTS_RETURNS) && !site->is_go &&
+					   may_replace_return(module->file, module->role);
 	} else {
 		vector_push(&patched->inner, site);
 		memmove(&patched->inner.items[at + 1], &patched->inner.items[at],

@@ -5,7 +5,6 @@
 #include <Zydis/Zydis.h>
 
 #include "base/vector.h"
-#include "client/host/lock.h"
 #include "client/probes/known_functions.h"
 #include "client/probes/objects.h"
 
@@ -14,9 +13,16 @@ enum { MOST_STEPS = 2048, SEEN_SLOTS = 2 * MOST_STEPS, MOST_LEAF_BYTES = 160, CA
 // An escaped context may be used in any way.
 enum { NEEDS_OF_ESCAPE = NEEDS_XMM | NEEDS_CONTEXT };
 
+// What may hold the context's address.
+struct holders {
+	uint16_t registers;
+	bool has_frame; // %rbp is the frame pointer
+	int16_t slot;   // from %rbp, where unoptimised code keeps an argument; or 0
+};
+
 struct step {
 	uint64_t pc;
-	uint16_t holders; // of the context's address
+	struct holders holders;
 };
 
 struct decoded {
@@ -30,7 +36,7 @@ struct walk {
 	struct objects objects;
 	struct footprint footprint;
 	VECTOR(struct step) waiting;
-	uint64_t *seen;
+	struct step *seen;
 	size_t steps;
 	uint64_t highest, return_pc;
 	bool is_leaf;
@@ -50,18 +56,18 @@ static void give_up(struct walk *walk)
 	walk->footprint = everything;
 }
 
-static void reach(struct walk *walk, uint64_t pc, uint16_t holders)
+static void reach(struct walk *walk, uint64_t pc, struct holders holders)
 {
-	uint64_t key = pc << 16 | holders, slot = hash(key) % SEEN_SLOTS;
-	for (; walk->seen[slot]; slot = (slot + 1) % SEEN_SLOTS)
-		if (walk->seen[slot] == key)
+	size_t at = hash(pc) % SEEN_SLOTS;
+	for (const struct step *seen; (seen = &walk->seen[at])->pc; at = (at + 1) % SEEN_SLOTS)
+		if (seen->pc == pc && seen->holders.registers == holders.registers &&
+		    seen->holders.slot == holders.slot && seen->holders.has_frame == holders.has_frame)
 			return;
 	if (++walk->steps > MOST_STEPS) {
 		give_up(walk);
 		return;
 	}
-	walk->seen[slot] = key;
-	vector_push(&walk->waiting, (struct step){ pc, holders });
+	walk->seen[at] = *vector_push(&walk->waiting, (struct step){ pc, holders });
 }
 
 static bool decode_at(struct walk *walk, uint64_t pc, struct decoded *d)
@@ -183,7 +189,7 @@ static enum needs needs_of_access(const ZydisDecodedOperand *o, uint16_t holders
 }
 
 // Returns the registers that hold it afterwards.
-static uint16_t follow_context(struct footprint *footprint, const struct decoded *d, uint16_t holders)
+static uint16_t follow_registers(struct footprint *footprint, const struct decoded *d, uint16_t holders)
 {
 	const ZydisDecodedOperand *first = &d->operands[0], *second = &d->operands[1];
 	ZydisMnemonic mnemonic = d->it.mnemonic;
@@ -214,6 +220,51 @@ static uint16_t follow_context(struct footprint *footprint, const struct decoded
 	return 0;
 }
 
+// From %rbp; 0 for any other operand.
+static int64_t slot_of(const ZydisDecodedOperand *o)
+{
+	return o->type == ZYDIS_OPERAND_TYPE_MEMORY && o->mem.base == ZYDIS_REGISTER_RBP &&
+			       o->mem.index == ZYDIS_REGISTER_NONE
+		       ? o->mem.disp.value
+		       : 0;
+}
+
+static struct holders follow_context(struct footprint *footprint, const struct decoded *d,
+				     struct holders holders)
+{
+	const ZydisDecodedOperand *first = &d->operands[0], *second = &d->operands[1];
+	bool moves_word = d->it.mnemonic == ZYDIS_MNEMONIC_MOV && first->size == 64 &&
+			  !(holders.registers & GPR_BIT(RBP));
+	if (moves_word && holders.has_frame && !holders.slot && slot_of(first) < 0 &&
+	    slot_of(first) >= INT16_MIN && second->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    (holders.registers & bit_of(second->reg.value))) {
+		holders.slot = (int16_t)slot_of(first);
+		return holders;
+	}
+	if (moves_word && holders.slot && slot_of(second) == holders.slot) {
+		holders.registers |= bit_of(first->reg.value);
+		return holders;
+	}
+	for (const ZydisDecodedOperand *o = first; holders.slot && o < first + d->it.operand_count_visible;
+	     o++) {
+		// An object whose address is taken may hold the slot, unless it starts above it.
+		bool is_near = o->type == ZYDIS_OPERAND_TYPE_MEMORY && o->mem.base == ZYDIS_REGISTER_RBP &&
+			       o->mem.disp.value < holders.slot + 8 &&
+			       (!slot_of(o) || o->mem.type != ZYDIS_MEMOP_TYPE_MEM ||
+				o->mem.disp.value + o->size / 8 > holders.slot);
+		bool reads_frame = o != first && o->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+				   (bit_of(o->reg.value) & (GPR_BIT(RSP) | GPR_BIT(RBP)));
+		if (reads_frame || (is_near && d->it.mnemonic != ZYDIS_MNEMONIC_CMP))
+			footprint->needs |= NEEDS_OF_ESCAPE;
+	}
+	if (first->type == ZYDIS_OPERAND_TYPE_REGISTER && bit_of(first->reg.value) == GPR_BIT(RBP) &&
+	    (first->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+		holders.has_frame = moves_word && second->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+				    second->reg.value == ZYDIS_REGISTER_RSP;
+	holders.registers = follow_registers(footprint, d, holders.registers);
+	return holders;
+}
+
 // Control flow
 
 // 0 if it is not always the same.
@@ -241,7 +292,7 @@ static uint64_t past_linkage_stub(struct walk *walk, uint64_t pc)
 }
 
 // Returns whether control may come back from there.
-static bool branch(struct walk *walk, const struct decoded *d, uint16_t holders)
+static bool branch(struct walk *walk, const struct decoded *d, struct holders holders)
 {
 	uint64_t target = branch_target(walk, d);
 	walk->is_leaf &= d->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && target > d->pc;
@@ -256,7 +307,7 @@ static bool branch(struct walk *walk, const struct decoded *d, uint16_t holders)
 		walk->footprint.read |= SYSV_CALLER_SAVED;
 		walk->footprint.written |= SYSV_CALLER_SAVED;
 		walk->footprint.writes_flags = true;
-		if (holders & known->passes_on)
+		if (holders.registers & known->passes_on)
 			walk->footprint.needs |= NEEDS_OF_ESCAPE;
 	} else {
 		reach(walk, function, holders);
@@ -279,11 +330,11 @@ static void take_step(struct walk *walk, struct step step)
 		return;
 	}
 	note_operands(&walk->footprint, &d);
-	uint16_t holders = follow_context(&walk->footprint, &d, step.holders);
+	struct holders holders = follow_context(&walk->footprint, &d, step.holders);
 	if (category == ZYDIS_CATEGORY_CALL) {
 		walk->is_leaf = false;
 		// The callee only saves and restores the others.
-		if (branch(walk, &d, holders & SYSV_CALLER_SAVED))
+		if (branch(walk, &d, (struct holders){ .registers = holders.registers & SYSV_CALLER_SAVED }))
 			reach(walk, next, holders);
 	} else if (category == ZYDIS_CATEGORY_UNCOND_BR) {
 		branch(walk, &d, holders);
@@ -308,7 +359,7 @@ static struct footprint analyse(uint64_t function, enum gpr context)
 	struct walk walk = { .seen = allocate(SEEN_SLOTS, sizeof(*walk.seen)), .is_leaf = true };
 	ZydisDecoderInit(&walk.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	objects_list(&walk.objects);
-	reach(&walk, function, context < GPR_COUNT ? GPR_BIT(context) : 0);
+	reach(&walk, function, (struct holders){ .registers = context < GPR_COUNT ? GPR_BIT(context) : 0 });
 	// Code that needs the widest registers and the C library costs no less than any other.
 	const enum needs dearest = NEEDS_WIDE | NEEDS_LIBC;
 	while (walk.waiting.count && (walk.footprint.needs & dearest) != dearest)
@@ -331,23 +382,23 @@ struct footprint footprint_of(const void *function, enum gpr context)
 		struct footprint footprint;
 	} cache[CACHE_SLOTS];
 	// Never waited for, so it has no place in the order of locks, and a fork may find it held.
-	static struct lock lock;
+	static bool is_busy;
 
 	if (!function)
 		return everything;
 	struct answer answer = { .question = (uint64_t)function << 8 | context,
 				 .unloads = objects_unloads() };
 	struct answer *slot = &cache[hash(answer.question) % CACHE_SLOTS];
-	if (lock_try(&lock)) {
+	if (!__atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE)) {
 		struct answer cached = *slot;
-		lock_release(&lock);
+		__atomic_clear(&is_busy, __ATOMIC_RELEASE);
 		if (cached.question == answer.question && cached.unloads == answer.unloads)
 			return cached.footprint;
 	}
 	answer.footprint = analyse((uint64_t)function, context);
-	if (lock_try(&lock)) {
+	if (!__atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE)) {
 		*slot = answer;
-		lock_release(&lock);
+		__atomic_clear(&is_busy, __ATOMIC_RELEASE);
 	}
 	return answer.footprint;
 }

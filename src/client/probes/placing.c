@@ -65,8 +65,18 @@ void probe_remove(struct probe *probe)
 	probe->placed = 0;
 }
 
+static bool is_within_function(uint64_t address)
+{
+	const struct loaded_module *module = modules_holding(address);
+	const struct function *function =
+		module && module->file ? module_function_at(module->file, address - module->bias) : NULL;
+	return function && function->address != address - module->bias;
+}
+
 static const char *place_at(struct probe *probe, uint64_t address)
 {
+	if (probe->callbacks[ON_RETURN] && is_within_function(address))
+		return "no function starts there";
 	if (probe->placed == probe->placements.count)
 		vector_push(&probe->placements, allocate(1, sizeof(struct placement)));
 	struct placement *placement = probe->placements.items[probe->placed];

@@ -42,6 +42,8 @@ static app_pc program, own_base;
 static long hits;
 static void (*at_checkpoint)(void *what);
 
+static volatile int *volatile nowhere;
+
 static app_pc address_of(const char *name)
 {
 	return (app_pc)dr_get_proc_address((module_handle_t)program, name);
@@ -188,7 +190,7 @@ static void fault(dr_mcontext_t *context)
 {
 	hits += 100;
 	((volatile dr_mcontext_t *)context)->xdi = 1000;
-	*(volatile int *)8 = 0;
+	*nowhere = 0;
 }
 
 static void faults(void)

@@ -6,6 +6,8 @@
 
 static module_handle_t program;
 
+static volatile int *volatile nowhere;
+
 static app_pc address_of(const char *name)
 {
 	return (app_pc)dr_get_proc_address(program, name);
@@ -163,7 +165,7 @@ static void abandon(void)
 static void crash(void *wrapcxt, void **user_data)
 {
 	double_first(wrapcxt, user_data);
-	*(volatile int *)8 = 0;
+	*nowhere = 0;
 }
 
 static void fault(void)

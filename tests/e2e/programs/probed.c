@@ -170,6 +170,8 @@ static void *spin(void *unused)
 		if (next != calls + 1 || other(calls) != calls * 100)
 			abort();
 		calls = next;
+		if (calls % 4096 == 0)
+			sched_yield();
 	}
 	__atomic_fetch_add(&total_calls, calls, __ATOMIC_RELAXED);
 	return NULL;

@@ -79,6 +79,30 @@ shapes:
 	shape	stores_it, XMM | CONTEXT
 	mov	%rdi, -8(%rsp)
 	ret
+	shape	is_unoptimised, 0
+	push	%rbp
+	mov	%rsp, %rbp
+	mov	%rdi, -24(%rbp)
+	lea	-16(%rbp), %rsi
+	mov	-24(%rbp), %rax
+	mov	XDI(%rax), %rax
+	pop	%rbp
+	ret
+	shape	writes_unoptimised, CONTEXT
+	mov	%rsp, %rbp
+	mov	%rdi, -24(%rbp)
+	mov	-24(%rbp), %rcx
+	incq	XDI(%rcx)
+	ret
+	shape	keeps_it_in_an_object, XMM | CONTEXT
+	mov	%rsp, %rbp
+	mov	%rdi, -24(%rbp)
+	lea	-32(%rbp), %rsi
+	ret
+	shape	stores_it_through_rbp, XMM | CONTEXT
+	mov	%rsi, %rbp
+	mov	%rdi, -24(%rbp)
+	ret
 	shape	takes_an_address, XMM | CONTEXT
 	lea	XDI(%rdi), %rcx
 	ret

@@ -7,20 +7,19 @@
 struct wrap_context {
 	dr_mcontext_t *registers; // the site's, or `room` once that has been handed out
 	const struct wrapping *wrapping;
-	drwrap_callconv_t convention;
-	bool is_post, is_changed, is_redirected;
+	const struct wrap *wrap; // in a `pre`
+	bool is_changed, is_redirected;
 	dr_mcontext_t *site;
 	dr_mcontext_t room;
 };
 
 #define FIELD(name) offsetof(dr_mcontext_t, name)
 
-static inline void begin(struct wrap_context *call, struct action *action, dr_mcontext_t *context,
-			 bool is_post)
+static inline void begin(struct wrap_context *call, struct action *action, dr_mcontext_t *context)
 {
 	call->registers = call->site = context;
 	call->wrapping = (const struct wrapping *)action;
-	call->is_post = is_post;
+	call->wrap = NULL;
 	call->is_changed = call->is_redirected = false;
 }
 
@@ -49,7 +48,7 @@ static inline void settle(struct wrap_context *call)
 static enum outcome before(struct action *action, dr_mcontext_t *context, void *pouch)
 {
 	struct wrap_context call;
-	begin(&call, action, context, false);
+	begin(&call, action, context);
 	struct wrap_call *calls = pouch;
 	bool wants_post = false;
 	for (uint32_t i = 0; i < call.wrapping->count; i++) {
@@ -57,7 +56,7 @@ static enum outcome before(struct action *action, dr_mcontext_t *context, void *
 		bool is_on = __atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE);
 		void *user_data = wrap->user_data;
 		if (is_on && wrap->pre) {
-			call.convention = wrap->convention;
+			call.wrap = wrap;
 			wrap->pre(&call, &user_data);
 			settle(&call);
 			if (call.is_redirected)
@@ -85,7 +84,7 @@ static inline void call_posts(const struct wrapping *wrapping, struct wrap_conte
 static enum outcome after(struct action *action, dr_mcontext_t *context, void *pouch)
 {
 	struct wrap_context call;
-	begin(&call, action, context, true);
+	begin(&call, action, context);
 	call_posts(call.wrapping, &call, pouch);
 	return call.is_redirected ? OUTCOME_REDIRECT : OUTCOME_GO_ON;
 }
@@ -95,10 +94,38 @@ static void abandoned(struct action *action, void *pouch)
 	call_posts((const struct wrapping *)action, NULL, pouch);
 }
 
+// The usual case, without the loops: one wrap, whose callbacks do not ask for the context.
+
+static enum outcome before_one(struct action *action, dr_mcontext_t *context, void *pouch)
+{
+	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
+	if (!__atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE))
+		return OUTCOME_SKIP_AFTER;
+	struct wrap_context call;
+	struct wrap_call *kept = pouch;
+	begin(&call, action, context);
+	call.wrap = wrap;
+	*kept = (struct wrap_call){ wrap->user_data, true };
+	if (wrap->pre)
+		wrap->pre(&call, &kept->user_data);
+	return call.is_redirected ? OUTCOME_REDIRECT : OUTCOME_GO_ON;
+}
+
+static enum outcome after_one(struct action *action, dr_mcontext_t *context, void *pouch)
+{
+	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
+	struct wrap_context call;
+	begin(&call, action, context);
+	if (__atomic_load_n(&wrap->is_on, __ATOMIC_RELAXED))
+		wrap->post(&call, ((const struct wrap_call *)pouch)->user_data);
+	return OUTCOME_GO_ON;
+}
+
 void wrapping_set_functions(struct wrapping *wrapping, bool has_post)
 {
-	wrapping->action.before = before;
-	wrapping->action.after = has_post ? after : NULL;
+	bool is_usual = wrapping->count == 1 && wrapping->action.needs != NEEDS_ALL;
+	wrapping->action.before = is_usual ? before_one : before;
+	wrapping->action.after = !has_post ? NULL : is_usual ? after_one : after;
 	wrapping->action.abandoned = has_post ? abandoned : NULL;
 }
 
@@ -135,7 +162,7 @@ DR_API app_pc drwrap_get_retaddr(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
 	reg_t address = 0;
-	if (call && call->is_post)
+	if (call && !call->wrap)
 		address = (reg_t)call->site->pc;
 	else if (!call || !move_word(&address, (void *)call->site->xsp, DRWRAP_SAFE_READ_RETADDR))
 		return NULL;
@@ -177,7 +204,7 @@ DR_API dr_mcontext_t *drwrap_get_mcontext(void *wrapcxt)
 DR_API bool drwrap_set_mcontext(void *wrapcxt)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || (call->is_post && call->is_redirected))
+	if (!call || (!call->wrap && call->is_redirected))
 		return false;
 	call->is_changed = true;
 	return true;
@@ -197,7 +224,8 @@ static inline reg_t *argument_at(const struct wrap_context *call, unsigned numbe
 		NUMBER(FASTCALL) = { 2, 0, { FIELD(xcx), FIELD(xdx) } },
 		NUMBER(THISCALL) = { 1, 0, { FIELD(xcx) } },
 	};
-	const struct convention *convention = &conventions[call->convention >> DRWRAP_CALLCONV_FLAG_SHIFT];
+	const struct convention *convention =
+		&conventions[call->wrap->convention >> DRWRAP_CALLCONV_FLAG_SHIFT];
 	*is_on_stack_ret = number >= convention->count;
 	if (*is_on_stack_ret)
 		return (reg_t *)call->registers->xsp + 1 + convention->unused_slots +
@@ -205,23 +233,26 @@ static inline reg_t *argument_at(const struct wrap_context *call, unsigned numbe
 	return (reg_t *)((char *)call->registers + convention->fields[number]);
 }
 
+static __attribute__((noinline)) void *read_stack_argument(const reg_t *place)
+{
+	reg_t value;
+	return move_word(&value, place, DRWRAP_SAFE_READ_ARGS) ? (void *)value : NULL;
+}
+
 DR_API void *drwrap_get_arg(void *wrapcxt, int arg)
 {
 	const struct wrap_context *call = wrapcxt;
-	if (!call || call->is_post || arg < 0)
+	if (!call || !call->wrap || arg < 0)
 		return NULL;
 	bool is_on_stack;
-	reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack);
-	if (!is_on_stack)
-		return (void *)*place;
-	reg_t value;
-	return move_word(&value, place, DRWRAP_SAFE_READ_ARGS) ? (void *)value : NULL;
+	const reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack);
+	return is_on_stack ? read_stack_argument(place) : (void *)*place;
 }
 
 DR_API bool drwrap_set_arg(void *wrapcxt, int arg, void *value)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || call->is_post || arg < 0)
+	if (!call || !call->wrap || arg < 0)
 		return false;
 	bool is_on_stack;
 	reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack), word = (reg_t)value;
@@ -233,7 +264,7 @@ DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_si
 {
 	struct wrap_context *call = wrapcxt;
 	reg_t address;
-	if (!call || call->is_post || call->is_redirected ||
+	if (!call || !call->wrap || call->is_redirected ||
 	    !move_word(&address, (void *)call->registers->xsp, DRWRAP_SAFE_READ_RETADDR))
 		return false;
 	call->registers->xax = (reg_t)retval;
@@ -246,13 +277,13 @@ DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_si
 DR_API void *drwrap_get_retval(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
-	return call && call->is_post ? (void *)call->registers->xax : NULL;
+	return call && !call->wrap ? (void *)call->registers->xax : NULL;
 }
 
 DR_API bool drwrap_set_retval(void *wrapcxt, void *value)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || !call->is_post || call->is_redirected)
+	if (!call || call->wrap || call->is_redirected)
 		return false;
 	call->registers->xax = (reg_t)value;
 	call->is_changed = true;
@@ -262,7 +293,7 @@ DR_API bool drwrap_set_retval(void *wrapcxt, void *value)
 DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || !call->is_post || call->is_redirected)
+	if (!call || call->wrap || call->is_redirected)
 		return DREXT_ERROR_INCOMPATIBLE_STATE;
 	call->is_changed = call->is_redirected = true;
 	return DREXT_SUCCESS;
@@ -271,5 +302,5 @@ DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt)
 DR_API bool drwrap_is_redirect_requested(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
-	return call && call->is_post && call->is_redirected;
+	return call && !call->wrap && call->is_redirected;
 }

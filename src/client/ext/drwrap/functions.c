@@ -50,10 +50,18 @@ static struct wrapped *wrapped_at(app_pc address)
 	return function;
 }
 
+static bool is_code(uint64_t address)
+{
+	const struct loaded_module *module = modules_holding(address);
+	uint protection;
+	return (module && module->file && module_function_at(module->file, address - module->bias)) ||
+	       (dr_query_memory((byte *)address, NULL, NULL, &protection) && (protection & DR_MEMPROT_EXEC));
+}
+
 static bool put_in(uint64_t address, struct action *action)
 {
 	struct error err;
-	const char *obstacle = sites_add(address, action);
+	const char *obstacle = is_code(address) ? sites_add(address, action) : "it is not executable";
 	if (!obstacle && !sites_commit(&err)) {
 		sites_remove(action);
 		obstacle = err.message;

@@ -31,8 +31,8 @@ enum outcome replacement_call(struct action *action, dr_mcontext_t *context, voi
 		memcpy(&call.vectors[i], &context->simd[i], sizeof(dr_xmm_t));
 	host_safe_copy(call.stack, arguments, sizeof(call.stack));
 	uint64_t *spill = slots_of(thread_self())->spill;
-	spill[1] = (uint64_t)replacement->user_data;
-	spill[2] = (uint64_t)(arguments - 1);
+	spill[DRWRAP_REPLACE_NATIVE_DATA_SLOT] = (uint64_t)replacement->user_data;
+	spill[DRWRAP_REPLACE_NATIVE_SP_SLOT] = (uint64_t)(arguments - 1);
 
 	native_call(&call);
 
