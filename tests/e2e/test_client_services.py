@@ -129,6 +129,9 @@ class ServicesTest(ClientTest):
     def test_a_client_nudges_itself(self) -> None:
         self.assertEqual(self.checked("events", "nudging"), ["nudge fedcba9876543210", "nudge 2", "3"])
 
+    def test_a_client_nudges_another_process(self) -> None:
+        self.assertEqual(self.checked("events", "nudging_parent", program="fork"), ["nudge 3", "child 0"])
+
     def test_descriptors_stay_apart_from_the_programs(self) -> None:
         outcome = self.host("events", "descriptors", program="descriptors")
         self.assertEqual((outcome.stdout, outcome.stderr), ("3\nout\nlibc\n", "descriptors ran\nerror\n"))

@@ -4,6 +4,7 @@
 
 #include "client/api/internal.h"
 #include "client/ext/drmgr/storage.h"
+#include "client/host/engine.h"
 #include "client/host/events.h"
 #include "client/inject/inject.h"
 #include "client/instrument/forget.h"
@@ -15,7 +16,7 @@ struct event exit_event, post_attach_event, pre_detach_event, thread_init_event,
 	module_load_event, module_unload_event;
 static struct event fork_event, nudge_event;
 
-dr_stats_t api_statistics;
+static dr_stats_t statistics;
 static uint64 live_threads;
 
 static void run_plain(const struct event *event)
@@ -38,12 +39,11 @@ static void run_for_thread(const struct event *event, struct host_thread *thread
 void events_thread_begin(struct host_thread *thread)
 {
 	uint64 live = __atomic_add_fetch(&live_threads, 1, __ATOMIC_RELAXED);
-	uint64 *peak = &api_statistics.peak_num_threads;
+	uint64 *peak = &statistics.peak_num_threads;
 	for (uint64 seen = 0; seen < live;)
 		if (__atomic_compare_exchange_n(peak, &seen, live, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
 			break;
-	api_of(thread)->ordinal =
-		__atomic_fetch_add(&api_statistics.num_threads_created, 1, __ATOMIC_RELAXED);
+	api_of(thread)->ordinal = __atomic_fetch_add(&statistics.num_threads_created, 1, __ATOMIC_RELAXED);
 	dr_log(NULL, DR_LOG_THREADS, 1, "thread %d begins\n", thread->tid);
 	contexts_prepare(thread);
 	run_for_thread(&thread_init_event, thread);
@@ -139,6 +139,7 @@ void events_exit(void)
 	log_close();
 	files_release_streams();
 	live_threads = 0;
+	statistics = (dr_stats_t){ 0 };
 }
 
 bool events_nudge(struct host_thread *thread, client_id_t client, uint64_t argument)
@@ -250,7 +251,9 @@ bool dr_get_stats(dr_stats_t *drstats)
 {
 	if (!drstats || drstats->size != sizeof(*drstats))
 		return false;
-	*drstats = api_statistics;
+	*drstats = statistics;
 	drstats->size = sizeof(*drstats);
+	if (host.engine && host.engine->count)
+		host.engine->count(drstats);
 	return true;
 }

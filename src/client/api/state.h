@@ -50,6 +50,3 @@ static inline struct host_thread *named_thread(void *drcontext, const char *call
 		host_misuse("%s: it needs a thread's drcontext", caller);
 	return drcontext;
 }
-
-// What dr_get_stats() reports. The code cache adds to its own counts.
-extern dr_stats_t api_statistics;

@@ -45,7 +45,7 @@ static bool get_suspended(const struct tracee *tracee, dr_mcontext_t *to)
 	if (to->flags & DR_MC_CONTROL) {
 		to->xsp = from->rsp;
 		to->xflags = from->eflags;
-		to->pc = (byte *)from->rip;
+		to->pc = (app_pc)(cache_program_address(from->rip) ?: from->rip);
 	}
 	return !(to->flags & DR_MC_MULTIMEDIA) || suspended_move_vectors(tracee, to, false);
 }

@@ -6,6 +6,7 @@
 #include "client/host/context.h"
 #include "client/host/events.h"
 #include "client/host/internal.h"
+#include "dr_tools.h"
 
 static uint64_t routines[APP_ROUTINES];
 static bool is_for_good;
@@ -39,8 +40,7 @@ static bool start(struct error *err)
 static void clean_up(dr_stats_t *stats)
 {
 	host.is_detaching = true;
-	if (stats && host.engine && host.engine->count)
-		host.engine->count(stats);
+	dr_get_stats(stats);
 	events_detaching();
 	host_run_exit_events();
 	host_forget_clients();

@@ -215,8 +215,10 @@ static dr_probe_return_t suspend_others(dr_mcontext_t *unused)
 	dr_sleep(30);
 	CHECK(*progress == before);
 	for (uint i = 0; i < count; i++) {
+		dr_mem_info_t place;
 		dr_mcontext_t context = { .size = sizeof(context), .flags = DR_MC_ALL };
-		CHECK(dr_get_mcontext(others[i], &context) && dr_memory_is_readable(context.pc, 1));
+		CHECK(dr_get_mcontext(others[i], &context) && dr_query_memory_ex(context.pc, &place) &&
+		      place.type == DR_MEMTYPE_IMAGE);
 		context.simd[9].u64[1] = 1234;
 		CHECK(dr_set_mcontext(others[i], &context));
 		context.simd[9].u64[1] = 0;
@@ -299,6 +301,21 @@ static dr_probe_return_t nudge(dr_mcontext_t *unused)
 	dr_event_wait(event);
 	CHECK(dr_unregister_nudge_event(nudged, own_id) && !dr_nudge_client(own_id, 0));
 	return DR_PROBE_RETURN_NORMAL;
+}
+
+static void nudge_parent(void *drcontext)
+{
+	(void)drcontext;
+	CHECK(dr_nudge_client_ex(dr_get_parent_id(), own_id, 3, 0) == DR_SUCCESS);
+	CHECK(dr_nudge_client_ex(dr_get_parent_id(), own_id + 1, 4, 0) == DR_FAILURE);
+	CHECK(dr_nudge_client_ex(INT32_MAX, own_id, 5, 0) == DR_NUDGE_PID_NOT_FOUND);
+}
+
+static void nudging_parent(void)
+{
+	create_locks();
+	dr_register_nudge_event(nudged, own_id);
+	dr_register_fork_init_event(nudge_parent);
 }
 
 static void nudging(void)
@@ -391,19 +408,13 @@ static void logging(void)
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
-	static const struct mode modes[] = { MODE(order),
-					     MODE(locks),
-					     MODE(forking),
-					     MODE(suspending),
-					     MODE(registers),
-					     MODE(trying),
-					     MODE(nudging),
-					     MODE(descriptors),
-					     MODE(asserting),
-					     MODE(exiting),
-					     MODE(allocating),
-					     MODE(logging),
-					     { 0 } };
+	static const struct mode modes[] = { MODE(order),       MODE(locks),
+					     MODE(forking),     MODE(suspending),
+					     MODE(registers),   MODE(trying),
+					     MODE(nudging),     MODE(nudging_parent),
+					     MODE(descriptors), MODE(asserting),
+					     MODE(exiting),     MODE(allocating),
+					     MODE(logging),     { 0 } };
 	(void)argc;
 	run_mode(modes, id, argv);
 }

@@ -7,6 +7,7 @@
 #include "client/host/host.h"
 #include "client/host/lock.h"
 #include "symbols/debug/internal.h"
+#include "symbols/spelling.h"
 
 // By path. Its lock guards all of drsyms, and stays once it is made.
 static hashtable_t tables;
@@ -165,7 +166,7 @@ size_t drsym_demangle_symbol(char *dst, size_t dst_sz, const char *mangled, uint
 {
 	if (!mangled)
 		return 0;
-	char *name = symbol_spelling(mangled, flags | DRSYM_DEMANGLE);
+	char *name = name_is_mangled(mangled) ? symbol_spelling(mangled, flags | DRSYM_DEMANGLE) : NULL;
 	size_t size = copy_text(dst, dst_sz, name ?: mangled) + 1;
 	size = name ? size : 0;
 	free(name);

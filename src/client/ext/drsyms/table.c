@@ -115,8 +115,10 @@ static void empty_template_arguments(char *name)
 
 char *symbol_spelling(const char *name, uint flags)
 {
-	if (!(flags & (DRSYM_DEMANGLE | DRSYM_DEMANGLE_FULL)) || !name_is_mangled(name))
+	if (!(flags & (DRSYM_DEMANGLE | DRSYM_DEMANGLE_FULL)))
 		return NULL;
+	if (!name_is_mangled(name))
+		return strstr(name, "@@") ? strndup(name, strcspn(name, "@")) : NULL;
 	char *bare = text_format("%.*s", (int)strcspn(name, "@"), name);
 	char *spelling = name_demangled(bare, flags & DRSYM_DEMANGLE_FULL ? DEMANGLE_FULL : DEMANGLE_SHORT);
 	free(bare);

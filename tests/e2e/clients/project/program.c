@@ -16,7 +16,10 @@ int main(void)
 	for (int round = 0; round < 2; round++) {
 		if (dr_app_setup_and_start() != 0)
 			return 1;
-		dr_app_stop_and_cleanup();
+		dr_stats_t stats = { .size = sizeof(stats) };
+		dr_app_stop_and_cleanup_with_stats(&stats);
+		if (stats.num_threads_created != 1 || stats.peak_num_threads != 1)
+			return 2;
 	}
 #endif
 	return 0;
