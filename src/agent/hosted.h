@@ -26,6 +26,7 @@ struct host_calls {
 	void (*thread_began)(void);
 	void (*thread_ending)(int status);
 	void (*process_ending)(int status);
+	void (*process_dying)(void); // of a signal; on the signal stack
 	void (*before_fork)(void);
 	void (*after_fork)(bool is_child);
 	void (*before_exec)(int directory, const char *path, uint64_t environment);
@@ -72,6 +73,8 @@ struct agent_calls {
 	// Once, before any thread has a block.
 	void (*start)(const struct host_calls *host);
 	void (*take_signals)(uint64_t caught);
+	// Has process_dying() called for all signals that end the process, and not just for faults.
+	void (*watch_fatal_signals)(bool is_wanted);
 	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas.
 	void (*give_back)(void);
 

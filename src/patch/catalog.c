@@ -23,16 +23,19 @@ static struct module_file *find(const struct catalog *catalog, const struct stat
 	return NULL;
 }
 
-static struct module_file *add(struct catalog *catalog, int fd, const struct stat *identity, const char *path,
-			       struct error *err)
+static struct module_file *add_module(struct catalog *catalog, struct module *module, const struct stat *identity)
 {
-	struct module *module;
-	if (!module_open(&module, fd, path, err))
-		return NULL;
 	struct module_file *file = allocate(1, sizeof(*file));
 	*file = (struct module_file){ module, *identity, (uint32_t)catalog->files.count, NULL };
 	vector_push(&catalog->files, file);
 	return file;
+}
+
+static struct module_file *add(struct catalog *catalog, int fd, const struct stat *identity, const char *path,
+			       struct error *err)
+{
+	struct module *module;
+	return module_open(&module, fd, path, err) ? add_module(catalog, module, identity) : NULL;
 }
 
 // The file is read through a mapping, so another user who cut it short would kill the reader.
@@ -69,7 +72,7 @@ struct module_file *catalog_open(struct catalog *catalog, const char *location, 
 	scoped_memory char *real_path = proc_link(getpid(), link);
 	path = path ? path : real_path ? real_path : location;
 	scoped_fd fd = proc_open(getpid(), link, O_RDONLY | O_NONBLOCK);
-	bool is_foreign = identity.st_uid != 0 && identity.st_uid != geteuid();
+	bool is_foreign = !catalog->is_own && identity.st_uid != 0 && identity.st_uid != geteuid();
 	int ours = fd >= 0 && is_foreign ? private_copy(fd, identity.st_size) : fd_take(&fd);
 	if (ours < 0) {
 		fail_os(err, "cannot read %s", path);
@@ -132,6 +135,9 @@ static struct module_file *open_from_memory(struct catalog *catalog, int memory,
 	struct module_file *known = find(catalog, &identity);
 	if (known)
 		return known;
+	struct module *module;
+	if (catalog->is_own && !mapping->inode)
+		return module_open_bytes(&module, (const void *)mapping->start, mapping->end - mapping->start, mapping->path, err) ? add_module(catalog, module, &identity) : NULL;
 	uint64_t start = 0, end = 0;
 	vector_each(part, mappings) {
 		if (is_part_of(part, mapping) && part->offset == 0 && part->start <= mapping->start)
@@ -155,7 +161,7 @@ struct module_file *catalog_open_mapped(struct catalog *catalog, pid_t pid, int 
 	scoped_memory char *for_root =
 		text_format("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
 	const char *const locations[] = { in_root, mapping->path, program, for_root };
-	for (size_t i = 0; mapping->inode && i < COUNT(locations); i++) {
+	for (size_t i = catalog->is_own; mapping->inode && i < COUNT(locations); i++) {
 		// The device differs on overlay and btrfs file systems.
 		struct stat identity;
 		if (stat(locations[i], &identity) == 0 && identity.st_ino == mapping->inode &&

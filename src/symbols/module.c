@@ -252,6 +252,12 @@ static bool open_elf(struct module **module_ret, Elf *elf, const char *path, str
 	return true;
 }
 
+bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path, struct error *err)
+{
+	elf_version(EV_CURRENT);
+	return open_elf(module_ret, elf_memory((char *)bytes, size), path, err);
+}
+
 bool module_open(struct module **module_ret, int fd, const char *path, struct error *err)
 {
 	scoped_fd file = fd;

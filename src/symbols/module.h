@@ -49,6 +49,8 @@ typedef VECTOR(uint64_t) address_list;
 
 // Takes the descriptor. `path` is for names and messages. Refuses all but x86-64 executables and libraries.
 bool module_open(struct module **module_ret, int fd, const char *path, struct error *err);
+// The bytes must outlive it.
+bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path, struct error *err);
 // A second view of the same bytes, for another thread. The original must outlive its use.
 bool module_open_twin(struct module **module_ret, const struct module *original, struct error *err);
 void module_close(struct module *module);

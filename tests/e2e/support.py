@@ -17,7 +17,7 @@ PROGRAMS = ROOT / "tests/e2e/programs"
 STYLET = Path(os.environ.get("STYLET", ROOT / "build/bin/stylet"))
 # The system's own programs, whatever else the user has installed.
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
-PATIENCE_S = 60
+PATIENCE_S = 15
 STYLET_FAILED = 125
 TARGET = 'process.function("target")'
 
@@ -146,5 +146,5 @@ class ClientTest(StyletTest):
     @classmethod
     def build_client(cls, source: str, *flags: str, name: str = "") -> str:
         """The source is in tests/e2e/clients."""
-        return cls.build(f"../clients/{source}", "-fPIC", "-shared", "-DLINUX", "-DX86_64", f"-I{cls.root}/include",
+        return cls.build(str(PROGRAMS.parent / "clients" / source), "-fPIC", "-shared", "-DLINUX", "-DX86_64", f"-I{cls.root}/include",
                          f"-I{cls.root}/ext/include", *flags, name=name or f"lib{Path(source).stem}.so")

@@ -150,16 +150,31 @@ static bool allows(int64_t number)
 	return seccomp_allows(&(struct system_call){ .number = number });
 }
 
-static void set_translator(const struct translator *translator, bool sees_all)
+static bool host_sees_fatal, translator_sees_all;
+
+static void watch_signals(void)
 {
-	uint64_t before = agent.watched_signals, wanted = sees_all ? FATAL_SIGNALS & ~KEPT_SIGNALS : 0;
-	agent.translator = translator;
+	uint64_t before = agent.watched_signals;
+	uint64_t wanted = host_sees_fatal || translator_sees_all ? FATAL_SIGNALS & ~KEPT_SIGNALS : 0;
 	agent_lock();
 	signals_give_back(&agent.actions, before & ~wanted);
 	agent.watched_signals = wanted;
 	if (before != wanted)
 		signals_take_over(&agent.actions, FATAL_SIGNALS);
 	agent_unlock();
+}
+
+static void watch_fatal_signals(bool is_wanted)
+{
+	host_sees_fatal = is_wanted;
+	watch_signals();
+}
+
+static void set_translator(const struct translator *translator, bool sees_all)
+{
+	agent.translator = translator;
+	translator_sees_all = sees_all;
+	watch_signals();
 }
 
 static enum verdict before_call(struct hook *hook)
@@ -184,6 +199,7 @@ void hosted_entry(struct agent_calls *calls)
 	volatile struct agent_calls *to = calls;
 	to->start = start;
 	to->take_signals = take_signals;
+	to->watch_fatal_signals = watch_fatal_signals;
 	to->give_back = give_back;
 	to->take_block = take_block;
 	to->free_block = thread_give_back;

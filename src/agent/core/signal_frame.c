@@ -86,12 +86,18 @@ static int64_t send_again(const siginfo_t *info)
 	return SYS(rt_tgsigqueueinfo, pid, SYS(gettid, 0), info->si_signo, (uint64_t)info);
 }
 
-// The default action of a kept signal. The core file gets the program's own registers.
+// The default action of a kept or watched signal. The core file gets the program's own registers.
 static void die_of(const struct ucontext *context, const siginfo_t *info)
 {
 	struct signal_frame frame = { .context = *context, .info = *info };
 	show_original_place(&frame);
 	frame.context.uc_sigmask = ~SIGNAL_BIT(info->si_signo);
+	if (agent.host && this_thread()->view.stack_top) {
+		// A second such signal does not wait for the clients.
+		SYS(rt_sigaction, info->si_signo, (uint64_t) & (struct sigaction){ 0 }, 0, sizeof(sigset_t));
+		signals_set_mask(SIG_SETMASK, frame.context.uc_sigmask & ~KEPT_SIGNALS, NULL);
+		agent.host->process_dying();
+	}
 	signals_set_mask(SIG_SETMASK, ~0ULL, NULL);
 	if (SYS(rt_sigaction, info->si_signo, (uint64_t) & (struct sigaction){ 0 }, 0, sizeof(sigset_t)) <
 		    0 ||
@@ -272,6 +278,8 @@ void signal_forward(struct thread *thread, struct ucontext *context, siginfo_t *
 		signals_set_mask(SIG_BLOCK,
 				 action.sa_mask | (action.sa_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number)),
 				 NULL);
+	} else if (action.sa_handler == SIG_DFL) {
+		die_of(context, info);
 	}
 	struct signal_frame *frame =
 		(struct signal_frame *)((char *)context - offsetof(struct signal_frame, context));

@@ -63,6 +63,7 @@ bool agent_link(struct error *err)
 		.thread_began = threads_began,
 		.thread_ending = ending_of_thread,
 		.process_ending = ending_of_process,
+		.process_dying = ending_by_signal,
 		.before_fork = following_before_fork,
 		.after_fork = following_after_fork,
 		.before_exec = following_before_exec,

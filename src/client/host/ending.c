@@ -140,10 +140,15 @@ void ending_of_process(int status)
 		thread_call_freely(end_process, NULL);
 }
 
-void host_exit_process(int status)
+void ending_by_signal(void)
 {
 	if (thread_current() && !thread_self()->is_sharer)
 		thread_call_freely(end_process, NULL);
+}
+
+void host_exit_process(int status)
+{
+	ending_by_signal();
 	for (;;)
 		RAW(exit_group, status);
 }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "client/host/events.h"
 #include "client/host/internal.h"
 #include "process/signal_frames.h"
 
@@ -71,7 +72,7 @@ bool hold_check_gs(uint64_t base, struct error *err)
 	if ((uint64_t)view.self != base + GS_THREAD)
 		return fail(err, "it uses the %%gs register itself, which Stylet needs");
 	// An agent's idle block, or one of ours that the thread has inherited.
-	return !view.stack_top ||
+	return !view.services ||
 	       (host.agent && (uint64_t)view.services - in_agent(0) < host.agent_image->total_bytes) ||
 	       fail(err, "it is already probed by another Stylet; `stylet ps` names that");
 }
@@ -159,6 +160,8 @@ bool hold_take(struct error *err)
 		world_end();
 	if (ok) {
 		beacon_raise();
+		// The first process of a namespace does not die of signals that it has no handler for.
+		host.agent->watch_fatal_signals((events_want_exit() || events_want_thread_end()) && host.pid != 1);
 	} else {
 		host.engine->stop();
 		host.agent->give_back();
@@ -181,6 +184,7 @@ static bool let_stopped_go(struct stopped_process *others, struct error *err)
 		return false;
 	world_do(switch_threads, &(struct switching){ memory, false, false, err });
 	host.stage = HOST_READY;
+	host.agent->watch_fatal_signals(false);
 	host.engine->stop();
 	host.agent->give_back();
 	beacon_lower();

@@ -92,6 +92,7 @@ void host_forget_clients(void);
 void ending_after_fork(void);
 void ending_of_thread(int status);
 void ending_of_process(int status);
+void ending_by_signal(void);
 __attribute__((noreturn)) void detach_errand(struct boot_reply *reply);
 void host_await_release(const struct boot_reply *reply);
 void detach_for_gs(const struct hook *hook, uint64_t pc);

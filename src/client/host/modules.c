@@ -11,7 +11,7 @@
 #include "patch/catalog.h"
 
 static VECTOR(struct loaded_module *) modules;
-static struct catalog catalog;
+static struct catalog catalog = { .is_own = true };
 // The descriptor from which a loader has mapped code last, which it will close when it has mapped the rest.
 static int loading_fd = -1;
 static bool is_announcing;

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "agent/thread.h"
 #include "base/scoped.h"
 #include "control/inject/loaded.h"
 #include "control/inject/removal.h"
@@ -112,12 +113,17 @@ static bool start_agent(struct injection *injection, const mapping_list *mapping
 
 static bool check_threads(const struct injection *injection, struct error *err)
 {
-	uint64_t idle = injection->link.agent ? injection->link.agent + agent_image.idle_gs : 0;
 	vector_each(thread, &injection->stopped->threads) {
+		uint64_t base = state_thread_base(&thread->state);
+		struct thread_view view = { 0 };
+		memory_read(injection->link.memory, base + GS_THREAD, &view, offsetof(struct thread_view, program_sp));
 		if (!state_is_64_bit(&thread->state))
 			return fail(err, "it is a 32-bit program, and Stylet probes only x86-64");
-		if (state_thread_base(&thread->state) && state_thread_base(&thread->state) != idle)
+		if (base && (uint64_t)view.self != base + GS_THREAD)
 			return fail(err, "it uses the %%gs register itself, which Stylet needs");
+		// Only an agent's idle block has no services.
+		if (base && view.services)
+			return fail(err, "it runs C clients; end those first, with `stylet detach %d`", injection->link.pid);
 	}
 	return true;
 }
