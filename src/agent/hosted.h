@@ -31,6 +31,8 @@ struct host_calls {
 	void (*after_fork)(bool is_child);
 	void (*before_exec)(int directory, const char *path, uint64_t environment);
 	void (*exec_failed)(void);
+	// Before setuid and its kin.
+	void (*changing_identity)(int64_t number, const uint64_t arguments[6]);
 	// The program is about to install a seccomp filter.
 	void (*confined)(void);
 	// The program's system call at `pc` sets %gs, which would be the end of the hooks. Returns only if

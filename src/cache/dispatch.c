@@ -77,7 +77,7 @@ static struct sequel travel(struct cache_thread *thread, struct hook *frame, str
 	if (code)
 		return (struct sequel){ .code = code };
 	struct spot spot = store_find(store, place);
-	if (!spot.fragment && !host.is_private && host_is_app_call(place.pc))
+	if (!spot.fragment && host_is_app_call(place.pc))
 		return go_natively(thread, place.pc, false);
 	if (!spot.fragment || (exit && !(spot.fragment->flags & FRAGMENT_HEAD)))
 		spot = find_or_translate(store, place, exit);

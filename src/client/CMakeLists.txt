@@ -26,7 +26,7 @@ file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake tools/*/part.cma
 
 add_library(dynamorio SHARED)
 target_link_libraries(dynamorio PRIVATE runtime)
-target_link_options(dynamorio PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL)
+target_link_options(dynamorio PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--build-id=sha1 LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL)
 set_target_properties(dynamorio PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${DR_LIB})
 add_dependencies(product dynamorio)
 

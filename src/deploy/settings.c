@@ -23,8 +23,6 @@ static bool check_client(const client_settings *clients, uint32_t id, const char
 	if (strlen(path) >= MOST_PATH_BYTES)
 		return fail(err, "the path %.80s... is longer than %d bytes", path, MOST_PATH_BYTES - 1) ||
 		       with_number(E2BIG, err);
-	if (!*path)
-		return fail(err, "a client has no path");
 	if (clients->count == MOST_CLIENTS)
 		return fail(err, "there can be at most %d clients", MOST_CLIENTS) || with_number(E2BIG, err);
 	vector_each(other, clients)

@@ -33,33 +33,25 @@ bool is_hostile_unwinder(const struct module *module)
 	return soname && strcmp(soname, "libunwind.so.8") == 0;
 }
 
-static bool is_hooked_in_loader(int64_t number)
+static bool is_wanted(int64_t number, enum module_role role, enum plumbing_wishes wishes)
 {
-	return is_hooked_call(number) || is_loader_call(number);
+	bool is_loader = role != ROLE_LIBRARY;
+	return number == SYSCALL_UNKNOWN || is_hooked_call(number) || (is_loader && is_loader_call(number)) ||
+	       ((wishes & PLUMB_EXIT) && number == __NR_exit_group) || (is_loader && (wishes & PLUMB_CLOSE) && number == __NR_close) ||
+	       ((wishes & PLUMB_IDENTITY) && is_identity_call(number));
 }
 
-static bool is_hooked_or_exit(int64_t number)
+static bool is_ever_wanted(int64_t number)
 {
-	return is_hooked_call(number) || number == __NR_exit_group;
+	return is_wanted(number, ROLE_LOADER, PLUMB_ALL);
 }
 
-static bool is_ever_hooked(int64_t number)
+void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes, syscall_sites *sites)
 {
-	return is_hooked_in_loader(number) || number == __NR_exit_group || number == __NR_close;
-}
-
-void plumbing_find_syscalls(struct planner *planner, enum module_role role, bool wants_exit, bool wants_close,
-			    syscall_sites *sites)
-{
-	if (role == ROLE_LIBRARY) {
-		planner_find_syscalls(planner, wants_exit ? is_hooked_or_exit : is_hooked_call, sites);
-		return;
-	}
-	planner_find_syscalls(planner, is_ever_hooked, sites);
+	planner_find_syscalls(planner, role == ROLE_LIBRARY && !wishes ? is_hooked_call : is_ever_wanted, sites);
 	size_t kept = 0;
 	vector_each(site, sites)
-		if ((wants_exit || site->number != __NR_exit_group) &&
-		    (wants_close || site->number != __NR_close))
+		if (is_wanted(site->number, role, wishes))
 			sites->items[kept++] = *site;
 	sites->count = kept;
 }

@@ -14,10 +14,15 @@ bool may_replace_return(struct module *module, enum module_role role);
 // This one takes a stub's return address for the place to store one, and faults.
 bool is_hostile_unwinder(const struct module *module);
 
-// exit_group matters only to those who watch ends, and a loader's close to those who wait for a module's
-// data.
-void plumbing_find_syscalls(struct planner *planner, enum module_role role, bool wants_exit, bool wants_close,
-			    syscall_sites *sites);
+// System calls that matter only to some.
+enum plumbing_wishes {
+	PLUMB_EXIT = 1,     // exit_group
+	PLUMB_CLOSE = 2,    // a loader's, which follows the mapping of a module's data
+	PLUMB_IDENTITY = 4, // setuid and its kin
+	PLUMB_ALL = 7,
+};
+
+void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes, syscall_sites *sites);
 // Takes out those that must not be patched.
 void plumbing_spare_syscalls(syscall_sites *sites);
 

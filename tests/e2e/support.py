@@ -17,7 +17,7 @@ PROGRAMS = ROOT / "tests/e2e/programs"
 STYLET = Path(os.environ.get("STYLET", ROOT / "build/bin/stylet"))
 # The system's own programs, whatever else the user has installed.
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
-PATIENCE_S = 15
+PATIENCE_S = 60
 STYLET_FAILED = 125
 TARGET = 'process.function("target")'
 

@@ -1,9 +1,12 @@
 """The host of C clients leaves the program as it is: its signals, relatives and limits, and through attach and detach."""
+import os
 import signal
+import subprocess
+import unittest
 from pathlib import Path
 
 from live import LiveTest, Running, all_threads_are, changed_modules, status_of, threads_of, wait_until
-from support import PATIENCE_S, ClientTest, Outcome
+from support import ENVIRONMENT, PATIENCE_S, ClientTest, Outcome
 
 SIGNAL_SCENES = ("actions", "mistakes", "stacks", "overflow", "order", "jumps", "backtraces", "cancellation", "faults",
                  "inheritance", "storm")
@@ -98,6 +101,16 @@ class Launched(HostTest):
         stderr = self.expect_unharmed(self.build("servant.c"), stdin="call 2\nuse-gs\ncall 3\nthread 1\n")
         self.assertIn("%gs", stderr)
         self.assertEqual(self.reports(), [(2, 2, 1, 1, 1)])
+
+    @unittest.skipUnless(os.geteuid() == 0, "takes root")
+    def test_the_thread_for_nudges_gives_up_rights_with_the_program(self) -> None:
+        script = ("import os; os.setgroups([7]); os.setgid(8); os.setuid(9)\n"
+                  "print({line for tid in os.listdir('/proc/self/task') for line in open(f'/proc/self/task/{tid}/status')\n"
+                  "       if line.startswith(('Uid', 'Gid', 'Groups', 'Threads'))} == {\n"
+                  "    'Uid:' + 4 * '\\t9' + '\\n', 'Gid:' + 4 * '\\t8' + '\\n', 'Groups:\\t7 \\n', 'Threads:\\t2\\n'})")
+        host = [*self.host("+nudges")[:6], os.devnull, "+nudges"]
+        self.assertEqual(subprocess.check_output([*host, "--", "python3", "-S", "-c", script], cwd=self.folder,
+                                                 env=ENVIRONMENT, timeout=PATIENCE_S), b"True\n")
 
     def test_a_fatal_signal_runs_the_exit_events(self) -> None:
         with self.running(*self.host("target"), "--", self.build("servant.c")) as program:

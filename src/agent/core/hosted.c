@@ -24,7 +24,7 @@ static void start(const struct host_calls *host)
 		host->signal_stack_bytes > SIGNAL_STACK_BYTES ? host->signal_stack_bytes : SIGNAL_STACK_BYTES;
 	host_prepare();
 	for (int number = 0; number < 512; number++)
-		syscall_filter[number % 256] |= is_hooked_call(number) || is_loader_call(number);
+		syscall_filter[number % 256] |= is_hooked_call(number) || is_loader_call(number) || is_identity_call(number);
 	syscall_filter[__NR_exit_group] = syscall_filter[__NR_close] = 1;
 }
 

@@ -14,6 +14,7 @@
 #include "agent/core/spawn.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
+#include "agent/hooked_calls.h"
 
 uint8_t syscall_filter[256];
 
@@ -81,6 +82,8 @@ static enum verdict judge(struct thread *thread, struct hook *hook)
 	if (is_idle(thread))
 		return VERDICT_PASS;
 
+	if (agent.host && is_identity_call(call.number))
+		agent.host->changing_identity(call.number, call.arguments);
 	switch (call.number) {
 	case __NR_rt_sigprocmask:
 		return emulate_sigprocmask(thread, hook);

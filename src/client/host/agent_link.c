@@ -68,6 +68,7 @@ bool agent_link(struct error *err)
 		.after_fork = following_after_fork,
 		.before_exec = following_before_exec,
 		.exec_failed = following_exec_failed,
+		.changing_identity = nudges_change_identity,
 		.confined = note_confinement,
 		.wants_gs = detach_for_gs,
 		.code_mapped = modules_code_mapped,

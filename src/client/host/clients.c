@@ -35,6 +35,8 @@ static void find_extent(struct client *client, const void *within)
 static bool load(const struct client_setting *setting, struct error *err)
 {
 	enum { OLDEST_VERSION = 1100 };
+	if (!*setting->path)
+		return fail(err, "a client has no path, as only one that is linked into the program may");
 	struct client client = { .setting = setting, .library = dlopen(setting->path, RTLD_NOW) };
 	struct link_map *map;
 	if (!client.library) {

@@ -144,6 +144,8 @@ void modules_forget(void);
 // nudges.c
 
 bool nudges_take_foreign(const void *info);
+// Has the listening thread make the same system call.
+void nudges_change_identity(int64_t number, const uint64_t arguments[6]);
 void nudges_after_fork(void);
 void nudges_stop(void);
 

@@ -14,6 +14,38 @@ _Static_assert(sizeof(struct nudge) == sizeof(siginfo_t), "it is sent as one");
 static bool is_wanted;
 static pid_t listener;
 
+static struct {
+	struct lock lock;
+	int64_t number; // 0 once it is made
+	uint64_t arguments[3];
+} identity_call;
+
+static void make_identity_call(void)
+{
+	const uint64_t *argument = identity_call.arguments;
+	int64_t number = __atomic_load_n(&identity_call.number, __ATOMIC_ACQUIRE);
+	if (!number)
+		return;
+	raw_call(number, argument[0], argument[1], argument[2], 0, 0, 0);
+	__atomic_store_n(&identity_call.number, 0, __ATOMIC_RELEASE);
+}
+
+// It is not waited for long, since its nudge may be waiting for this thread.
+void nudges_change_identity(int64_t number, const uint64_t arguments[6])
+{
+	enum { MOST_NAPS = 20000 };
+	static const struct timespec nap = { .tv_nsec = 50000 };
+	if (!listener || thread_self()->is_sharer || !host_may_call(__NR_tgkill) || !host_may_call(__NR_nanosleep))
+		return;
+	lock_take(&identity_call.lock);
+	copy_plainly(identity_call.arguments, arguments, sizeof(identity_call.arguments));
+	__atomic_store_n(&identity_call.number, number, __ATOMIC_RELEASE);
+	RAW(tgkill, host.pid, listener, NUDGE_SIGNAL);
+	for (int i = 0; i < MOST_NAPS && __atomic_load_n(&identity_call.number, __ATOMIC_ACQUIRE); i++)
+		RAW(nanosleep, &nap);
+	lock_release(&identity_call.lock);
+}
+
 static void listen_for_nudges(void *user)
 {
 	const uint64_t wanted = SIGNAL_BIT(NUDGE_SIGNAL);
@@ -23,8 +55,9 @@ static void listen_for_nudges(void *user)
 	__atomic_store_n(&listener, self, __ATOMIC_RELEASE);
 	while (__atomic_load_n(&listener, __ATOMIC_ACQUIRE) == self) {
 		struct nudge nudge = { 0 };
-		if (RAW(rt_sigtimedwait, &wanted, &nudge, 0, sizeof(wanted)) != NUDGE_SIGNAL ||
-		    nudge.code != SI_QUEUE)
+		RAW(rt_sigtimedwait, &wanted, &nudge, 0, sizeof(wanted));
+		make_identity_call();
+		if (nudge.signal != NUDGE_SIGNAL || nudge.code != SI_QUEUE)
 			continue;
 		while (__atomic_load_n(&host.stage, __ATOMIC_ACQUIRE) == HOST_SETTING_UP)
 			sleep_ns(NS_PER_MS);
@@ -79,6 +112,7 @@ bool nudges_take_foreign(const void *info)
 void nudges_after_fork(void)
 {
 	listener = 0;
+	identity_call.lock.state = identity_call.number = 0;
 	if (is_wanted)
 		nudges_listen();
 }

@@ -16,7 +16,7 @@ get_filename_component(system_libraries ${LIBELF} DIRECTORY)
 add_executable(stylet-host host/program/main.c)
 target_link_libraries(stylet-host PRIVATE dynamorio client_headers)
 target_compile_options(stylet-host PRIVATE -fno-builtin)
-target_link_options(stylet-host PRIVATE LINKER:--disable-new-dtags LINKER:-z,now LINKER:--allow-shlib-undefined)
+target_link_options(stylet-host PRIVATE LINKER:--disable-new-dtags LINKER:-z,now)
 set_target_properties(stylet-host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${DR_LIB} ENABLE_EXPORTS ON
 	BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;${system_libraries}")
 add_dependencies(product stylet-host)

@@ -113,7 +113,7 @@ static void tell_of_lost_call(const struct patched_module *module, const struct 
 // Returns whether all of it could be.
 static bool plan_plumbing(struct patched_module *module)
 {
-	plumbing_find_syscalls(module->planner, module->role, true, true, &module->syscalls);
+	plumbing_find_syscalls(module->planner, module->role, PLUMB_ALL, &module->syscalls);
 	plumbing_spare_syscalls(&module->syscalls);
 	vector_each(site, &module->syscalls) {
 		struct patched_function *patched = patched_for(module, site->function);
