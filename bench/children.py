@@ -19,9 +19,10 @@ def followed_children(bench: Bench) -> Iterator[Row]:
         client = f"{runtime.client}.idle.so"
         Command(("gcc", "-O2", "-shared", "-fPIC", "-DLINUX", "-DX86_64", f"-I{runtime.root}/include", "-o", client,
                  str(BENCH / "programs/idle_client.c"))).run()
-        drrun = (str(runtime.root / "bin64/drrun"), *(() if followed else ("-mode", "probe")), "-c", client)
+        drrun = ("env", f"DYNAMORIO_CONFIGDIR={bench.folder}", str(runtime.root / "bin64/drrun"),
+                 *(() if followed else ("-mode", "probe")), "-c", client)
         if Command((*drrun, "speak", "--", *shell_loop(3))).run()[1].count("started") != 4:
-            raise Failure(f"{drrun[0]} does not follow each child")
+            raise Failure(f"{runtime.root} does not follow each child")
         followed.append(replace(alone, argv=(*drrun, "--", *alone.argv), most_rounds=bench.PEER_ROUNDS))
     times = Times([alone, *followed], min(bench.rounds, 3))
     ours, *by_peer = (times.least[command] for command in followed)

@@ -5,6 +5,7 @@
 #include "frontends/supervise.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -146,19 +147,12 @@ bool supervise(struct held_child *child, const struct host_order *order, int64_t
 
 pid_t supervised_by(pid_t pid)
 {
-	pid_list processes = { 0 };
-	proc_processes(&processes);
-	pid_t program = pid;
-	bool has_witness = false;
-	vector_each(other, &processes) {
-		struct process_status status;
-		if (!proc_status(*other, &status) || status.parent != pid)
-			continue;
-		if (strcmp(status.name, WITNESS_NAME) == 0)
-			has_witness = true;
-		else
-			program = *other;
-	}
-	vector_free(&processes);
-	return has_witness ? program : pid;
+	scoped_memory char *name = text_format("task/%d/children", pid);
+	scoped_fd fd = proc_open(pid, name, O_RDONLY);
+	char children[32] = "", *second;
+	if (read(fd, children, sizeof(children) - 1) <= 0)
+		return pid;
+	pid_t program = (pid_t)strtol(children, &second, 10), witness = (pid_t)strtol(second, NULL, 10);
+	struct process_status status;
+	return witness && proc_status(witness, &status) && strcmp(status.name, WITNESS_NAME) == 0 ? program : pid;
 }

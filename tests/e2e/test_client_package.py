@@ -19,6 +19,10 @@ class PackageTest(ClientTest):
                          Outcome(0, "threads: 1\n", ""))
         self.assertEqual(self.execute("my build/with_client"), Outcome(0, "threads: 1\n" * 2, ""))
         self.assertEqual(self.execute("my build/alone"), Outcome(0, "1 1 0\nin %rax\n", ""))
+        self.assertEqual(self.execute("env", "HOME=.", "my build/front_end", str(self.root), "-ops", "",
+                                      "my build/libshared_client.so", "--", "true"), Outcome(0, "threads: 1\n", ""))
+        self.assertEqual(self.execute("env", "HOME=.", "dynamorio/bin64/drrun", "-static", "-mode", "probe", "my build/with_client"),
+                         Outcome(0, "threads: 1\n", ""))
 
     def test_versions_and_extensions_are_checked(self) -> None:
         for version, is_accepted in (("2.9", False), ("3.0", True), ("11.91", True), ("12", False)):

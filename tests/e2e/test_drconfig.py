@@ -88,6 +88,13 @@ class Configuration(DeployTest):
                           str(self.home))
         self.assertEqual(len(list(self.configs.glob("printenv.*.1config64"))), 1)
 
+    def test_a_program_that_links_the_runtime_starts_it(self) -> None:
+        libraries = self.root / "lib64/release"
+        linked = self.build("deployed.c", f"-L{libraries}", f"-Wl,--no-as-needed,-rpath,{libraries}", "-ldynamorio", name="linked")
+        self.expect_lines(linked, "ready")
+        self.expect_lines(f"bin64/drrun -static -c a.so exits -- {linked}", "linked 0 [exits]", "ready", "exit 0")
+        self.assertEqual(os.listdir(self.configs), [])
+
     def test_what_another_user_could_have_planted_is_refused(self) -> None:
         file = self.write_config("true.config64", self.config_for())
         for path in (file, self.configs):

@@ -152,6 +152,14 @@ void dr_app_take_over(void)
 	REQUEST(.steps = APP_SET_UP | APP_START | APP_FOR_GOOD);
 }
 
+// drrun -static sets this.
+static __attribute__((constructor)) void take_over_if_asked(void)
+{
+	const char *wish = secure_getenv("DYNAMORIO_TAKEOVER_IN_INIT");
+	if (wish && strcmp(wish, "1") == 0)
+		dr_app_take_over();
+}
+
 int dr_app_setup_and_start(void)
 {
 	return REQUEST(.steps = APP_SET_UP | APP_START);

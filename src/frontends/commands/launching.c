@@ -65,7 +65,16 @@ static const struct host_order *order_for(const char *program, pid_t pid)
 	return &order;
 }
 
-// For a program that links the runtime, which finds this file by its name and pid.
+// For a program that links the runtime. Returns the folder in which it will look for its configuration.
+static char *ask_to_start_itself(void)
+{
+	char *folder = config_folder_to_write(false, true, &err);
+	must(folder != NULL);
+	must((setenv("DYNAMORIO_TAKEOVER_IN_INIT", "1", true) == 0 && setenv("DYNAMORIO_HOME", request->root, true) == 0) ||
+	     fail_os(&err, "cannot set a variable"));
+	return folder;
+}
+
 static void configure_once(const char *folder, const char *program, pid_t pid)
 {
 	scoped_registration registration = { 0 };
@@ -143,10 +152,7 @@ void launch_request(const struct request *given, enum command launcher)
 	scoped_memory char *path = find_program(*arguments, &err);
 	must(path != NULL);
 	bool configures = flags->no_inject && !request->front_end.count;
-	scoped_memory char *folder = configures ? config_folder_to_write(false, true, &err) : NULL;
-	if (configures)
-		must(folder && (setenv("DYNAMORIO_TAKEOVER_IN_INIT", "1", true) == 0 ||
-				fail_os(&err, "cannot set a variable")));
+	scoped_memory char *folder = configures ? ask_to_start_itself() : NULL;
 
 	struct held_child child = { .pid = getpid() };
 	if (waits || flags->no_wait)

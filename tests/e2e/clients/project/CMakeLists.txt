@@ -21,3 +21,6 @@ target_link_libraries(with_client m)
 add_executable(alone program.c)
 configure_DynamoRIO_standalone(alone)
 DynamoRIO_add_rel_rpaths(alone dynamorio)
+
+add_executable(front_end ../../../../examples/front_end.c)
+target_link_libraries(front_end drinjectlib drconfiglib drfrontendlib)
