@@ -8,6 +8,7 @@
 
 enum engine_choice { ENGINE_AS_NEEDED, ENGINE_PATCH, ENGINE_CACHE };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one, in the order of the table
 struct runtime_options {
 	enum engine_choice engine;
 #define FLAG(name, ...) bool name;
