@@ -62,7 +62,7 @@ static bool fail_as_late(struct error *err, pid_t pid)
 	return false;
 }
 
-enum { POLL_NS = 200000 };
+enum { POLL_NS = 200000, MOST_LISTINGS = 10 };
 
 static bool await_acknowledgement(pid_t pid, pid_t listener, unsigned token, uint32_t client,
 				  int64_t deadline, struct error *err)
@@ -90,7 +90,10 @@ bool host_nudge(pid_t pid, uint32_t client, uint64_t argument, unsigned timeout_
 	}
 	if (!host_describe(pid, &facts))
 		return fail(err, "process %d runs no client; `stylet ps` lists those that do", pid);
-	pid_t listener = find_listener(pid);
+	// A listing stops short when a thread ends during it.
+	pid_t listener = 0;
+	for (int i = 0; i < MOST_LISTINGS && !listener; i++)
+		listener = find_listener(pid);
 	if (!listener)
 		return fail(err, "no client in process %d takes nudges; see dr_register_nudge_event()", pid);
 
