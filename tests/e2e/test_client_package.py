@@ -23,6 +23,7 @@ class PackageTest(ClientTest):
                                       "my build/libshared_client.so", "--", "true"), Outcome(0, "threads: 1\n", ""))
         self.assertEqual(self.execute("env", "HOME=.", "dynamorio/bin64/drrun", "-static", "-mode", "probe", "my build/with_client"),
                          Outcome(0, "threads: 1\n", ""))
+        self.assertEqual(self.execute("my build/decoder"), Outcome(0, "%rax", ""))
 
     def test_versions_and_extensions_are_checked(self) -> None:
         for version, is_accepted in (("2.9", False), ("3.0", True), ("11.91", True), ("12", False)):

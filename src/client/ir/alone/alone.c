@@ -51,3 +51,13 @@ ssize_t dr_write_file(file_t f, const void *buf, size_t count)
 {
 	return write(f, buf, count);
 }
+
+file_t dr_get_stdout_file(void)
+{
+	return STDOUT_FILENO;
+}
+
+file_t dr_get_stderr_file(void)
+{
+	return STDERR_FILENO;
+}

@@ -24,3 +24,6 @@ DynamoRIO_add_rel_rpaths(alone dynamorio)
 
 add_executable(front_end ../../../../examples/front_end.c)
 target_link_libraries(front_end drinjectlib drconfiglib drfrontendlib)
+
+add_executable(decoder decoder.c)
+configure_DynamoRIO_decoder(decoder)
