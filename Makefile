@@ -36,8 +36,9 @@ test:
 
 stress:
 	@scripts/packages install build demo test
-	$(call build,OFF)
+	$(call build,ON)
 	cd tests/stress && STYLET=$(abspath $(STYLET)) PYTHONPATH=../e2e python3 -B -m unittest stress
+	$(BUILD)/tests/unit/ir/ir_round_trip_test --whole
 
 bench:
 	@scripts/packages install build demo bench

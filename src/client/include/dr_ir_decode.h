@@ -6,6 +6,8 @@
 
 // The instruction must be fresh from instr_create(), instr_init() or instr_reset().
 DR_API byte *decode(void *drcontext, byte *pc, instr_t *instr);
+// The same.
+DR_API byte *decode_cti(void *drcontext, byte *pc, instr_t *instr);
 // For bytes that belong at `orig_pc`, which becomes the translation.
 DR_API byte *decode_from_copy(void *drcontext, byte *copy_pc, byte *orig_pc, instr_t *instr);
 // Up to and with the first control transfer, system call or interrupt.

@@ -212,6 +212,9 @@ DR_API instr_t *instr_set_encoding_hint(instr_t *instr, dr_encoding_hint_type_t 
 DR_API bool instr_has_encoding_hint(instr_t *instr, dr_encoding_hint_type_t hint);
 DR_API bool instr_set_isa_mode(instr_t *instr, dr_isa_mode_t mode);
 DR_API dr_isa_mode_t instr_get_isa_mode(instr_t *instr);
+// 32-bit code is not supported: asking for it is a misuse.
+DR_API void instr_set_x86_mode(instr_t *instr, bool x86);
+DR_API bool instr_get_x86_mode(instr_t *instr);
 DR_API bool instr_same(instr_t *a, instr_t *b);
 
 // Bytes. A decoded instruction points at those it came from, and is encoded by copying them.

@@ -57,6 +57,11 @@ byte *decode(void *drcontext, byte *pc, instr_t *instr)
 	return decode_at(pc, pc, instr);
 }
 
+byte *decode_cti(void *drcontext, byte *pc, instr_t *instr)
+{
+	return decode(drcontext, pc, instr);
+}
+
 byte *decode_from_copy(void *drcontext, byte *copy_pc, byte *orig_pc, instr_t *instr)
 {
 	(void)drcontext;

@@ -1,7 +1,7 @@
 #include "client/ir/encoding.h"
 
 // Makes the request for an instruction at `pc`, and returns the address that it is relative to, if any.
-static uint64_t make_request(instr_t *instr, uint64_t pc, struct request *request)
+static uint64_t make_request(instr_t *instr, uint64_t pc, bool is_absolute, struct request *request)
 {
 	const opnd_t *operands = operands_of(instr);
 	request->opcode = instr->opcode;
@@ -28,6 +28,8 @@ static uint64_t make_request(instr_t *instr, uint64_t pc, struct request *reques
 		}
 		if (o.kind == PC_kind || o.kind == REL_ADDR_kind || o.kind == ABS_ADDR_kind)
 			target = (uint64_t)o.value;
+		if (is_absolute && o.kind == REL_ADDR_kind)
+			o.kind = opnd_create_abs_addr((void *)o.value, o.size).kind;
 		request->operands[i] = o;
 	}
 	return target;
@@ -49,24 +51,17 @@ static bool aim(byte *bytes, struct field relative, uint64_t end, uint64_t targe
 	return sign_extend(distance, relative.size) == distance;
 }
 
-static bool make_absolute(struct request *request, struct encoding *encoding)
-{
-	for (opnd_t *o = request->operands; o < request->operands + request->num_dsts + request->num_srcs;
-	     o++)
-		if (opnd_is_rel_addr(*o))
-			o->kind = opnd_create_abs_addr((void *)o->value, o->size).kind;
-	return encode_request(request, encoding) && !encoding->relative.size;
-}
-
 static bool encode_operands(instr_t *instr, uint64_t pc, struct encoding *encoding)
 {
 	struct request request;
-	uint64_t target = make_request(instr, pc, &request);
+	uint64_t target = make_request(instr, pc, false, &request);
 	if (!encode_request(&request, encoding))
 		return false;
-	return !encoding->relative.size ||
-	       aim(encoding->bytes, encoding->relative, pc + encoding->length, target) ||
-	       make_absolute(&request, encoding);
+	if (!encoding->relative.size ||
+	    aim(encoding->bytes, encoding->relative, pc + encoding->length, target))
+		return true;
+	make_request(instr, pc, true, &request);
+	return encode_request(&request, encoding) && !encoding->relative.size;
 }
 
 // Instructions are short, and a call of memcpy() would cost more than all the rest.
@@ -124,7 +119,7 @@ static int length_of(instr_t *instr)
 		return 0;
 	struct request request;
 	struct encoding encoding;
-	make_request(instr, 0, &request);
+	make_request(instr, 0, false, &request);
 	return encode_request(&request, &encoding) ? encoding.length : -1;
 }
 

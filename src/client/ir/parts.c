@@ -264,6 +264,18 @@ dr_isa_mode_t instr_get_isa_mode(instr_t *instr)
 	return DR_ISA_AMD64;
 }
 
+void instr_set_x86_mode(instr_t *instr, bool x86)
+{
+	(void)instr;
+	DR_IR_NEEDS(!x86, "false: 32-bit code is not supported");
+}
+
+bool instr_get_x86_mode(instr_t *instr)
+{
+	(void)instr;
+	return false;
+}
+
 bool instr_same(instr_t *a, instr_t *b)
 {
 	if (opcode_of(a) != opcode_of(b) || a->prefixes != b->prefixes ||

@@ -121,7 +121,7 @@ static void registers_have_parts(void **state)
 {
 	(void)state;
 	dr_mcontext_t mc = { .size = sizeof(mc), .flags = DR_MC_ALL };
-	for (reg_id_t reg = DR_REG_START_GPR; reg <= DR_REG_STOP_GPR; reg++) {
+	for (int reg = DR_REG_START_GPR; reg <= DR_REG_STOP_GPR; reg++) {
 		reg_set_value(reg, &mc, 0x1122334455667700 + reg);
 		assert_int_equal(reg_get_value(reg_resize_to_opsz(reg, OPSZ_1), &mc), reg);
 		assert_int_equal(reg_get_value(reg_64_to_32(reg), &mc), 0x55667700 + reg);
