@@ -62,7 +62,7 @@ class WholeState(InstrumentedTest):
         alone = self.execute(program)
         self.assertEqual((alone.status, alone.stdout.count("code")), (0, 6))
         for level, ways in ((2, "reserve"), (2, "hold count"), (2, "expand reserve late"), (2, "expand hold"),
-                            (2, "count"), (2, "hand"), (0, "call"), (1, "call"), (2, "reserve call"), (3, "call")):
+                            (2, "count"), (2, "hand redirect"), (0, "call"), (1, "call"), (2, "reserve call"), (3, "call")):
             with self.subTest(level=level, ways=ways):
                 self.assertEqual(self.drrun("-opt_cleancall", str(level), "-c", client, *ways.split(), "--", program),
                                  alone)

@@ -4,6 +4,7 @@
 #include "client/api/internal.h"
 #include "client/host/engine.h"
 #include "client/host/lock.h"
+#include "client/instrument/frame.h"
 #include "dr_api.h"
 
 static void flush(app_pc start, size_t size, void (*callback)(int id), int id)
@@ -143,15 +144,8 @@ bool dr_trace_head_at(void *drcontext, void *tag)
 	return is_marked || size_of(drcontext, tag, FRAGMENT_HEAD);
 }
 
-#define EACH_OF_16 "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
-#define LOAD(instruction, name, numbers, from, spacing)                                                    \
-	__asm__ volatile(".irp n, " numbers "\n" instruction " \\n*" #spacing "(%0), %%" name "\\n\n.endr" \
-			 :                                                                                 \
-			 : "r"(from)                                                                       \
-			 : "memory")
-
 static __attribute__((noreturn, noinline, target("general-regs-only"), no_stack_protector)) void
-leave_for(const dr_mcontext_t *context, unsigned vector_bytes)
+leave_for(const dr_mcontext_t *context)
 {
 	struct host_thread *thread = thread_self();
 	thread->context = NULL;
@@ -159,16 +153,7 @@ leave_for(const dr_mcontext_t *context, unsigned vector_bytes)
 	cache_of(thread)->call.is_in_event = false;
 	while (thread->open_depth)
 		thread_close();
-	if (vector_bytes == sizeof(dr_zmm_t)) {
-		LOAD("vmovdqu64", "zmm",
-		     EACH_OF_16 ", 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
-		     context->simd, 64);
-		LOAD("kmovq", "k", "0, 1, 2, 3, 4, 5, 6, 7", context->opmask, 8);
-	} else if (vector_bytes == sizeof(dr_ymm_t)) {
-		LOAD("vmovdqu", "ymm", EACH_OF_16, context->simd, 64);
-	} else if (vector_bytes) {
-		LOAD("movdqu", "xmm", EACH_OF_16, context->simd, 64);
-	}
+	frame_abandon(context);
 	cache_engine.enter(context);
 }
 
@@ -182,8 +167,5 @@ bool dr_redirect_execution(dr_mcontext_t *context)
 	events_transfer(DR_XFER_CLIENT_REDIRECT, 0, NULL, context);
 	if (cache_of(thread_self())->recording)
 		trace_abandon(cache_of(thread_self()));
-	leave_for(context, !(context->flags & DR_MC_MULTIMEDIA) ? 0
-			   : proc_avx512_enabled()              ? sizeof(dr_zmm_t)
-			   : proc_avx_enabled()                 ? sizeof(dr_ymm_t)
-								: sizeof(dr_xmm_t));
+	leave_for(context);
 }

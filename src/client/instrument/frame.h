@@ -1,6 +1,6 @@
 // The frame that a full clean call builds on the thread's own stack. Inserted code pushes what is to be saved
-// beyond the general registers and flags, and calls clean_call_enter. That returns with %rsp at the frame, and
-// only %rax and the flags changed. With %rsp there again, clean_call_leave puts all else back.
+// beyond the general registers and flags, and calls clean_call_enter. That returns with %rsp at the frame,
+// and only %rax and the flags changed. With %rsp there again, clean_call_leave puts all else back.
 #pragma once
 
 #define FRAME_FLAGS 8
@@ -33,4 +33,7 @@ void clean_call_leave(void);
 // Those call these if `saves` is not 0.
 void frame_save_more(struct call_frame *frame);
 void frame_restore_more(struct call_frame *frame);
+// For a redirection: puts back what the thread's frame has saved, if it has one, and then the context's
+// vector registers, if it has those.
+void frame_abandon(const dr_mcontext_t *context);
 #endif

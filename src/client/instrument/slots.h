@@ -38,7 +38,8 @@ struct inserted_slots {
 	uint64_t carriers[LAYERS];          // %rax, while the flags move through it
 	uint64_t spill[SPILL_SLOTS];
 	uint64_t arguments[ARGUMENT_SLOTS];
-	uint8_t vectors[3][64]; // of a gather or scatter
+	uint8_t vectors[3][64];   // of a gather or scatter
+	struct call_frame *frame; // while a clean call has more than the general registers saved
 	struct building building;
 };
 

@@ -144,6 +144,24 @@ static void call(void *drcontext, instrlist_t *list, instr_t *where)
 		dr_insert_mbr_instrumentation(drcontext, list, where, (void *)inlined, SPILL_SLOT_1);
 }
 
+static void go_on_at(app_pc target)
+{
+	dr_mcontext_t context = { .size = sizeof(context),
+				  .flags = (ptr_uint_t)target & 1 ? DR_MC_ALL
+								  : DR_MC_INTEGER | DR_MC_CONTROL };
+	dr_get_mcontext(dr_get_current_drcontext(), &context);
+	with_libc(1);
+	context.pc = target;
+	dr_redirect_execution(&context);
+}
+
+static void redirect(void *drcontext, instrlist_t *list, instr_t *where)
+{
+	if (instr_is_ubr(where))
+		dr_insert_clean_call_ex(drcontext, list, where, (void *)go_on_at,
+					DR_CLEANCALL_READS_APP_CONTEXT, 1, instr_get_target(where));
+}
+
 static void by_hand(void *drcontext, instrlist_t *list, instr_t *where)
 {
 	dr_save_arith_flags(drcontext, list, where, SPILL_SLOT_17);
@@ -164,11 +182,9 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	static const struct {
 		const char *word;
 		disturbance *disturb;
-	} ways[] = { { "reserve", reserve_some },
-		     { "hold", hold_across },
-		     { "count", count },
-		     { "call", call },
-		     { "hand", by_hand } };
+	} ways[] = { { "reserve", reserve_some }, { "hold", hold_across },
+		     { "count", count },          { "call", call },
+		     { "hand", by_hand },         { "redirect", redirect } };
 	for (size_t i = 0; i < sizeof(ways) / sizeof(ways[0]); i++)
 		if (is_asked(ways[i].word) && (instr_is_app(where) || ways[i].disturb == hold_across))
 			ways[i].disturb(drcontext, list, where);
