@@ -37,10 +37,9 @@ static bool start(struct error *err)
 	return true;
 }
 
-static void clean_up(dr_stats_t *stats)
+static void clean_up(void)
 {
 	host.is_detaching = true;
-	dr_get_stats(stats);
 	events_detaching();
 	host_run_exit_events();
 	host_forget_clients();
@@ -64,8 +63,9 @@ static void take_steps(void *user)
 	is_for_good |= ok && (request->steps & APP_FOR_GOOD);
 	if (ok && (request->steps & (APP_STOP | APP_CLEAN_UP)) && host.stage == HOST_RUNNING && !is_for_good)
 		ok = hold_let_go(err);
+	dr_get_stats(request->stats);
 	if (ok && (request->steps & APP_CLEAN_UP) && host.stage == HOST_READY)
-		clean_up(request->stats);
+		clean_up();
 	progress->ok = ok;
 }
 
