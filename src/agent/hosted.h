@@ -14,6 +14,8 @@ enum birth {
 	BORN_LENT,   // such a one for which its parent waits, as after vfork
 };
 
+enum obstacle { OBSTACLE_GS, OBSTACLE_THREAD };
+
 // All run on the thread's own stack, with the program's %fs and vector registers.
 struct host_calls {
 	// Code of the host's that keeps to the rule for handlers in agent/thread.h.
@@ -35,9 +37,9 @@ struct host_calls {
 	void (*changing_identity)(int64_t number, const uint64_t arguments[6]);
 	// The program is about to install a seccomp filter.
 	void (*confined)(void);
-	// The program's system call at `pc` sets %gs, which would be the end of the hooks. Returns only if
-	// the call must fail.
-	void (*wants_gs)(const struct hook *hook, uint64_t pc);
+	// The program is about to do what the agent cannot follow, such as set %gs. Says whether the host has
+	// detached.
+	bool (*give_way)(enum obstacle obstacle);
 
 	void (*code_mapped)(uint64_t address, uint64_t size, int fd, uint64_t offset);
 	void (*closing)(int fd);
@@ -95,8 +97,6 @@ struct agent_calls {
 	// Goes on in the program, with the vector registers as they are, after any signals that wait.
 	__attribute__((noreturn)) void (*resume)(const struct registers *registers, uint64_t flags,
 						 uint64_t pc);
-	// Leaves from a system call's hook, and makes that call natively.
-	__attribute__((noreturn)) void (*leave_at_call)(const struct hook *hook, uint64_t flags, uint64_t pc);
 	// Queues a siginfo_t as a fault of the program's, for when the thread is back there.
 	void (*raise)(const void *info);
 	__attribute__((noreturn)) void (*exit_thread)(int status);
@@ -117,7 +117,7 @@ struct agent_calls {
 	// Or NULL. With `sees_all`, it is also shown the signals that would end the process.
 	void (*set_translator)(const struct translator *translator, bool sees_all);
 	// A translator's system call hooks, for a thread on its own stack. %rsp in the hook is the program's.
-	enum verdict (*before_call)(struct hook *hook);
+	enum verdict (*before_call)(struct hook *hook, uint64_t pc);
 	void (*after_call)(struct hook *hook);
 	const uint64_t *losses; // by enum loss
 };

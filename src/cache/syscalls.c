@@ -1,6 +1,5 @@
 // The program's system calls. Clients see them first, and then the agent. The thread makes one outside the
 // cache, in switch.S, so that it keeps no store alive while it waits.
-#include <asm/prctl.h>
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -175,12 +174,6 @@ static struct sequel conclude(struct cache_thread *thread, struct hook *frame)
 				   : go_on_at(call->pc + SYSCALL_SIZE, WAY_DIRECT);
 }
 
-static void refuse_gs(void *unused)
-{
-	(void)unused;
-	host_tell(SEVERITY_ERROR, "the program may not set %%gs under the code cache");
-}
-
 static void retire_own_store(struct cache_thread *thread)
 {
 	host_lock();
@@ -196,11 +189,6 @@ static int judge_own(struct cache_thread *thread, struct hook *frame)
 	switch (call->number) {
 	case SYS_rseq:
 		return cache_options.disable_rseq ? ENOSYS : 0;
-	case SYS_arch_prctl:
-		if ((int)call->arguments[0] != ARCH_SET_GS)
-			return 0;
-		thread_call_freely(refuse_gs, NULL);
-		return EPERM;
 	case SYS_munmap:
 		before_munmap(call->arguments);
 		return 0;
@@ -261,7 +249,7 @@ struct sequel syscall_begin(struct cache_thread *thread, struct hook *frame, str
 	int refusal = judge_own(thread, frame);
 	if (refusal)
 		frame->registers.value[RAX] = (uint64_t)-refusal;
-	switch (refusal ? VERDICT_DONE : host.agent->before_call(frame)) {
+	switch (refusal ? VERDICT_DONE : host.agent->before_call(frame, place.pc)) {
 	case VERDICT_PASS:
 		return (struct sequel){ .code = switch_syscall };
 	case VERDICT_DONE:

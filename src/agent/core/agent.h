@@ -70,6 +70,8 @@ struct thread {
 	uint64_t frame_flags; // of the kernel's last signal frame, to make more like it
 	struct _fpx_sw_bytes frame_vector_format;
 
+	uint64_t call_pc; // under a translator, of the system call whose hook is running
+
 	// From a clone's hook until the hook after it.
 	enum pending_call pending;
 	struct thread *child;

@@ -24,7 +24,8 @@ static void start(const struct host_calls *host)
 		host->signal_stack_bytes > SIGNAL_STACK_BYTES ? host->signal_stack_bytes : SIGNAL_STACK_BYTES;
 	host_prepare();
 	for (int number = 0; number < 512; number++)
-		syscall_filter[number % 256] |= is_hooked_call(number) || is_loader_call(number) || is_identity_call(number);
+		syscall_filter[number % 256] |=
+			is_hooked_call(number) || is_loader_call(number) || is_identity_call(number);
 	syscall_filter[__NR_exit_group] = syscall_filter[__NR_close] = 1;
 }
 
@@ -110,9 +111,17 @@ void hosted_resume_switched(const struct registers *registers, uint64_t flags, u
 	signal_diverted(thread, &hook);
 }
 
-static __attribute__((noreturn)) void leave_at_call(const struct hook *hook, uint64_t flags, uint64_t pc)
+void hosted_give_way(struct thread *thread, const struct hook *hook, enum obstacle obstacle)
 {
+	enum { OVERFLOW_SHIFT = 11, INTERRUPTS = 0x200 };
 	struct registers registers = hook->registers;
+	uint64_t flags = hook->flags, pc = thread->call_pc;
+	if (!agent.translator) {
+		pc = arenas_original(hook_return_address(thread, hook), &(uint64_t){ 0 });
+		flags = (flags >> 8 & 0xff) | (flags & 1) << OVERFLOW_SHIFT | INTERRUPTS;
+	}
+	if (!agent.host->give_way(obstacle))
+		return;
 	registers.value[RSP] += RED_ZONE;
 	leave();
 	hosted_resume(&registers, flags, pc);
@@ -177,11 +186,12 @@ static void set_translator(const struct translator *translator, bool sees_all)
 	watch_signals();
 }
 
-static enum verdict before_call(struct hook *hook)
+static enum verdict before_call(struct hook *hook, uint64_t pc)
 {
 	uint64_t *value = hook->registers.value;
 	if (!syscall_filter[value[RAX] % 256])
 		return VERDICT_PASS;
+	this_thread()->call_pc = pc;
 	value[RSP] -= RED_ZONE;
 	hook_syscall(this_thread(), hook);
 	value[RSP] += RED_ZONE;
@@ -209,7 +219,6 @@ void hosted_entry(struct agent_calls *calls)
 	to->is_busy = is_busy;
 	to->run_inside = enter_hosted;
 	to->resume = hosted_resume;
-	to->leave_at_call = leave_at_call;
 	to->raise = raise;
 	to->exit_thread = exit_thread;
 	to->map_arena = arena_map;

@@ -84,9 +84,12 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 	thread->saved_r9 = hook->registers.value[R9];
 	if (clone.flags & CLONE_VM) {
 		thread->child = thread_take();
-		// Translated code cannot run without a block.
-		if (!thread->child && agent.translator) {
+		// Translated code cannot run without a block and its signal stack.
+		if (agent.translator && (!thread->child || !seccomp_allows(CALL(sigaltstack, 1)))) {
+			if (thread->child)
+				thread_give_back(thread->child);
 			signals_release(thread);
+			hosted_give_way(thread, hook, OBSTACLE_THREAD);
 			return finish(hook, -EAGAIN);
 		}
 		if (!thread->child)

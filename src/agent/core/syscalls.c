@@ -59,8 +59,7 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 	if ((int)call->arguments[0] != ARCH_SET_GS)
 		return VERDICT_PASS;
 	if (agent.host)
-		agent.host->wants_gs(hook,
-				     arenas_original(hook_return_address(thread, hook), &(uint64_t){ 0 }));
+		hosted_give_way(thread, hook, OBSTACLE_GS);
 	struct agent_request request = { .kind = REQUEST_WANTS_GS,
 					 .arguments = { (uint64_t)&hook->registers,
 							hook_return_address(thread, hook) } };

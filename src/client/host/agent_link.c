@@ -70,7 +70,7 @@ bool agent_link(struct error *err)
 		.exec_failed = following_exec_failed,
 		.changing_identity = nudges_change_identity,
 		.confined = note_confinement,
-		.wants_gs = detach_for_gs,
+		.give_way = detach_for,
 		.code_mapped = modules_code_mapped,
 		.closing = modules_closing,
 		.unmapping = modules_unmapping,

@@ -1,5 +1,6 @@
 #include "client/inject/beacon.h"
 
+#include <asm/unistd.h>
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,7 +16,7 @@ static void *raised;
 // the data.
 static void *map_named_page(const char *name)
 {
-	scoped_fd fd = memfd_create(name, MFD_CLOEXEC);
+	scoped_fd fd = host_may_call(__NR_memfd_create) ? memfd_create(name, MFD_CLOEXEC) : -1;
 	char *pages = fd < 0 ? MAP_FAILED
 			     : mmap(NULL, 2L * PAGE_BYTES, PROT_READ | PROT_WRITE,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
-#include "client/host/context.h"
 #include "client/host/events.h"
 #include "client/host/internal.h"
 
@@ -52,6 +51,8 @@ static void collect(struct host_thread *thread, void *user)
 static void report_losses(void)
 {
 	static const char *const reasons[LOSS_KINDS] = {
+		[LOSS_THREAD] = "threads ran unprobed, for want of memory or of a system call that the "
+				"program forbids",
 		[LOSS_CALL_RECORDS] = "returns were missed, since too many calls were in flight",
 		[LOSS_RETURN_STUBS] =
 			"returns were missed, since the program has too many distinct return addresses",
@@ -189,6 +190,7 @@ void host_forget_clients(void)
 }
 
 struct detaching {
+	enum obstacle obstacle;
 	struct error err;
 	bool ok;
 };
@@ -226,21 +228,23 @@ void detach_errand(struct boot_reply *reply)
 static void detach_with_warning(void *user)
 {
 	struct detaching *detaching = user;
-	host_tell(SEVERITY_WARNING,
-		  "%s sets the %%gs register, which Stylet needs, and so runs natively from here",
-		  host.program_name);
+	host_tell(
+		SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
+		detaching->obstacle == OBSTACLE_GS
+			? "sets the %gs register, which Stylet needs"
+			: "starts a thread that its limits or its seccomp filter keep out of the code cache");
 	detach(detaching);
 	if (!detaching->ok)
-		host_tell(SEVERITY_ERROR, "cannot detach: %s", detaching->err.message);
+		host_tell(SEVERITY_ERROR, "cannot detach, so the call fails: %s", detaching->err.message);
 }
 
-// The thread goes back to the system call in the program's own code.
-void detach_for_gs(const struct hook *hook, uint64_t pc)
+bool detach_for(enum obstacle obstacle)
 {
 	struct detaching detaching;
+	detaching.obstacle = obstacle;
+	if (thread_self()->is_sharer)
+		return false;
 	thread_call_freely(detach_with_warning, &detaching);
-	if (!detaching.ok)
-		return;
-	thread_self()->has_joined = false;
-	host.agent->leave_at_call(hook, flags_of_hook(hook), pc);
+	thread_self()->has_joined = !detaching.ok;
+	return detaching.ok;
 }

@@ -95,7 +95,7 @@ void ending_of_process(int status);
 void ending_by_signal(void);
 __attribute__((noreturn)) void detach_errand(struct boot_reply *reply);
 void host_await_release(const struct boot_reply *reply);
-void detach_for_gs(const struct hook *hook, uint64_t pc);
+bool detach_for(enum obstacle obstacle);
 
 // following.c
 
