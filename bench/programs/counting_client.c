@@ -7,7 +7,7 @@
 #include "drmgr.h"
 #include "drwrap.h"
 
-static long hits;
+static unsigned long hits, sum;
 
 static void count(void)
 {
@@ -22,13 +22,13 @@ static void before(void *wrapcxt, void **user_data)
 
 static void after(void *wrapcxt, void *user_data)
 {
-	if (drwrap_get_retval(wrapcxt) != (void *)-1 || user_data)
-		count();
+	sum += (unsigned long)drwrap_get_retval(wrapcxt) - (unsigned long)user_data;
+	count();
 }
 
 static void report(void)
 {
-	dr_printf("hits: %ld\n", hits);
+	dr_printf("hits: %lu\nsum: %lu\n", hits, sum);
 }
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])

@@ -1,13 +1,13 @@
 // Puts the program's registers straight into a dr_mcontext_t on the thread's own stack, and takes them from there.
 //
-// Most sites have one action, which has no needs. That *lone* action is called from here, at a third of the cost.
+// Most sites have one action, which has no needs. That *lone* action is called from here, with as few taken
+// branches as can be: they are most of the cost.
 // Whatever is unusual goes to site_hits.c before anything has been changed.
 #include "client/host/site_entry.h"
 
 // With the vector registers on a cache line's boundary, and the thunk's own words at the end.
 #define FRAME (CONTEXT_BYTES + 64)
 #define SAVED_FLAGS (FRAME - 8) // as lahf and seto leave them
-#define SAVED_SITE (FRAME - 16)
 #define AT(number) (CONTEXT_REGISTERS + 8 * (number))
 
 // Leaves the site in %rdi, and the program's stack pointer in %r8.
@@ -15,16 +15,15 @@
 	.globl \name
 	.hidden \name
 	.p2align 6
+	.skip 64 - 6, 0xcc
+1:	mov -16(%rsp), %rcx
+	ret
 \name:
 	mov %rcx, -16(%rsp)
 	// Nothing here changes the flags. A thread that is idle, or is in a callback already, has no stack.
 	mov %gs:SITE_STACK_TOP, %rcx
-	jrcxz 1f
-	jmp 2f
-1:	mov -16(%rsp), %rcx
-	ret
-
-2:	mov %rdi, AT(0)-FRAME(%rcx)
+	jrcxz 1b
+	mov %rdi, AT(0)-FRAME(%rcx)
 	mov %rsi, AT(1)-FRAME(%rcx)
 	mov %rsp, %rsi
 	mov %rsp, %gs:SITE_PROGRAM_SP
@@ -54,15 +53,18 @@
 	mov (%rdi,%rcx,8), %rdi
 .endm
 
-// With the action in %rdi, the pouch in %rdx and the context's pc in %rax.
+// With the action in %rdx, the pouch in %rsi and the context's pc in %rax.
 .macro call_lone half
 	movq $CONTEXT_BYTES, (%rsp)
 	movl $CONTEXT_PARTS_GENERAL, CONTEXT_PARTS(%rsp)
 	mov %rax, CONTEXT_PC(%rsp)
 	mov %rsp, %gs:THREAD_CONTEXT
-	mov %rdi, %gs:THREAD_LONE_ACTION
-	mov %rsp, %rsi
-	call *\half(%rdi)
+	mov %rdx, %gs:THREAD_LONE_ACTION
+	mov %rsp, %rdi
+	call *\half(%rdx)
+	mov %eax, %edi
+	shr $16, %eax
+	cmp $QUICK_REQUEST_MARK, %eax
 .endm
 
 // A lone action has changed neither the context nor the registers that a callee keeps.
@@ -97,29 +99,28 @@
 	ret
 .endm
 
-// Leaves the lone action in %rax, and the site's list in %rsi.
+// Leaves it in %rdx.
 .macro find_lone
 	incq %gs:THREAD_HITS
 	mov (%rdi), %rsi
 	test %rsi, %rsi
 	jz no_actions
-	mov LIST_LONE(%rsi), %rax
-	test %rax, %rax
+	mov LIST_LONE(%rsi), %rdx
+	test %rdx, %rdx
 	jz enter_in_full
 .endm
 
 .macro before_only
-	mov %rdi, %rcx
-	mov %rax, %rdi
-	mov SITE_ADDRESS(%rcx), %rax
-	mov %gs:SITE_CALLS_TOP, %rdx
-	call_lone ACTION_BEFORE
+	mov SITE_ADDRESS(%rdi), %rax
+	mov %gs:SITE_CALLS_TOP, %rsi
+	call_lone ACTION_QUICK_BEFORE
+	je obey
 	leave_lone
 .endm
 
 	.text
 	.globl site_code, site_code_end, site_lone_faulted
-	.hidden site_code, site_code_end, site_lone_faulted, sites_by_number, sites_awaiters, sites_are_shut
+	.hidden site_code, site_code_end, site_lone_faulted, sites_by_number, sites_awaiters
 site_code:
 	enter_site site_at_instruction, SITE_INNER_DROP
 	find_lone
@@ -127,43 +128,33 @@ site_code:
 
 	enter_site site_at_entry, 0
 	find_lone
-	mov ACTION_LONE_RECORD_BYTES(%rax), %ecx
-	test %ecx, %ecx
-	jnz 3f
+	cmpl $0, ACTION_LONE_RECORD_BYTES(%rdx)
+	jne with_record
 	before_only
 
 	// There must be room for its record, and the last one must not be that of a call which is over.
-3:	mov %gs:SITE_CALLS_TOP, %rdx
-	add %rdx, %rcx
+with_record:
+	mov ACTION_LONE_RECORD_BYTES(%rdx), %ecx
+	mov %gs:SITE_CALLS_TOP, %rsi
+	add %rsi, %rcx
 	cmp %gs:SITE_CALLS_LIMIT, %rcx
 	ja enter_in_full
-	sub RECORD_FRAME-RECORD_BYTES(%rdx), %r8
-	cmp $SAME_STACK_BYTES, %r8
+	mov %r8, %rax
+	sub RECORD_FRAME-RECORD_BYTES(%rsi), %rax
+	cmp $SAME_STACK_BYTES, %rax
 	jb enter_in_full
-	mov %rdi, SAVED_SITE(%rsp)
-	mov %rdi, %rcx
-	mov %rax, %rdi
-	mov SITE_ADDRESS(%rcx), %rax
-	call_lone ACTION_BEFORE
-	mov %gs:THREAD_LONE_ACTION, %rdi
-	mov ACTION_LONE_RECORD_BYTES(%rdi), %ecx
-	mov $RECORD_BYTES, %edx
-	test %eax, %eax
-	cmovnz %edx, %ecx // an empty record
-	mov %gs:SITE_CALLS_TOP, %rdx
-	add %rcx, %rdx
-	test %eax, %eax
-	jnz 4f
-	mov %rdi, -8-RECORD_BYTES(%rdx)
-4:	mov AT(3)(%rsp), %rax
-	mov %rax, RECORD_FRAME-RECORD_BYTES(%rdx)
-	mov (%rax), %rax
-	mov %rax, RECORD_RETURN_ADDRESS-RECORD_BYTES(%rdx)
-	mov SAVED_SITE(%rsp), %rax
-	mov SITE_NUMBER(%rax), %eax
-	mov %eax, RECORD_SITE-RECORD_BYTES(%rdx)
-	mov %ecx, RECORD_SIZE_AND_KIND-RECORD_BYTES(%rdx)
-	mov %rdx, %gs:SITE_CALLS_TOP
+	mov %rdx, -8-RECORD_BYTES(%rcx)
+	mov %r8, RECORD_FRAME-RECORD_BYTES(%rcx)
+	mov (%r8), %rax
+	mov %rax, RECORD_RETURN_ADDRESS-RECORD_BYTES(%rcx)
+	mov SITE_NUMBER(%rdi), %eax
+	mov %eax, RECORD_SITE-RECORD_BYTES(%rcx)
+	mov ACTION_LONE_RECORD_BYTES(%rdx), %eax
+	mov %eax, RECORD_SIZE_AND_KIND-RECORD_BYTES(%rcx)
+	mov %rcx, %gs:SITE_CALLS_TOP
+	mov SITE_ADDRESS(%rdi), %rax
+	call_lone ACTION_QUICK_BEFORE
+	je obey
 	leave_lone
 
 	enter_site site_at_return, 0
@@ -188,15 +179,20 @@ site_code:
 	sub sites_agent_code(%rip), %r9
 	cmp sites_agent_code+8(%rip), %r9
 	jb return_in_full
-	cmpb $0, sites_are_shut(%rip)
+	cmpb $0, ACTION_IS_REMOVED(%rsi)
 	jne return_in_full
 	incq %gs:THREAD_HITS
 	sub %rcx, %rdx
 	mov %rdx, %gs:SITE_CALLS_TOP
 	add $8, %r8
 	mov %r8, AT(3)(%rsp)
-	mov %rsi, %rdi
-	call_lone ACTION_AFTER
+	xchg %rsi, %rdx
+	call_lone ACTION_QUICK_AFTER
+	je obey
+	leave_lone
+
+obey:
+	call site_obey
 	leave_lone
 
 empty_record:

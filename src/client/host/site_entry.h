@@ -19,9 +19,11 @@
 #define SITE_ADDRESS 8
 #define SITE_NUMBER 24
 #define LIST_LONE 0
-#define ACTION_BEFORE 0
-#define ACTION_AFTER 8
-#define ACTION_LONE_RECORD_BYTES 52
+#define ACTION_QUICK_BEFORE 40
+#define ACTION_QUICK_AFTER 48
+#define ACTION_LONE_RECORD_BYTES 76
+#define ACTION_IS_REMOVED 80
+#define QUICK_REQUEST_MARK 0x5d3a
 #define RECORD_FRAME 0
 #define RECORD_RETURN_ADDRESS 8
 #define RECORD_SITE 16
@@ -47,6 +49,7 @@ extern uint64_t sites_agent_code[2];
 // Their halves in C.
 void site_entered(struct site *site, dr_mcontext_t *context);
 void site_returning(struct site *site, dr_mcontext_t *context);
+void site_obey(uint32_t request);
 void site_remove_lone(void);
 void site_yield(void);
 

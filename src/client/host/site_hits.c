@@ -19,8 +19,10 @@ SAME(THREAD_LONE_ACTION, offsetof(struct host_thread, lone_action));
 SAME(SITE_ADDRESS, offsetof(struct site, address));
 SAME(SITE_NUMBER, offsetof(struct site, number));
 SAME(LIST_LONE, offsetof(struct action_list, lone));
-SAME(ACTION_BEFORE, offsetof(struct action, before));
-SAME(ACTION_AFTER, offsetof(struct action, after));
+SAME(ACTION_QUICK_BEFORE, offsetof(struct action, quick_before));
+SAME(ACTION_QUICK_AFTER, offsetof(struct action, quick_after));
+SAME(ACTION_IS_REMOVED, offsetof(struct action, is_removed));
+SAME(QUICK_REQUEST_MARK, QUICK_REQUEST);
 SAME(ACTION_LONE_RECORD_BYTES, offsetof(struct action, lone_record_bytes));
 SAME(RECORD_FRAME, offsetof(struct call_record, frame));
 SAME(RECORD_RETURN_ADDRESS, offsetof(struct call_record, return_address));
@@ -28,7 +30,7 @@ SAME(RECORD_SITE, offsetof(struct call_record, site));
 SAME(RECORD_SIZE_AND_KIND, offsetof(struct call_record, size));
 SAME(RECORD_BYTES, sizeof(struct call_record));
 SAME(CALL_PLAIN, 0);
-SAME(OUTCOME_GO_ON, 0);
+
 SAME(CONTEXT_PARTS, offsetof(dr_mcontext_t, flags));
 SAME(CONTEXT_PARTS_GENERAL, DR_MC_INTEGER | DR_MC_CONTROL);
 SAME(CONTEXT_PC, offsetof(dr_mcontext_t, pc));
@@ -154,11 +156,34 @@ HOT void end_hit(struct host_thread *thread)
 		site_yield();
 }
 
+// The thunk has pushed a record before it calls a lone action at an entry, and popped it at a return.
+static void empty_lone_record(struct host_thread *thread, const struct action *action)
+{
+	struct thread_view *view = thread_view(thread);
+	const struct call_record *top = (struct call_record *)view->calls_top - 1;
+	if (!action->lone_record_bytes || top->frame != thread->context->xsp ||
+	    top->frame != view->program_sp + 8)
+		return;
+	struct call_record empty = { top->frame, top->return_address, top->site, sizeof(empty), CALL_PLAIN };
+	view->calls_top -= action->lone_record_bytes - sizeof(empty);
+	((struct call_record *)view->calls_top)[-1] = empty;
+}
+
+// Without needs it has not changed `pc`, so to redirect is to go on.
+void site_obey(uint32_t request)
+{
+	struct host_thread *thread = thread_self();
+	struct action *action = thread->lone_action;
+	if (action->obey && action->obey(action, request) == OUTCOME_SKIP_AFTER)
+		empty_lone_record(thread, action);
+}
+
 void site_remove_lone(void)
 {
 	struct host_thread *thread = thread_self();
 	struct action *action = thread->lone_action;
 	thread->lone_action = NULL;
+	empty_lone_record(thread, action);
 	while (thread->open_depth)
 		thread_close();
 	thread_call_freely(remove_faulty, action);

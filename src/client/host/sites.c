@@ -134,8 +134,9 @@ static const char *add_to(struct site *site, struct action *action)
 	site->wanted.items[at] = action;
 	sites_agent_code[0] = (uint64_t)host.agent_image;
 	sites_agent_code[1] = host.agent_image->text_bytes;
-	action->lone_record_bytes =
-		action->after && !action->needs ? room_for(action) + sizeof(struct call_record) : 0;
+	action->lone_record_bytes = action->after && action->quick_after && !action->needs
+					    ? room_for(action) + sizeof(struct call_record)
+					    : 0;
 	action->site = site;
 	action->is_removed = false;
 	note_change(site);
@@ -193,7 +194,8 @@ static void publish(struct site *site)
 			list->of[list->count++] = *action;
 		}
 		struct action *lone = list->count == 1 ? list->of[0] : NULL;
-		if (lone && lone->before && !lone->needs && (has_record ? lone->after && !site->is_go : true))
+		if (lone && lone->quick_before && !lone->needs &&
+		    (!has_record || (lone->lone_record_bytes && !site->is_go)))
 			list->lone = lone;
 	}
 	__atomic_store_n(&site->actions, list, __ATOMIC_RELEASE);

@@ -22,6 +22,12 @@ enum outcome {
 	OUTCOME_REDIRECT,   // go on at the context's pc and xsp, with no further `before`
 };
 
+struct action;
+
+typedef uint32_t quick_half(dr_mcontext_t *context, void *pouch, struct action *action);
+
+enum { QUICK_REQUEST = 0x5d3a };
+
 // The context is DR_MC_INTEGER | DR_MC_CONTROL, with xmm0-15 under NEEDS_XMM. Its `pc` is the site's address,
 // or for `after` the return address, with `xsp` just above that. Changes to it take effect, those to `pc`
 // only with OUTCOME_REDIRECT. The code that calls these uses general registers alone.
@@ -36,6 +42,11 @@ struct action {
 	void (*faulted)(struct action *action);
 	// Or NULL. Its module has gone, and it has been removed. Called under host_lock().
 	void (*unloaded)(struct action *action);
+	// Or NULL. While the patch engine has no other action at the site, and this one has no needs, they
+	// stand in for `before` and `after`. They can be a client's own functions: a result means nothing
+	// unless its upper half is QUICK_REQUEST, and then it goes to `obey`, if there is one.
+	quick_half *quick_before, *quick_after;
+	enum outcome (*obey)(struct action *action, uint32_t request);
 	uint32_t pouch_bytes; // kept from `before` to `after`; not zeroed
 	int32_t priority;     // the lowest acts first
 	enum needs needs;

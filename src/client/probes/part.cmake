@@ -1,6 +1,6 @@
 # These run between the program and a callback for which only the general registers may have been saved.
 set_source_files_properties(probes/running.c ext/drwrap/callbacks.c PROPERTIES
-	COMPILE_OPTIONS "-mgeneral-regs-only;-fno-stack-protector;-fno-builtin")
+	COMPILE_OPTIONS "-mgeneral-regs-only;-fno-stack-protector;-fno-builtin;-fno-strict-aliasing")
 
 # Clients write to the trace service through a copy of its library.
 target_sources(runtime PRIVATE ../trace/client/calls.c ../trace/client/events.c)

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "client/host/host.h"
+#include "client/host/lock.h"
 #include "client/probes/probe.h"
 
 enum {
@@ -10,6 +11,8 @@ enum {
 	LOG_BIT = DR_PROBE_RETURN_LOG_EVENT & ~REQUEST_MARK,
 	KILLED_STATUS = 1,
 };
+
+_Static_assert(REQUEST_MARK == QUICK_REQUEST << 16, "callbacks serve as quick halves");
 
 typedef uint32_t callback(dr_mcontext_t *context, void *pouch);
 
@@ -54,8 +57,9 @@ static const char *name_of(uint32_t request)
 	}
 }
 
-static __attribute__((noinline)) enum outcome obey(const struct placement *placement, uint32_t result)
+static __attribute__((noinline)) enum outcome obey(struct action *action, uint32_t result)
 {
+	const struct placement *placement = (const struct placement *)action;
 	uint32_t request = result & ~LOG_BIT;
 	struct event event = { placement, name_of(request) };
 	if (!event.action)
@@ -81,11 +85,11 @@ static __attribute__((noinline)) enum outcome obey(const struct placement *place
 	return OUTCOME_SKIP_AFTER;
 }
 
-static inline enum outcome call(const struct placement *placement, enum callback_role role,
-				dr_mcontext_t *context, void *pouch)
+static inline enum outcome call(struct placement *placement, enum callback_role role, dr_mcontext_t *context,
+				void *pouch)
 {
 	uint32_t result = ((callback *)placement->probe->callbacks[role])(context, pouch);
-	return __builtin_expect(result >> 16 == REQUEST_MARK >> 16, 0) ? obey(placement, result)
+	return __builtin_expect(result >> 16 == REQUEST_MARK >> 16, 0) ? obey(&placement->action, result)
 								       : OUTCOME_GO_ON;
 }
 
@@ -100,7 +104,7 @@ static inline bool may_run(struct probe *probe)
 
 static enum outcome before(struct action *action, dr_mcontext_t *context, void *pouch)
 {
-	const struct placement *placement = (const struct placement *)action;
+	struct placement *placement = (struct placement *)action;
 	return may_run(placement->probe) ? call(placement, ON_HIT, context, pouch) : OUTCOME_SKIP_AFTER;
 }
 
@@ -118,7 +122,7 @@ static inline bool is_live(const struct placement *placement)
 
 static enum outcome after(struct action *action, dr_mcontext_t *context, void *pouch)
 {
-	const struct placement *placement = (const struct placement *)action;
+	struct placement *placement = (struct placement *)action;
 	bool redirects = is_live(placement) && call(placement, ON_RETURN, context, pouch) == OUTCOME_REDIRECT;
 	return redirects ? OUTCOME_REDIRECT : OUTCOME_GO_ON;
 }
@@ -130,12 +134,30 @@ static void abandoned(struct action *action, void *pouch)
 		((void (*)(void *))placement->probe->callbacks[ON_ABANDON])(pouch);
 }
 
+static uint32_t do_nothing(dr_mcontext_t *context, void *pouch, struct action *action)
+{
+	(void)context, (void)pouch, (void)action;
+	return 0;
+}
+
+// It may have other sites.
+static void disable(void *user)
+{
+	const struct event *event = user;
+	struct error ignored;
+	host_lock();
+	probe_remove(event->placement->probe);
+	sites_commit(&ignored);
+	host_unlock();
+	write_event(user);
+}
+
 static void faulted(struct action *action)
 {
 	struct event event = { (const struct placement *)action, "disabled-by-fault" };
 	if (__atomic_exchange_n(&event.placement->probe->phase, PHASE_FAULTED, __ATOMIC_RELAXED) !=
 	    PHASE_FAULTED)
-		thread_call_freely(write_event, &event);
+		thread_call_freely(disable, &event);
 }
 
 struct action probe_action(const struct probe *probe)
@@ -145,6 +167,9 @@ struct action probe_action(const struct probe *probe)
 		.after = probe->callbacks[ON_RETURN] ? after : NULL,
 		.abandoned = probe->callbacks[ON_ABANDON] ? abandoned : NULL,
 		.faulted = faulted,
+		.quick_before = (quick_half *)probe->callbacks[ON_HIT] ?: do_nothing,
+		.quick_after = (quick_half *)probe->callbacks[ON_RETURN],
+		.obey = obey,
 		.pouch_bytes = probe->pouch_bytes,
 		.needs = probe->needs,
 	};

@@ -9,14 +9,15 @@ struct wrap_context {
 	const struct wrapping *wrapping;
 	const struct wrap *wrap; // in a `pre`
 	bool is_changed, is_redirected;
-	dr_mcontext_t *site;
-	dr_mcontext_t room;
+	dr_mcontext_t *site, *room;
 };
 
 #define FIELD(name) offsetof(dr_mcontext_t, name)
 
-static inline void begin(struct wrap_context *call, struct action *action, dr_mcontext_t *context)
+static inline void begin(struct wrap_context *call, struct action *action, dr_mcontext_t *context,
+			 dr_mcontext_t *room)
 {
+	call->room = room;
 	call->registers = call->site = context;
 	call->wrapping = (const struct wrapping *)action;
 	call->wrap = NULL;
@@ -31,9 +32,9 @@ static void copy_general(dr_mcontext_t *to, const dr_mcontext_t *from)
 
 static __attribute__((noinline)) void write_back(struct wrap_context *call)
 {
-	copy_general(call->site, &call->room);
-	if (call->room.flags & DR_MC_MULTIMEDIA)
-		sites_set_vectors(&call->room);
+	copy_general(call->site, call->room);
+	if (call->room->flags & DR_MC_MULTIMEDIA)
+		sites_set_vectors(call->room);
 }
 
 // After each callback.
@@ -48,7 +49,8 @@ static inline void settle(struct wrap_context *call)
 static enum outcome before(struct action *action, dr_mcontext_t *context, void *pouch)
 {
 	struct wrap_context call;
-	begin(&call, action, context);
+	dr_mcontext_t room;
+	begin(&call, action, context, &room);
 	struct wrap_call *calls = pouch;
 	bool wants_post = false;
 	for (uint32_t i = 0; i < call.wrapping->count; i++) {
@@ -84,7 +86,8 @@ static inline void call_posts(const struct wrapping *wrapping, struct wrap_conte
 static enum outcome after(struct action *action, dr_mcontext_t *context, void *pouch)
 {
 	struct wrap_context call;
-	begin(&call, action, context);
+	dr_mcontext_t room;
+	begin(&call, action, context, &room);
 	call_posts(call.wrapping, &call, pouch);
 	return call.is_redirected ? OUTCOME_REDIRECT : OUTCOME_GO_ON;
 }
@@ -94,38 +97,52 @@ static void abandoned(struct action *action, void *pouch)
 	call_posts((const struct wrapping *)action, NULL, pouch);
 }
 
-// The usual case, without the loops: one wrap, whose callbacks do not ask for the context.
+// For one wrap, whose callbacks change nothing. They are reached by a jump, so their context lies in the
+// site's. Whatever they leave as a result is ignored.
 
-static enum outcome before_one(struct action *action, dr_mcontext_t *context, void *pouch)
+_Static_assert(sizeof(struct wrap_context) <= sizeof((dr_mcontext_t){ 0 }.padding), "it must fit");
+
+typedef uint32_t any_callback(void *wrapcxt, void *user_data);
+
+static inline struct wrap_context *begin_quickly(dr_mcontext_t *context, struct action *action,
+						 const struct wrap *wrap)
 {
-	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
-	if (!__atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE))
-		return OUTCOME_SKIP_AFTER;
-	struct wrap_context call;
-	struct wrap_call *kept = pouch;
-	begin(&call, action, context);
-	call.wrap = wrap;
-	*kept = (struct wrap_call){ wrap->user_data, true };
-	if (wrap->pre)
-		wrap->pre(&call, &kept->user_data);
-	return call.is_redirected ? OUTCOME_REDIRECT : OUTCOME_GO_ON;
+	struct wrap_context *call = (struct wrap_context *)context->padding;
+	call->registers = context;
+	call->wrapping = (const struct wrapping *)action;
+	call->wrap = wrap;
+	call->is_redirected = false;
+	return call;
 }
 
-static enum outcome after_one(struct action *action, dr_mcontext_t *context, void *pouch)
+static uint32_t quick_before(dr_mcontext_t *context, void *pouch, struct action *action)
 {
 	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
-	struct wrap_context call;
-	begin(&call, action, context);
-	if (__atomic_load_n(&wrap->is_on, __ATOMIC_RELAXED))
-		wrap->post(&call, ((const struct wrap_call *)pouch)->user_data);
-	return OUTCOME_GO_ON;
+	struct wrap_context *call = begin_quickly(context, action, wrap);
+	struct wrap_call *kept = pouch;
+	bool is_on = __atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE);
+	*kept = (struct wrap_call){ wrap->user_data, is_on };
+	return __builtin_expect(is_on && wrap->pre, 1)
+		       ? ((any_callback *)(void *)wrap->pre)(call, &kept->user_data)
+		       : 0;
+}
+
+static uint32_t quick_after(dr_mcontext_t *context, void *pouch, struct action *action)
+{
+	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
+	struct wrap_context *call = begin_quickly(context, action, NULL);
+	const struct wrap_call *kept = pouch;
+	return __builtin_expect(kept->has_begun, 1)
+		       ? ((any_callback *)(void *)wrap->post)(call, kept->user_data)
+		       : 0;
 }
 
 void wrapping_set_functions(struct wrapping *wrapping, bool has_post)
 {
-	bool is_usual = wrapping->count == 1 && wrapping->action.needs != NEEDS_ALL;
-	wrapping->action.before = is_usual ? before_one : before;
-	wrapping->action.after = !has_post ? NULL : is_usual ? after_one : after;
+	wrapping->action.before = before;
+	wrapping->action.after = has_post ? after : NULL;
+	wrapping->action.quick_before = wrapping->count == 1 ? quick_before : NULL;
+	wrapping->action.quick_after = wrapping->count == 1 ? quick_after : NULL;
 	wrapping->action.abandoned = has_post ? abandoned : NULL;
 }
 
@@ -163,8 +180,8 @@ DR_API app_pc drwrap_get_retaddr(void *wrapcxt)
 	const struct wrap_context *call = wrapcxt;
 	reg_t address = 0;
 	if (call && !call->wrap)
-		address = (reg_t)call->site->pc;
-	else if (!call || !move_word(&address, (void *)call->site->xsp, DRWRAP_SAFE_READ_RETADDR))
+		address = (reg_t)call->registers->pc;
+	else if (!call || !move_word(&address, (void *)call->registers->xsp, DRWRAP_SAFE_READ_RETADDR))
 		return NULL;
 	return (app_pc)host.agent->real_return(address);
 }
@@ -181,7 +198,7 @@ DR_API dr_mcontext_t *drwrap_get_mcontext_ex(void *wrapcxt, dr_mcontext_flags_t 
 	struct wrap_context *call = wrapcxt;
 	if (!call)
 		return NULL;
-	dr_mcontext_t *copy = &call->room;
+	dr_mcontext_t *copy = call->room;
 	if (call->registers != copy) {
 		copy->size = sizeof(*copy);
 		copy->flags = DR_MC_INTEGER | DR_MC_CONTROL;
@@ -210,7 +227,8 @@ DR_API bool drwrap_set_mcontext(void *wrapcxt)
 	return true;
 }
 
-static inline reg_t *argument_at(const struct wrap_context *call, unsigned number, bool *is_on_stack_ret)
+static inline reg_t *argument_at(const struct wrap_context *call, drwrap_callconv_t which, unsigned number,
+				 bool *is_on_stack_ret)
 {
 	static const struct convention {
 		uint8_t count, unused_slots, fields[6];
@@ -224,10 +242,9 @@ static inline reg_t *argument_at(const struct wrap_context *call, unsigned numbe
 		NUMBER(FASTCALL) = { 2, 0, { FIELD(xcx), FIELD(xdx) } },
 		NUMBER(THISCALL) = { 1, 0, { FIELD(xcx) } },
 	};
-	const struct convention *convention =
-		&conventions[call->wrap->convention >> DRWRAP_CALLCONV_FLAG_SHIFT];
+	const struct convention *convention = &conventions[which >> DRWRAP_CALLCONV_FLAG_SHIFT];
 	*is_on_stack_ret = number >= convention->count;
-	if (*is_on_stack_ret)
+	if (__builtin_expect(*is_on_stack_ret, 0))
 		return (reg_t *)call->registers->xsp + 1 + convention->unused_slots +
 		       (number - convention->count);
 	return (reg_t *)((char *)call->registers + convention->fields[number]);
@@ -242,10 +259,13 @@ static __attribute__((noinline)) void *read_stack_argument(const reg_t *place)
 DR_API void *drwrap_get_arg(void *wrapcxt, int arg)
 {
 	const struct wrap_context *call = wrapcxt;
-	if (!call || !call->wrap || arg < 0)
+	if (__builtin_expect(!call || !call->wrap || arg < 0, 0))
 		return NULL;
 	bool is_on_stack;
-	const reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack);
+	// As a constant, the usual convention takes no load.
+	const reg_t *place = __builtin_expect(call->wrap->convention == DRWRAP_CALLCONV_AMD64, 1)
+				     ? argument_at(call, DRWRAP_CALLCONV_AMD64, (unsigned)arg, &is_on_stack)
+				     : argument_at(call, call->wrap->convention, (unsigned)arg, &is_on_stack);
 	return is_on_stack ? read_stack_argument(place) : (void *)*place;
 }
 
@@ -255,7 +275,8 @@ DR_API bool drwrap_set_arg(void *wrapcxt, int arg, void *value)
 	if (!call || !call->wrap || arg < 0)
 		return false;
 	bool is_on_stack;
-	reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack), word = (reg_t)value;
+	reg_t *place = argument_at(call, call->wrap->convention, (unsigned)arg, &is_on_stack),
+	      word = (reg_t)value;
 	call->is_changed |= !is_on_stack;
 	return move_word(place, &word, is_on_stack ? DRWRAP_SAFE_READ_ARGS : 0);
 }
@@ -277,7 +298,7 @@ DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_si
 DR_API void *drwrap_get_retval(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
-	return call && !call->wrap ? (void *)call->registers->xax : NULL;
+	return __builtin_expect(call && !call->wrap, 1) ? (void *)call->registers->xax : NULL;
 }
 
 DR_API bool drwrap_set_retval(void *wrapcxt, void *value)

@@ -64,6 +64,13 @@ DR_API bool drwrap_unwrap(app_pc func, void (*pre)(void *wrapcxt, void **user_da
 DR_API bool drwrap_is_wrapped(app_pc func, void (*pre)(void *wrapcxt, void **user_data),
 			      void (*post)(void *wrapcxt, void *user_data));
 
+// Saves a jump in the commonest calls.
+#if __has_attribute(noplt)
+#define DRWRAP_QUICK_API DR_API __attribute__((noplt))
+#else
+#define DRWRAP_QUICK_API DR_API
+#endif
+
 // For both callbacks.
 DR_API app_pc drwrap_get_drcontext(void *wrapcxt);
 DR_API app_pc drwrap_get_func(void *wrapcxt);
@@ -74,13 +81,13 @@ DR_API dr_mcontext_t *drwrap_get_mcontext_ex(void *wrapcxt, dr_mcontext_flags_t 
 DR_API bool drwrap_set_mcontext(void *wrapcxt);
 
 // For `pre`. Arguments count from 0.
-DR_API void *drwrap_get_arg(void *wrapcxt, int arg);
+DRWRAP_QUICK_API void *drwrap_get_arg(void *wrapcxt, int arg);
 DR_API bool drwrap_set_arg(void *wrapcxt, int arg, void *value);
 // Returns to the caller at once, with no further `pre` and no `post`.
 DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_size);
 
 // For `post`.
-DR_API void *drwrap_get_retval(void *wrapcxt);
+DRWRAP_QUICK_API void *drwrap_get_retval(void *wrapcxt);
 DR_API bool drwrap_set_retval(void *wrapcxt, void *value);
 // Goes on at the pc and xsp of drwrap_get_mcontext(), after the other `post`s, which can change no more.
 DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt);
