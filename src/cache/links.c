@@ -130,9 +130,9 @@ static void flush_line(struct store *store, uint64_t line, uint64_t start, uint6
 	for (ref *link = &store->lines[line % LINES]; *link;) {
 		struct cover *cover = record_at(store, *link);
 		struct fragment *fragment = record_at(store, cover->fragment);
-		uint64_t last = fragment->tag + (fragment->span ? fragment->span - 1 : 0);
-		if (!(fragment->flags & FRAGMENT_DEAD) &&
-		    ((fragment->flags & FRAGMENT_SCATTERED) || (fragment->tag < end && last >= start))) {
+		bool overlaps = (uint32_t)(cover->start - start) < end - start ||
+				(uint32_t)(start - cover->start) < cover->end - cover->start;
+		if (overlaps && !(fragment->flags & FRAGMENT_DEAD)) {
 			fragment_kill(store, fragment);
 			cache_statistics.flushed++;
 		}

@@ -11,6 +11,8 @@
 // This many bytes must be readable at an instruction, however short it is.
 enum { OUTLINE_READS = 32, OUTLINE_LONGEST = 15 };
 
+#define ENDBR64 0xfa1e0ff3U
+
 enum role {
 	ROLE_PLAIN,
 	ROLE_STRING,    // may be repeated

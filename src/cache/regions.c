@@ -9,14 +9,14 @@
 #include "client/host/modules.h"
 #include "process/procfs.h"
 
-enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8 };
+enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8, SEALED = 16 };
 
 struct region {
 	uint64_t start, end;
 	enum traits traits;
 };
 
-// Sorted. Only memory that is executable or shared is listed.
+// Sorted. Only memory that is executable or shared is listed, and a module's read-only data.
 static struct region *regions;
 static size_t count, capacity;
 static bool are_known;
@@ -59,7 +59,7 @@ static void set(uint64_t start, uint64_t end, enum traits traits)
 	struct region added[3];
 	if (first < last && regions[first].start < start)
 		added[added_count++] = (struct region){ regions[first].start, start, regions[first].traits };
-	if (traits & (EXECUTABLE | SHARED))
+	if (traits & (EXECUTABLE | SHARED | SEALED))
 		added[added_count++] = (struct region){ start, end, traits };
 	if (first < last && regions[last - 1].end > end)
 		added[added_count++] =
@@ -75,7 +75,7 @@ static enum traits traits_of(int protection)
 void regions_emptied(uint64_t start, uint64_t end)
 {
 	for (size_t i = position_of(start); i < count && regions[i].start < end; i++)
-		if (regions[i].traits & EXECUTABLE)
+		if (regions[i].traits & (EXECUTABLE | SEALED))
 			stores_flush(regions[i].start > start ? regions[i].start : start,
 				     regions[i].end < end ? regions[i].end : end);
 }
@@ -102,6 +102,8 @@ void regions_protected(uint64_t start, uint64_t end, int protection)
 		uint64_t stop = at == count ? end : is_listed ? regions[at].end : regions[at].start;
 		enum traits old = is_listed ? regions[at].traits : 0;
 		enum traits traits = (old & (SHARED | FROM_FILE)) | traits_of(protection);
+		if (protection == PROT_READ && !(old & SHARED) && modules_holding(start))
+			traits |= SEALED;
 		stop = stop < end ? stop : end;
 		if (traits != old) {
 			regions_emptied(start, stop);
@@ -132,10 +134,13 @@ static void read_mappings(void *unused)
 	if (!are_known)
 		return;
 	count = 0;
-	vector_each(each, &mappings)
-		set(each->start, each->end,
-		    (each->is_executable ? EXECUTABLE : 0) | (each->is_writable ? WRITABLE : 0) |
-			    (each->is_shared ? SHARED : 0) | (each->inode ? FROM_FILE : 0));
+	vector_each(each, &mappings) {
+		enum traits traits = (each->is_executable ? EXECUTABLE : 0) |
+				     (each->is_writable ? WRITABLE : 0) | (each->is_shared ? SHARED : 0);
+		if (!traits && each->is_readable && modules_holding(each->start))
+			traits = SEALED;
+		set(each->start, each->end, traits | (each->inode ? FROM_FILE : 0));
+	}
 }
 
 static const struct region *executable_at(uint64_t pc)
@@ -155,13 +160,11 @@ static bool guess(uint64_t pc, struct code_extent *extent_ret)
 	return host_safe_copy(&byte, (void *)pc, 1);
 }
 
-bool regions_find(uint64_t pc, struct code_extent *extent_ret)
+bool regions_peek(uint64_t pc, struct code_extent *extent_ret)
 {
-	if (!are_known || !executable_at(pc))
-		thread_call_freely(read_mappings, NULL);
 	const struct region *region = executable_at(pc);
 	if (!region)
-		return !are_known && guess(pc, extent_ret);
+		return false;
 	// A private mapping shows what is written to its file. The loader's files are trusted to stay as they
 	// are.
 	*extent_ret = (struct code_extent){ region->end, region->traits & (WRITABLE | SHARED) };
@@ -181,4 +184,18 @@ bool regions_find(uint64_t pc, struct code_extent *extent_ret)
 	    (next->traits & EXECUTABLE))
 		*extent_ret = (struct code_extent){ region->end + 16, true };
 	return true;
+}
+
+bool regions_find(uint64_t pc, struct code_extent *extent_ret)
+{
+	if (are_known && regions_peek(pc, extent_ret))
+		return true;
+	thread_call_freely(read_mappings, NULL);
+	return regions_peek(pc, extent_ret) || (!are_known && guess(pc, extent_ret));
+}
+
+bool regions_is_sealed(uint64_t address)
+{
+	size_t at = position_of(address);
+	return at < count && regions[at].start <= address && (regions[at].traits & SEALED);
 }

@@ -4,8 +4,6 @@
 // that it comes to checks the other 32, and is followed by the target's code. A call pushes the program's
 // return address and then really calls, and the landing for its return comes right after: so a `ret` to the
 // address in the table is the one that the CPU predicts.
-#include <cpuid.h>
-
 #include "arch/x86_64/convention.h"
 #include "cache/stops.h"
 #include "cache/writer.h"
@@ -14,13 +12,12 @@ enum { CACHE_LINE = 64, SHORT_REACH = 128, JMP = 0xe9, LOOP = 0xe2, JRCXZ = 0xe3
 enum { LONGEST_BEFORE_CHECK = 64 };
 
 // `loop` falls through when all is well, but only AMD's is quick.
-static bool has_quick_loop;
+static bool has_quick_loop, has_rorx;
 
 void sequences_choose(void)
 {
-	unsigned highest, first, second, third;
-	__cpuid(0, highest, first, third, second);
-	has_quick_loop = first == signature_AMD_ebx && cache_options.loop_checks;
+	has_quick_loop = cache_options.quick_checks && __builtin_cpu_is("amd");
+	has_rorx = cache_options.quick_checks && __builtin_cpu_supports("bmi2");
 }
 
 void write_padding(struct writer *w, unsigned bytes)
@@ -105,7 +102,7 @@ unsigned landing_bytes(enum way way)
 	unsigned check = 6 + (has_quick_loop ? 2 : 7);
 	switch (way) {
 	case WAY_RETURN:
-		return check + STACK_MOVE;
+		return check + 1 + STACK_MOVE;
 	case WAY_JUMP:
 		return SLOT_LOAD + check + SLOT_MOVE;
 	case WAY_CALL_INDIRECT:
@@ -130,12 +127,12 @@ static void put_landing(struct writer *w, struct place place)
 		put_verdict(w, *island_for(w, place.way), w->zone->gates[place.way]);
 	}
 	if (place.way == WAY_RETURN)
-		put(w, "\x48\x8b\x4c\x24\xf0"); // mov -16(%rsp), %rcx
+		put_8(w, 0x59); // pop %rcx
 	else if (place.way != WAY_CALL)
 		write_reload(w, RCX, AT_SPILL);
 	if (place.way == WAY_CALL_INDIRECT)
 		writer_add_entry(w, (struct place){ place.pc, WAY_CALL });
-	if (place.way == WAY_CALL_INDIRECT || place.way == WAY_CALL)
+	if (place.way != WAY_JUMP)
 		put(w, "\x48\x8d\x64\x24\x08"); // lea 8(%rsp), %rsp
 	writer_end_piece(w, PIECE_INTACT, 0);
 }
@@ -250,7 +247,7 @@ static bool put_return_landing(struct writer *w, const struct source *source)
 
 static bool write_call(struct writer *w, const struct source *source)
 {
-	uint64_t target = outline_target(source->outline, source->bytes, source->origin);
+	uint64_t target = source->target ?: outline_target(source->outline, source->bytes, source->origin);
 	// It only wants to know where it is, and will not return.
 	if (target == source->next) {
 		put_push(w, source->next);
@@ -288,15 +285,19 @@ static bool write_indirect_call(struct writer *w, const struct source *source)
 	return put_return_landing(w, source);
 }
 
-// What lies below a return address is dead.
+// What lies below a return address is dead. A CPU that renames stack slots is slowed badly by a load from the
+// middle of one, and by `ret $16`.
 static void write_return(struct writer *w, const struct source *source)
 {
 	put_8(w, 0x51); // push %rcx
 	writer_end_piece(w, PIECE_INTACT, 0);
 	put(w, "\x0f\xb7\x4c\x24\x08");         // movzwl 8(%rsp), %ecx
 	put_table_operand(w, 0x34, WAY_RETURN); // push
-	put(w, "\x8b\x4c\x24\x12");             // mov 18(%rsp), %ecx
-	put(w, "\xc2\x10\x00");                 // ret $16
+	if (has_rorx)
+		put(w, "\xc4\xe3\xfb\xf0\x4c\x24\x10\x10"); // rorx $16, 16(%rsp), %rcx
+	else
+		put(w, "\x8b\x4c\x24\x12"); // mov 18(%rsp), %ecx
+	put_8(w, 0xc3);
 	writer_end_piece(w, PIECE_RETURN, source->outline.size);
 }
 
@@ -349,7 +350,7 @@ static bool write_indirect_jump(struct writer *w, const struct source *source)
 
 static struct place branch_place(const struct writer *w, const struct source *source)
 {
-	uint64_t target = outline_target(source->outline, source->bytes, source->origin);
+	uint64_t target = source->target ?: outline_target(source->outline, source->bytes, source->origin);
 	return (struct place){ target, stops_is_loop(w->pc, target) ? WAY_PAST_SITE : WAY_DIRECT };
 }
 
@@ -388,6 +389,22 @@ static bool write_errand(struct writer *w, const struct source *source, enum way
 	return false;
 }
 
+static bool is_filler(const struct source *source)
+{
+	return (source->outline.map == 1 && !source->outline.has_vex &&
+		source->bytes[source->outline.opcode_at + 1] == 0x1f) ||
+	       *(const loose32 *)source->bytes == ENDBR64;
+}
+
+// A long nop is there to align a loop, and the copy needs another length for that.
+static void write_filler(struct writer *w, const struct source *source)
+{
+	enum { ALIGNMENT = 16 };
+	if (source->next % ALIGNMENT == 0)
+		write_padding(w, -(uint64_t)w->at % ALIGNMENT);
+	writer_end_piece(w, PIECE_INTACT, source->outline.size);
+}
+
 bool write_instruction(struct writer *w, const struct source *source)
 {
 	bool is_paired = !w->is_scout && !source->expected;
@@ -424,6 +441,9 @@ bool write_instruction(struct writer *w, const struct source *source)
 	default:
 		break;
 	}
-	write_copy(w, source);
+	if (w->is_plain && is_filler(source))
+		write_filler(w, source);
+	else
+		write_copy(w, source);
 	return source->outline.role != ROLE_STOP;
 }

@@ -216,7 +216,8 @@ void store_add_cover(struct store *store, struct fragment *fragment, uint64_t st
 {
 	for (uint64_t line = start >> LINE_SHIFT; line <= (end - 1) >> LINE_SHIFT; line++) {
 		struct cover *cover = store_allocate(store, sizeof(*cover));
-		*cover = (struct cover){ ref_of(store, fragment), store->lines[line % LINES] };
+		*cover = (struct cover){ ref_of(store, fragment), store->lines[line % LINES], (uint32_t)start,
+					 (uint32_t)end };
 		store->lines[line % LINES] = ref_of(store, cover);
 	}
 }

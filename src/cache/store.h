@@ -9,9 +9,8 @@ typedef uint32_t ref;
 
 enum fragment_flags {
 	FRAGMENT_DEAD = 1,
-	FRAGMENT_OPEN = 2,      // a plain copy, which may be entered at any instruction
-	FRAGMENT_SCATTERED = 4, // of more of the program's code than its span
-	FRAGMENT_BLOCK = 8,     // clients have seen it, as a block
+	FRAGMENT_OPEN = 2,  // a plain copy, which may be entered at any instruction
+	FRAGMENT_BLOCK = 8, // clients have seen it, as a block
 	FRAGMENT_TRACE = 16,
 	FRAGMENT_HEAD = 32, // arrivals are counted, so it is not linked to; a trace's entry hides its
 };
@@ -48,9 +47,10 @@ struct entrance {
 	ref next, sibling; // in the bucket, and of the fragment
 };
 
-// A fragment has one for each line of the program's code that it was made from.
+// A fragment has one for each line of the program's memory that it was made from.
 struct cover {
 	ref fragment, next;
+	uint32_t start, end; // their low bits
 };
 
 enum { TABLE_SLOTS = 1 << 16, BUCKETS = 1 << 17, LINE_SHIFT = 7, LINES = 1 << 16, STUB_BYTES = 17 };

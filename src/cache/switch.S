@@ -13,9 +13,8 @@
 switch_start:
 
 switch_missed_return:
-	mov -8(%rsp), %rcx
-	mov %rcx, %gs:AT_TARGET
-	mov -16(%rsp), %rcx
+	pop %rcx
+	pop %gs:AT_TARGET
 	movl $CAUSE_RETURN, %gs:AT_CAUSE
 	jmp switch_enter
 

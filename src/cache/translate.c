@@ -114,12 +114,14 @@ static enum translation write_run(struct store *store, struct place place, struc
 	bool goes_on;
 	do {
 		const uint8_t *bytes = reading->bytes + (run.pc - reading->start);
-		struct source source = { bytes, outline_of(bytes), run.pc, 0, 0 };
+		struct source source = { bytes, outline_of(bytes), run.pc, 0, 0, 0 };
 		source.next = run.pc + source.outline.size;
 		if (source.next > reading->end) {
 			goes_on = true;
 			break;
 		}
+		if (source.outline.role >= ROLE_CALL && !reading->is_changeable)
+			shortcut(&w, &source, !blocks_are_watched());
 		goes_on = write_instruction(&w, &source);
 		run.pc = source.next;
 		if (outline_is_transfer(source.outline) ||

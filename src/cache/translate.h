@@ -24,6 +24,10 @@ enum translation { TRANSLATED, TRANSLATE_AGAIN, NOT_CODE };
 // Needs host_lock(), which it gives up while clients run. Afterwards store_search() finds the place.
 enum translation translate(struct store *store, struct place place);
 
+// Makes a branch through a sealed slot a direct one. With `skips_stubs`, so is one to a PLT stub that has
+// such.
+void shortcut(struct writer *w, struct source *source, bool skips_stubs);
+
 struct rseq_cs;
 enum translation write_restartable(struct store *store, struct place place, const struct rseq_cs *sequence);
 

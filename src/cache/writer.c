@@ -7,6 +7,8 @@ enum { MOST_ENTRIES = 1024, PIECE_MOST_BYTES = 255 };
 // Records are made at the end, since the pieces must follow the fragment's own.
 static struct pending exits[MOST_EXITS], entries[MOST_ENTRIES];
 
+static uint64_t dependencies[64];
+
 bool writer_begin(struct writer *w, struct store *store, struct zone *zone, struct place place,
 		  uint64_t bytes)
 {
@@ -83,6 +85,18 @@ void writer_add_entry(struct writer *w, struct place place)
 		entries[w->entry_count++] = (struct pending){ .place = place, .code = w->at };
 }
 
+bool writer_depend(struct writer *w, uint64_t address)
+{
+	address &= -(1UL << LINE_SHIFT);
+	for (unsigned i = 0; i < w->dependency_count; i++)
+		if (dependencies[i] == address)
+			return true;
+	if (w->dependency_count == COUNT(dependencies))
+		return false;
+	dependencies[w->dependency_count++] = address;
+	return true;
+}
+
 void writer_add_exit(struct writer *w, struct place place, bool is_jmp)
 {
 	if (w->exit_count == MOST_EXITS)
@@ -148,6 +162,8 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 	add_to_index(w);
 	if (!w->is_scout)
 		store_add_cover(store, fragment, fragment->tag, end);
+	for (unsigned i = 0; i < w->dependency_count; i++)
+		store_add_cover(store, fragment, dependencies[i], dependencies[i] + (1 << LINE_SHIFT));
 
 	// Other threads find entries without the lock, so the exits must be whole before there are any.
 	for (unsigned i = 0; i < w->exit_count; i++)

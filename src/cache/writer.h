@@ -33,7 +33,7 @@ struct writer {
 	const uint8_t *piece_start;
 	uint64_t pc;
 	bool is_safe; // the next piece
-	unsigned exit_count, entry_count;
+	unsigned exit_count, entry_count, dependency_count;
 	const struct pending *exits;
 };
 
@@ -43,6 +43,7 @@ struct source {
 	struct outline outline;
 	uint64_t origin;   // the address from which its distances count
 	uint64_t next;     // what a call pushes
+	uint64_t target;   // of a call or a jump, if it is known better than the bytes say; or 0
 	uint64_t expected; // in a trace: where it goes on, in the same fragment; or 0
 };
 
@@ -56,6 +57,8 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 // Ends a piece: the code since the last one, which completes so many bytes of the program's.
 void writer_end_piece(struct writer *w, enum piece_kind kind, unsigned completed);
 void writer_note(struct writer *w, enum piece_kind kind, uint64_t value);
+// A flush of this address, too, will kill it. False if it has too many such.
+bool writer_depend(struct writer *w, uint64_t address);
 void writer_add_entry(struct writer *w, struct place place);
 // The last four bytes written are the distance of a branch to this place.
 void writer_add_exit(struct writer *w, struct place place, bool is_jmp);

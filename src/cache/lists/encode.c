@@ -182,6 +182,8 @@ static bool write_program(struct encoding *e, instr_t *instr)
 		source.next = is_call && e->draft->list->return_target
 				      ? (uint64_t)e->draft->list->return_target
 				      : next_address(instr);
+		if (!source.expected && !e->draft->checked)
+			shortcut(w, &source, false);
 		if (is_call && shares_call(e, instr))
 			return false;
 		if (is_call && !instr->next && e->draft->list->return_target)
@@ -276,9 +278,7 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 		write_exit(w, (struct place){ draft->fall_through, WAY_DIRECT });
 	}
 	resolve_references(&e);
-	bool is_scattered = draft->extent_count > 1;
-	struct spot spot = writer_finish(w, draft->extents[0].end,
-					 draft->flags | (is_scattered ? FRAGMENT_SCATTERED : 0));
+	struct spot spot = writer_finish(w, draft->extents[0].end, draft->flags);
 	for (size_t i = 1; i < draft->extent_count && !w->is_scout; i++)
 		store_add_cover(store, spot.fragment, draft->extents[i].start, draft->extents[i].end);
 	if (draft->flags & FRAGMENT_TRACE)
