@@ -6,7 +6,7 @@ CALLS = 2
 # Each with its bits, and whether it is signed.
 INTEGERS = {"signed char": (8, True), "unsigned char": (8, False), "short": (16, True), "unsigned short": (16, False),
             "int": (32, True), "unsigned": (32, False), "long": (64, True), "unsigned long": (64, False),
-            "_Bool": (1, False), "void *": (47, False)}
+            "_Bool": (1, False), "void *": (47, False), "__int128": (127, False)}
 FLOATS = ["float", "double"]
 SCALARS = [*INTEGERS, *FLOATS, "int", "long", "double"]
 STRUCTURES = {"struct bytes": ["signed char"] * 3, "struct word": ["int", "short"], "struct pair": ["long", "long"],
@@ -14,6 +14,7 @@ STRUCTURES = {"struct bytes": ["signed char"] * 3, "struct word": ["int", "short
               "struct packed_up": ["int", "float", "unsigned char"], "struct large": ["long", "double", "int", "long"]}
 PRELUDE = """
 volatile double sink;
+__int128 wide_sink;
 volatile int zero;
 __attribute__((noinline)) void escape(void *address) { __asm__ volatile("" : : "r"(address) : "memory"); }
 """
@@ -26,7 +27,14 @@ class Scalar:
     function: str
     path: str
     is_float: bool
+    is_text: bool  # Stylet has no number for it
     values: tuple[float, ...]  # one for each call
+
+
+def literal(kind: str, value: float) -> str:
+    if kind == "__int128":
+        return f"(__int128){int(value) >> 64}UL << 64 | {int(value) % 2**64}UL"
+    return f"({kind}){value}{'' if kind in FLOATS else 'UL'}"
 
 
 class Program:
@@ -53,8 +61,8 @@ class Program:
         columns = []
         for path, member in parts:
             values = [self.number(member)] * CALLS if is_fixed else [self.number(member) for _ in range(CALLS)]
-            into.append(Scalar(function, path, member in FLOATS, tuple(values)))
-            columns.append([f"({member}){value}{'' if member in FLOATS else 'UL'}" for value in values])
+            into.append(Scalar(function, path, member in FLOATS, member in (*FLOATS, "__int128"), tuple(values)))
+            columns.append([literal(member, value) for value in values])
         return [f"({kind}){{ {', '.join(row)} }}" for row in zip(*columns)]
 
     def opening(self, kinds: list[str], changeable: list[int]) -> str:
@@ -88,7 +96,17 @@ class Program:
             self.calls.append(f"{{ {keep}{name}({', '.join(row)}); }}")
         attributes = "noinline, ms_abi" if pick.random() < 0.2 else "noinline"
         parameters = ", ".join(f"{kind} p{i}" for i, kind in enumerate(kinds))
+        # With no prototype, a float arrives as a double.
+        if pick.random() < 0.1:
+            names = ", ".join(f"p{i}" for i in range(len(kinds)))
+            head = f"{name}({names}) {parameters.replace(',', ';')};"
+        else:
+            head = f"{name}({parameters})"
+        # In one sum, a compiler moves the parameters about less than it says.
+        if pick.random() < 0.3:
+            uses = ["wide_sink = " + " + ".join(scalar.path if scalar.is_text != scalar.is_float else f"(long){scalar.path}"
+                                                for scalar in self.parameters[first:]) + ";"]
         return "\n".join([
-            f"{'static ' * is_static}__attribute__(({attributes})) {result} {name}({parameters})", "{",
+            f"{'static ' * is_static}__attribute__(({attributes})) {result} {head}", "{",
             self.opening(kinds, [i for i in range(len(kinds)) if not fixed[i]]), *uses,
             "static volatile int calls;", f"return calls++ ? {results[1]} : {results[0]};", "}"])

@@ -27,6 +27,9 @@ class Go(LiveTest):
         self.expect(f'probe process.function("main.spread") {{ print({arguments}) }}', ["./goroutines", "count"],
                     "123456789")
 
+    def test_globals_by_name(self) -> None:
+        self.expect('probe process.function("main.spread") { print(@var("os.Args")->len) }', ["./goroutines", "count"], "2")
+
     def test_every_function_at_once(self) -> None:
         script = (f"global calls, times probe {EVERY} {{ calls[ppfunc()]++ }}"
                   f"probe {EVERY}.return {{ times <<< gettimeofday_ns() - @entry(gettimeofday_ns()) }}"

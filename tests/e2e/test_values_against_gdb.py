@@ -36,7 +36,7 @@ Shown = dict[tuple[str, str], list[str]]
 def shown_in(text: str) -> Shown:
     shown = defaultdict(list)
     for line in text.splitlines():
-        if line.startswith("value "):
+        if line.startswith("value ") and not line.endswith("?"):
             _, function, path, value = line.split()
             shown[function, path].append(value)
     return shown
@@ -45,7 +45,7 @@ def shown_in(text: str) -> Shown:
 def is_right(scalar: Scalar, shown: Shown) -> bool:
     texts = shown[scalar.function, scalar.path]
     return len(texts) == len(scalar.values) and all(
-        float(text) == value if scalar.is_float else (int(text) - int(value)) % 2**64 == 0
+        float(text) == value if scalar.is_float else (int(text, 0) - int(value)) % 2**(128 if scalar.is_text else 64) == 0
         for text, value in zip(texts, scalar.values))
 
 
@@ -53,8 +53,8 @@ def probes(scalars: Sequence[Scalar], suffix: str) -> str:
     bodies = defaultdict(list)
     for scalar in scalars:
         variable = "$" + scalar.path.replace(".", "->")
-        bodies[scalar.function].append(f'if (@defined({variable})) println("value {scalar.function} {scalar.path} ", '
-                                       f'{variable}{"$" if scalar.is_float else ""});')
+        bodies[scalar.function].append(f'if (@defined({variable}{"$" * scalar.is_text})) '
+                                       f'println("value {scalar.function} {scalar.path} ", {variable}{"$" * scalar.is_text});')
     return "".join(f'probe process.function("{name}").{suffix} {{ {" ".join(body)} }}\n' for name, body in bodies.items())
 
 
@@ -94,3 +94,7 @@ class ValuesAgainstGdb(StyletTest):
         self.assertEqual({build: scalars for build, scalars in zip(BUILDS, wrong) if scalars}, {})
         self.assertGreater(sum(by_gdb), 0.6 * sum(parameters))
         self.assertGreaterEqual(sum(by_both), 0.98 * sum(by_gdb))
+
+    def test_where_gdb_is_misled(self) -> None:
+        self.expect('probe process.function("*@misdescribed.c").return { if (ppfunc() != "main") println($$parms$, " ", @choose_defined($return$, "?")) }',
+                    [self.build("misdescribed.c", "-g")], "a=1 b=0x50000000000000000 0x50000000000000001\na=6 ?\na=? b=2 3\n")

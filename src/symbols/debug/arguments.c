@@ -19,7 +19,10 @@ enum {
 static const char UNTRACED[] =
 	"its place is known only later in the function, and cannot be traced back to the entry";
 
-const char MISDESCRIBED[] = "it is passed by reference, and the compiler misstates where the reference is";
+static const char BY_REFERENCE[] =
+	"it is passed by reference, and the compiler misstates where the reference is";
+static const char PROMOTED[] = "its function has no prototype, so it arrives as a double, and the compiler "
+			       "describes a float";
 
 struct finding {
 	struct debug_value value;
@@ -27,6 +30,7 @@ struct finding {
 	// GCC loses track of the address of a structure that Microsoft's convention passes by reference, and
 	// names some register that holds it for a while.
 	bool is_untracked;
+	bool is_unconverted; // GCC says that a float is where it has arrived as a double
 	struct debug_value by_convention[CONVENTION_COUNT];
 	int64_t home_slot; // how far above the stack pointer Microsoft's convention has room for it
 };
@@ -212,6 +216,17 @@ static bool follows_convention(struct inquiry *inquiry, const struct finding *fi
 	return values_agree(inquiry->debug, &finding->value, &finding->by_convention[convention]);
 }
 
+// GCC does not follow a value of several registers. It names those that it meant to copy it to, for the whole
+// function, even if the copy was never made.
+static void mind_register_pair(struct inquiry *inquiry, Dwarf_Die *parameter, struct finding *finding)
+{
+	struct description first;
+	if (inquiry->producer == BY_GCC && finding->value.location.count > 1 &&
+	    description_first(parameter, inquiry->entry, &first) && !first.is_from_list &&
+	    !follows_convention(inquiry, finding, CONVENTION_SYSV))
+		finding->is_proof = false;
+}
+
 static enum convention shown_convention(struct inquiry *inquiry, const struct finding *findings, size_t count)
 {
 	unsigned shown[2] = { 0 }; // by what is no proof, and by what is
@@ -337,15 +352,18 @@ static void conclude(struct inquiry *inquiry, struct signature *signature, struc
 						 follows_convention(inquiry, finding, CONVENTION_MS);
 		struct debug_value *value = &arguments[i].value;
 		arguments[i].described = finding->value;
-		arguments[i].is_misdescribed =
-			inquiry->producer == BY_LLVM ? is_slot_mistaken(inquiry, finding, convention)
-						     : finding->is_untracked && convention != CONVENTION_SYSV;
+		bool is_misplaced = inquiry->producer == BY_LLVM
+					    ? is_slot_mistaken(inquiry, finding, convention)
+					    : finding->is_untracked && convention != CONVENTION_SYSV;
+		arguments[i].misdescribed = finding->is_unconverted ? PROMOTED
+					    : is_misplaced          ? BY_REFERENCE
+								    : NULL;
 		if (tells_all && !expected->unavailable)
 			*value = *expected;
-		else if (arguments[i].is_misdescribed)
+		else if (arguments[i].misdescribed)
 			*value = inquiry->is_conventional && expected && !expected->unavailable
 					 ? *expected
-					 : value_unavailable(finding->value.type, MISDESCRIBED);
+					 : value_unavailable(finding->value.type, arguments[i].misdescribed);
 		else if (inquiry->producer == BY_LLVM)
 			*value = judge_for_llvm(inquiry, finding, expected, agrees);
 		else if (agrees || finding->is_proof || finding->value.unavailable)
@@ -412,7 +430,10 @@ static void investigate(struct inquiry *inquiry, struct signature *signature, co
 				passing_next(&passings[convention], type_of(debug, parameter));
 		}
 		locate(inquiry, parameter, &findings[i]);
+		findings[i].is_unconverted = inquiry->producer == BY_GCC && !findings[i].value.unavailable &&
+					     is_promoted(passings, findings[i].value.type);
 		mind_home_slot(inquiry, &findings[i]);
+		mind_register_pair(inquiry, parameter, &findings[i]);
 	}
 	if (inquiry->producer != BY_LLVM)
 		signature->convention = shown_convention(inquiry, findings, signature->count);

@@ -38,10 +38,13 @@ struct passing {
 	enum family family;
 	unsigned integers, vectors; // registers used
 	uint64_t stack;             // bytes used
+	bool promotes;              // the function has no prototype
 	bool is_lost;               // an argument had a type whose passing is not known
 };
 
 struct passing passing_begin(struct debug *debug, enum convention convention, Dwarf_Die *function);
+// Whether it is a float that is passed as a double.
+bool is_promoted(const struct passing *passing, const struct debug_type *type);
 struct debug_value passing_next(struct passing *passing, const struct debug_type *type);
 struct debug_value passing_result(struct debug *debug, enum convention convention, Dwarf_Die *function);
 bool passes_by_reference(struct debug *debug, enum convention convention, const struct debug_type *type);
@@ -51,10 +54,8 @@ bool passes_by_reference(struct debug *debug, enum convention convention, const 
 struct argument {
 	Dwarf_Die die;
 	struct debug_value value, described; // as concluded, and by its own location alone
-	bool is_misdescribed;                // its location is wrong throughout the function
+	const char *misdescribed;            // why its location is wrong throughout the function; or NULL
 };
-
-extern const char MISDESCRIBED[];
 
 struct signature {
 	const struct argument *arguments; // all that the source has, named or not

@@ -224,12 +224,19 @@ static struct debug_value next_for_sysv(struct passing *passing, const struct de
 	return value_in(passing->debug, type, take_stack(passing, type->size, classes->alignment));
 }
 
+bool is_promoted(const struct passing *passing, const struct debug_type *type)
+{
+	return passing->promotes && type->kind == DEBUG_FLOAT && type->size < WORD;
+}
+
 struct debug_value passing_next(struct passing *passing, const struct debug_type *type)
 {
 	struct classes classes = classify(passing->debug, type, passing->family);
 	if (passing->is_lost || classes.whole == CLASS_UNSURE)
 		return lose_track(passing, type);
-	return (passing->convention == CONVENTION_MS ? next_for_ms : next_for_sysv)(passing, type, &classes);
+	struct debug_value value =
+		(passing->convention == CONVENTION_MS ? next_for_ms : next_for_sysv)(passing, type, &classes);
+	return is_promoted(passing, type) ? value_unavailable(type, "it is passed as a double") : value;
 }
 
 bool passes_by_reference(struct debug *debug, enum convention convention, const struct debug_type *type)
@@ -246,6 +253,8 @@ struct debug_value passing_result(struct debug *debug, enum convention conventio
 		return value_unavailable(type, "the function returns nothing");
 	struct classes classes = classify(debug, type, die_family(function));
 	bool is_ms = convention == CONVENTION_MS;
+	if (is_ms && type->kind == DEBUG_INTEGER && type->size == VECTOR_BYTES)
+		return value_in(debug, type, in_vector(0));
 	if (classes.whole == CLASS_UNSURE || (is_ms && !is_aggregate(type) && type->size > WORD))
 		return value_unavailable(type, "it is not known how the compiler returns its type");
 	if (!is_ms && classes.has_x87 && type->size <= VECTOR_BYTES && classes.whole != CLASS_REFERENCE)
@@ -275,7 +284,6 @@ struct passing passing_begin(struct debug *debug, enum convention convention, Dw
 		passing.integers = 1;
 		passing.stack = convention == CONVENTION_MS ? WORD : 0;
 	}
-	// Without a prototype, callers pass a float as a double.
-	passing.is_lost |= passing.family == FAMILY_C && !die_flag(function, DW_AT_prototyped);
+	passing.promotes = passing.family == FAMILY_C && !die_flag(function, DW_AT_prototyped);
 	return passing;
 }

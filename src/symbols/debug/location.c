@@ -92,6 +92,13 @@ static bool descriptions_begin(Dwarf_Die *variable, unsigned attribute, struct d
 	*all = (struct descriptions){ .current.variable = *variable, .views.failed = true };
 	if (!dwarf_attr(variable, attribute, &all->current.attribute))
 		return false;
+	// Go gives a global's address in a form that DWARF 4 has replaced by an equal one, and libdw refuses
+	// it.
+	Dwarf_Block block;
+	if (all->current.attribute.form == DW_FORM_block1 &&
+	    dwarf_formblock(&all->current.attribute, &block) == 0 && block.length == 1 + WORD &&
+	    block.data[0] == DW_OP_addr)
+		all->current.attribute.form = DW_FORM_exprloc;
 	if (attribute == DW_AT_location)
 		all->views = views_of(variable);
 	return true;

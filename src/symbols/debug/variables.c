@@ -78,9 +78,10 @@ static struct debug_value value_in_body(struct survey *survey, Dwarf_Die *variab
 static struct debug_value parameter_value(struct survey *survey, Dwarf_Die *parameter, size_t index)
 {
 	const struct signature *signature = survey->signature;
-	if (signature && index < signature->count && signature->arguments[index].is_misdescribed &&
+	if (signature && index < signature->count && signature->arguments[index].misdescribed &&
 	    !survey->viewpoint.is_entry)
-		return value_unavailable(signature->arguments[index].value.type, MISDESCRIBED);
+		return value_unavailable(signature->arguments[index].value.type,
+					 signature->arguments[index].misdescribed);
 	if (!signature || !survey->viewpoint.is_entry)
 		return value_in_body(survey, parameter, true);
 	// Statements that need no code may have changed it, but then it has a list of locations.
