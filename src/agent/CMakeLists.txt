@@ -1,5 +1,5 @@
 # The agent is freestanding, and is embedded in the controller as a flat image.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c core/*.S runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c core/*.S core/watch/*.c runtime/*.c)
 add_executable(agent ${sources})
 set_target_properties(agent PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}

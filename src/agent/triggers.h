@@ -48,7 +48,8 @@ enum watch_call {
 	// For a `locate` handler.
 	WATCH_FOUND,  // the process has loaded the module
 	WATCH_TARGET, // address, size: the variable itself
-	WATCH_TERM,   // value, name: one variable of a condition; the name is 0 if it cannot be read
+	WATCH_TERM, // value, name, enum term_kind: one variable of a condition; the name is 0 if it cannot be
+		    // read
 	// For a watch's own handler.
 	WATCH_VIEW,    // the address of the `struct watch_view`
 	WATCH_VERDICT, // the condition's truth; gives whether the handler is to go on
@@ -57,9 +58,12 @@ enum watch_call {
 	WATCH_CLEAR, // name, address; gives whether there was such a watch
 };
 
+enum term_kind { TERM_INTEGER, TERM_POINTER, TERM_FLOAT };
+
 struct watch_view {
 	uint64_t address, length, is_write, has_changed;
-	const char *name; // of the condition's variable that has changed; "" at the first check
+	uint64_t is_pointer, is_float; // for a condition
+	const char *name;              // of the condition's variable that has changed; "" at the first check
 	// An integer of unknown type is extended to a word.
 	_Alignas(16) uint8_t value[WATCH_KEPT_BYTES], old[WATCH_KEPT_BYTES];
 };

@@ -21,6 +21,7 @@ static bool find_script(struct short_command *command)
 		    strcmp(script->name + length, ".stp") != 0)
 			continue;
 		command->script.name = script->name;
+		command->script.is_built_in = true;
 		command->script.text = script->text;
 		command->script.length = strlen(script->text);
 		return true;

@@ -9,7 +9,8 @@ static const char usage[] =
 	"\n"
 	"Prints each change of a variable, and each change after which a condition holds: the thread, the "
 	"old\n"
-	"and the new value, and a backtrace. A VARIABLE is as in count, state.level, table[3] or p->next.\n"
+	"and the new value, and a backtrace. A VARIABLE is as in count, state.level, table[3], *p or "
+	"p->next.\n"
 	"\n"
 	"  -m MODULE          look in this library, and not in the program\n" SLOW_WATCH_OPTION
 		SHORT_COMMAND_OPTIONS "\n"
@@ -19,7 +20,7 @@ static const char usage[] =
 static bool is_condition(const char *text)
 {
 	int depth = 0;
-	for (const char *at = text; *at && (*at != '@' || at == text); at++) {
+	for (const char *at = text + strspn(text, "*"); *at && (*at != '@' || at == text); at++) {
 		depth += (*at == '[') - (*at == ']');
 		if (strncmp(at, "->", 2) == 0)
 			at++;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "base/scoped.h"
 
@@ -71,8 +72,9 @@ static const char *explain(int number, bool is_slot)
 	case EOPNOTSUPP:
 		return is_slot ? "this machine has no watch slots" : "this machine has no such counter";
 	case EINVAL:
-	case E2BIG:
-		return "the kernel refuses this event; it takes Linux 5.19 or later";
+		return "the kernel refuses this event";
+	case EPROTONOSUPPORT:
+		return "that takes Linux 5.19 or later";
 	default:
 		return strerror(number);
 	}
@@ -88,11 +90,22 @@ static bool refuse(const struct probe_point *point, struct error *err)
 	return false;
 }
 
+// An older one may open the events, and then kill a thread that gets a signal of theirs while it is blocked.
+static bool is_kernel_too_old(void)
+{
+	struct utsname system;
+	return uname(&system) == 0 && strverscmp(system.release, "5.19") < 0;
+}
+
 static bool can_open(const struct probe_point *point, struct error *err)
 {
 	struct perf_event_attr attributes = point->kind == POINT_SAMPLE ? sample_attributes(&point->sample, 0)
 									: slot_attributes(0, 0, 1, 0);
 	attributes.disabled = 1;
+	if (is_kernel_too_old()) {
+		errno = EPROTONOSUPPORT;
+		return refuse(point, err);
+	}
 	scoped_fd fd = open_event(attributes, 0);
 	return fd >= 0 || refuse(point, err);
 }

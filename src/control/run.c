@@ -216,7 +216,7 @@ const char *loss_meaning(enum loss loss)
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
-				 "of a seccomp filter",
+				 "of a seccomp filter or a pending signal",
 	};
 	return meanings[loss];
 }

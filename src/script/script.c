@@ -15,6 +15,7 @@ static uint32_t add_main_source(struct compiler *compiler)
 	if (options->length > MOST_SCRIPT_BYTES)
 		compile_error(compiler, NO_PLACE, "%s: a script can have at most %d bytes", name,
 			      MOST_SCRIPT_BYTES);
+	compiler->script->sources->hides_places = options->is_built_in;
 	return sources_add(compiler->script->sources, name, options->text, options->length);
 }
 

@@ -22,6 +22,7 @@ struct script_options {
 	VECTOR(const char *) assignments; // -G NAME=VALUE
 	VECTOR(const char *) limits;      // -D LIMIT=N
 	VECTOR(const char *) folders;     // -I DIR
+	bool is_built_in;                 // the user has not seen the text, so messages do not point into it
 	bool may_change_program;          // -g
 	bool watches_pages;               // --slow-watch
 	bool describes_variables;         // resolves every point, and fills in its sites' `variables`
@@ -143,7 +144,7 @@ struct script {
 	bool runs_commands, switches_files, reads_command_line;
 	bool watches_pages, changes_program; // as the options say
 	uint32_t watch_slots;                // how many its watches can take
-	VECTOR(char *) literal_commands; // those that system() is given as they stand
+	VECTOR(char *) literal_commands;     // those that system() is given as they stand
 	VECTOR(char *) caller_globs;
 	VECTOR(char *) warnings;
 	struct script_sources *sources;

@@ -144,6 +144,9 @@ char *sources_message(const struct script_sources *sources, uint32_t place, cons
 	scoped_memory char *text = text_printable(raw, "\n");
 	if (place == NO_PLACE || place >= sources->places.count)
 		return text_copy(text);
+	if (sources->hides_places)
+		return strcmp(severity, "error") == 0 ? text_copy(text)
+						      : text_format("%s: %s", severity, text);
 	const struct place *at = &sources->places.items[place];
 	const struct source *file = &sources->files.items[at->source];
 	struct position position = sources_position(sources, place);

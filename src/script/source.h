@@ -20,6 +20,7 @@ enum { NO_PLACE };
 struct script_sources {
 	VECTOR(struct source) files;
 	VECTOR(struct place) places;
+	bool hides_places; // from `sources_message`
 };
 
 struct script_sources *sources_create(void);

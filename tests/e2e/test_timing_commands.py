@@ -23,6 +23,10 @@ class TimingCommands(StyletTest):
         self.assertRegex(self.output("trace", "shorten", "--", self.program, "hello"),
                          rf'\A\d+ shorten\(text="hello" by=2\) = -3{DURATION}\Z')
 
+    def test_trace_shows_every_result(self) -> None:
+        self.assertRegex(self.output("trace", "divide", "halve", "--", self.program),
+                         rf"divide\(a=7 b=2\) = \{{.quot=3, .rem=1\}}{DURATION}\d+ halve\(x=3\) = \?{DURATION}")
+
     def test_a_long_string_is_whole_or_marked(self) -> None:
         whole, cut = self.output("trace", "shorten", "--", self.program, "a" * 3000, "b" * 9000).splitlines()
         self.assertIn(f'text="{"a" * 3000}" by=2)', whole)

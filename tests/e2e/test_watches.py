@@ -143,6 +143,15 @@ class WatchTest(LiveTest):
         self.sees('probe process.condition(current->level < 50) { printf("%d ", $current->level) }', "pointers", "20 11 12 ")
         self.sees(variable("current->level") + CHANGES, "pointers", "100>20 11>12 ")
 
+    def test_conditions_are_written_as_in_c(self) -> None:
+        self.sees("probe process.condition(BUSY == state && current == NULL) { print($state, $$name) }", "kinds", "5state")
+        self.sees("probe process.condition(*many == 1 && true) { print($$name) }" + variable("*many") + CHANGES, "kinds", "*many0>1 ")
+        self.build("throws.cc", "-g")
+        self.expect("probe process.condition(counts::mode != counts::Mode::quiet) { print($$name) }", ["./throws"], "counts::mode")
+
+    def test_a_bit_field_has_not_changed_with_its_neighbour(self) -> None:
+        self.sees('probe process.variable("tank.low").write, process.variable("tank.high").write { print($has_changed) }', "kinds", "01")
+
     def test_handlers_set_and_clear_watches(self) -> None:
         watching = 'probe process.function("made") { watch_set("level", &$object->level, 8) } probe process.watch("level").write'
         self.sees(watching + CHANGES + 'probe process.function("ending") { print(watch_clear("level", &$object->level)) }',
@@ -182,6 +191,15 @@ class WatchTest(LiveTest):
         self.assertEqual(outcome.output, "1")
         self.assertIn("5 hits of watches were lost", outcome.stderr)
 
+    def test_a_sigtrap_that_is_pending_for_several_threads_ends_the_watch_aloud(self) -> None:
+        outcome = self.probe_unharmed(COUNT_TOTAL, "./variables", "shared_trap", "5")
+        self.assertEqual(outcome.output, "5")
+        self.assertIn("no samples or watches from here on", outcome.stderr)
+
+    def test_an_old_kernel_is_refused(self) -> None:
+        for point in (variable("level"), "probe timer.profile"):
+            self.expect_refusal(self.execute("setarch", "--uname-2.6", "./stylet", "run", "-e", point + "{}", "--", "./variables"), "Linux 5.19")
+
     def test_signals_lose_no_hit(self) -> None:
         for method in BOTH_METHODS:
             outcome = self.probe_unharmed(COUNT_TOTAL, "./variables", "interrupted", "8000", options=method)
@@ -193,7 +211,9 @@ class WatchTest(LiveTest):
     def test_refusals(self) -> None:
         for point, words in (('variable("levl").write', "did you mean 'level'"), ('variable("level")', ".read, .write or .access"),
                              ('variable("tank.depth").write', "before"), ('variable("own").write', "thread-local"),
-                             ('variable("*current").write', "expected a variable"), ("variable(64).length(0).read", "length"),
+                             ('variable("&current").write', "expected a variable"), ('variable("many[12]").write', "no element 12"),
+                             ('variable("optind").write', 'process("LIBRARY")'), ("condition(*1 > level)", "pointers"),
+                             ("variable(64).length(0).read", "length"),
                              ("condition(level = 5)", "=="), ("condition(1 < 2)", "none of the program's variables"),
                              ("condition(tank < 2)", "no 64-bit value"), ("condition(many[pid()] > 0)", "watch_set"),
                              ("condition", "needs an expression"), ('begin { watch_set("x", 1, 1) } probe begin', "no probe has this watch")):
@@ -216,4 +236,7 @@ class WatchTest(LiveTest):
                          r"bare\[\d+\] level: 20 -> -5, so level < 0 \|\| level > 99\n +set_level")
         self.assertRegex(self.watch("current", "--", "./variables", "pointers"), r"^\S+ current: 0x0 -> 0x\w+\n")
         self.assertRegex(self.watch("tank", *SLOW, "--", "./variables", "kinds"), r"^\S+ tank: \{\.before=0, .* -> \{\.before=1, ")
+        self.assertRegex(self.watch("current != NULL", "--", "./variables", "pointers"), r"^\S+ current: 0x0 -> 0x\w+, so")
+        self.assertRegex(self.watch("fp_to_long(ratio) > 1", "--", "./variables", "kinds"), r"^\S+ ratio: 0 -> 2.5, so")
+        self.assertRegex(self.stylet("watch", "optind", "--", "./variables").stderr, r"^stylet: \S+ has no .*\n.*-m LIBRARY\n$")
         self.expect_refusal(self.stylet("watch", "--", "./variables"), "name a variable")

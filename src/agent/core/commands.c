@@ -10,7 +10,7 @@
 #include "agent/core/modules.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 #include "agent/hooked_calls.h"
 
 struct agent_command controller_command;

@@ -3,7 +3,7 @@
 #include "agent/core/hooks.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 static const struct module_notes *program;
 static bool speaks_for_former; // only while a new program has its one thread

@@ -8,7 +8,7 @@
 #include "agent/core/mailbox.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 enum { MMAP_LENGTH = 1, MMAP_PROTECTION, MMAP_FLAGS, MMAP_FD, MMAP_OFFSET, MOST_CHOICES = 1024 };
 

@@ -6,7 +6,7 @@
 #include "agent/core/hooks.h"
 #include "agent/core/life.h"
 #include "agent/core/system.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 static struct loader_facts loader;
 

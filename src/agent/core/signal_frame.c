@@ -4,7 +4,7 @@
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
 #include "agent/core/triggers.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 enum { SYSCALL_BYTES = 2, FLAGS_CLEARED_FOR_HANDLER = 0x10500 /* resume, direction, trap */ };
 

@@ -16,7 +16,7 @@
 #include "agent/core/signals.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 static bool read_clone(const struct hook *hook, struct clone_args *clone_ret)
 {

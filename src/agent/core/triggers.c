@@ -4,7 +4,7 @@
 #include "agent/core/mailbox.h"
 #include "agent/core/signals.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/watch.h"
 
 enum origin {
 	IN_PROGRAM,

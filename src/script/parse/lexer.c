@@ -62,7 +62,7 @@ static uint32_t place_from(struct lexer *lexer, const char *start)
 
 static _Noreturn void refuse(struct lexer *lexer, const char *start, const char *why)
 {
-	if (lexer->pasted_at != NO_PLACE)
+	if (lexer->pasted_at != NO_PLACE && !lexer->compiler->options->is_built_in)
 		compile_error(lexer->compiler, lexer->pasted_at,
 			      "%s in the argument '%.100s', which $N pastes as code; @N gives it as a string",
 			      why, lexer->text);

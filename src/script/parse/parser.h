@@ -54,6 +54,7 @@ struct node *parse_target_variable(struct parser *parser);
 struct node *parse_target_operator(struct parser *parser);
 // The expression, with any `->` that follows it.
 struct node *parse_steps_from(struct parser *parser, struct node *pointer);
+struct node *take_pointee(struct parser *parser, const struct token *sign, struct node *operand);
 struct node *take_address(struct parser *parser, const struct token *sign, struct node *operand);
 
 // watch.c. Each takes the text between the parentheses of a point.

@@ -72,6 +72,12 @@ struct node *parse_target_variable(struct parser *parser)
 	struct target *target = node->target;
 	target->is_bare = token->kind != TOKEN_DOLLAR_NAME;
 	target->name = take_pretty_sign(parser, target, token, token->name->text + !target->is_bare);
+	while (parser->is_in_watch && next_is(parser, TOKEN_COLON) && parser->token[1].kind == TOKEN_COLON &&
+	       parser->token[2].kind == TOKEN_NAME) {
+		target->name =
+			pool_format(parser->compiler, "%s::%s", target->name, parser->token[2].name->text);
+		parser->token += 3;
+	}
 	if (!*target->name)
 		compile_error(parser->compiler, token->place, "expected a variable's name after '$'");
 	if (*target->name != '$')
@@ -120,6 +126,14 @@ static struct node *number_at(struct parser *parser, uint32_t place, int64_t num
 	struct node *node = node_new(parser, NODE_NUMBER, place);
 	node->number = number;
 	return node;
+}
+
+struct node *take_pointee(struct parser *parser, const struct token *sign, struct node *operand)
+{
+	if (operand->kind != NODE_TARGET || target_is_text(operand->target))
+		compile_error(parser->compiler, sign->place, "'*' goes before one of the program's pointers");
+	pool_push(parser->compiler, &operand->list, number_at(parser, sign->place, 0));
+	return node_finish(parser, operand);
 }
 
 // In `arguments`, p is a pointer, v a variable, t a type, m a module, M one that may be left out, and f a

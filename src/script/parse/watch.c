@@ -37,20 +37,43 @@ static const char *spell(struct compiler *compiler, const struct token *first, c
 	return text;
 }
 
+// The constants that debug information leaves out. NULL if the next token is none of them.
+static struct node *parse_known_constant(struct parser *parser)
+{
+	static const char *const names[] = { "true", "false", "NULL", "nullptr" };
+	for (size_t i = 0; next_is(parser, TOKEN_NAME) && i < COUNT(names); i++) {
+		if (strcmp(parser->token->name->text, names[i]) != 0)
+			continue;
+		struct node *node = node_new(parser, NODE_NUMBER, advance(parser)->place);
+		node->number = i == 0;
+		return node;
+	}
+	return NULL;
+}
+
 struct node *parse_watched_name(struct parser *parser)
 {
 	const struct token *first = parser->token;
-	enum token_kind kind = first->kind;
+	struct node *node = parse_known_constant(parser);
+	if (node)
+		return node;
+	size_t stars = 0;
+	while (accept_token(parser, TOKEN_STAR))
+		stars++;
+	enum token_kind kind = parser->token->kind;
 	// A program may well have a `limit` or a `next`.
 	bool is_word = kind == TOKEN_NAME || (kind >= FIRST_KEYWORD && kind < FIRST_OPERATOR);
-	struct node *node = NULL;
-	if (kind == TOKEN_DOLLAR_NAME || (is_word && first[1].kind != TOKEN_OPEN_PAREN))
+	if (kind == TOKEN_DOLLAR_NAME || (is_word && parser->token[1].kind != TOKEN_OPEN_PAREN))
 		node = parse_target_variable(parser);
 	else if (kind == TOKEN_AT_NAME)
 		node = parse_target_operator(parser);
+	if (stars && !node)
+		expected(parser, "one of the program's pointers");
+	while (stars--)
+		node = take_pointee(parser, first, node);
 	if (node && node->kind == NODE_TARGET)
 		node->target->text =
-			spell(parser->compiler, first, parser->token) + (kind == TOKEN_DOLLAR_NAME);
+			spell(parser->compiler, first, parser->token) + (first->kind == TOKEN_DOLLAR_NAME);
 	return node;
 }
 
@@ -76,13 +99,14 @@ static size_t name_length(const char *text)
 
 struct node *parse_watched_variable(struct compiler *compiler, const struct node *literal)
 {
-	char *text = pool_format(compiler, "%s", literal->text + (*literal->text == '$'));
+	size_t stars = strspn(literal->text, "*");
+	char *text = pool_format(compiler, "%s", literal->text + stars + (literal->text[stars] == '$'));
 	char *at = strrchr(text, '@');
 	const char *file = at ? pool_format(compiler, "%s", at) : "";
 	if (at)
 		*at = '\0';
 	size_t length = name_length(text);
-	if (!length || *text == '*' || *text == '&')
+	if (!length || *text == '&')
 		compile_error(
 			compiler, literal->place,
 			"expected a variable, as in \"count\", \"state.level\", \"table[3]\" or \"p->next\"");
@@ -92,6 +116,8 @@ struct node *parse_watched_variable(struct compiler *compiler, const struct node
 	struct node *node = parse_target_variable(&parser);
 	if (!next_is(&parser, TOKEN_END))
 		expected(&parser, "the end of the variable");
+	while (stars--)
+		node = take_pointee(&parser, tokens.list.items, node);
 	node->target->name = pool_format(compiler, "%.*s%s", (int)length, text, file);
 	node->target->text = literal->text;
 	return node;

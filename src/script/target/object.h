@@ -97,7 +97,7 @@ struct ir_value watched_address(const struct reach *reach, const struct object *
 // The same for a word of the global offset table.
 struct ir_value watched_link(const struct reach *reach, struct ir_value address);
 // What a `$name` stands for in them.
-bool watch_find_variable(struct lowering *lowering, const char *name, struct object *object_ret,
+bool watch_find_variable(const struct reach *reach, const char *name, struct object *object_ret,
 			 struct error *err);
 // $$name
 struct value watch_changed_name(struct lowering *lowering);

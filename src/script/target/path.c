@@ -81,7 +81,7 @@ static bool start_at_variable(struct path *path, const char *name)
 	struct variable_list variables;
 	struct error err;
 	if (scope->watch)
-		return watch_find_variable(path->reach.lowering, name, &path->object, &err) ||
+		return watch_find_variable(&path->reach, name, &path->object, &err) ||
 		       refuse(path, "is unavailable: %s", err.message);
 	if (strcmp(name, "return") == 0)
 		return find_result(path, &value) && start_at(path, scope->image, &value);
@@ -246,6 +246,10 @@ static bool step_to_element(struct path *path, const struct node *subscript)
 			      type->name);
 	struct ir_value index = lower_integer(lowering, subscript, false);
 	if (is_array && index.kind == IR_CONSTANT) {
+		if (lowering->is_locating && object->kind == OBJECT_LOCATED && type->count &&
+		    (uint64_t)index.number >= type->count)
+			return refuse(path, "has no element %ld, as its type is %s", index.number,
+				      type->name);
 		object_to_element(object, index.number);
 	} else {
 		if (is_array ? !has_address(path) : !can_read(path))

@@ -3,6 +3,7 @@
 // A plain function stays matched by name, which also serves modules that come later, unless its handler
 // depends on the site. Where there is no debug information it stays so even then, and a variable that is
 // reached there is refused with the reason.
+#include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
@@ -388,7 +389,7 @@ static void resolve_watch(struct resolver *resolver)
 {
 	struct compiler *compiler = resolver->compiler;
 	const struct probe_point *point = &resolver->point;
-	struct error err;
+	struct error err = { 0 };
 	bool has_modules = find_images(compiler, point->module, point->library, true, &err);
 	for (size_t i = 0; has_modules && i < compiler->found.count && !resolver->site_count; i++) {
 		const struct image *image = image_of(compiler, compiler->found.items[i]);
@@ -402,8 +403,13 @@ static void resolve_watch(struct resolver *resolver)
 		added->watched_module = image->module;
 		resolver->site_count++;
 	}
+	bool may_be_elsewhere = has_modules && !point->module && !point->library && err.number == ENOENT;
 	if (!resolver->site_count && !point->optional)
-		compile_error(compiler, point->place, "%s", err.message);
+		compile_error(compiler, point->place, "%s%s", err.message,
+			      !may_be_elsewhere ? ""
+			      : compiler->options->is_built_in
+				      ? "\n  for a library's, add -m LIBRARY"
+				      : "\n  for a library's, write process(\"LIBRARY\")");
 }
 
 static void resolve_probe(struct compiler *compiler, struct routine *probe)

@@ -21,6 +21,13 @@ static bool find_global(const struct image *image, const char *name, struct debu
 		       fail(err, "'%s' cannot be watched: %s", name, value->unavailable);
 	if (debug_symbol_variable(image->debug, name, value, &by_symbol))
 		return true;
+	if (by_symbol.number == ENOENT) {
+		struct error as_constant = { 0 };
+		if (debug_constant(image->debug, name, value, &as_constant))
+			return true;
+		if (as_constant.number != ENOENT)
+			return fail(err, "%s", as_constant.message);
+	}
 	// Debug information says more about names that are ambiguous.
 	if ((by_symbol.number == ENOENT && !strchr(name, '@')) ||
 	    (!strchr(name, '@') && !debug_require(image->debug, &lack)))
@@ -152,7 +159,25 @@ static bool mentions(const struct watch *watch, const char *name)
 	return false;
 }
 
-bool watch_find_variable(struct lowering *lowering, const char *name, struct object *object_ret,
+// `like` gives its type.
+static struct object in_view(struct lowering *lowering, struct object like, size_t offset)
+{
+	like.kind = OBJECT_IN_MEMORY;
+	like.base = ask(lowering, WATCH_VIEW, constant(0));
+	like.offset = offset;
+	return like;
+}
+
+// The agent compares whole bytes, which a bit-field shares with its neighbours.
+static struct ir_value has_field_changed(const struct reach *reach, const struct object *field)
+{
+	struct object value = in_view(reach->lowering, *field, offsetof(struct watch_view, value));
+	struct object old = in_view(reach->lowering, *field, offsetof(struct watch_view, old));
+	struct ir_value now = object_read(reach, &value);
+	return emit_compare(reach->lowering, IR_UNEQUAL, now, object_read(reach, &old));
+}
+
+bool watch_find_variable(const struct reach *reach, const char *name, struct object *object_ret,
 			 struct error *err)
 {
 	static const struct {
@@ -162,7 +187,10 @@ bool watch_find_variable(struct lowering *lowering, const char *name, struct obj
 		       { "old", offsetof(struct watch_view, old) },
 		       { "address", offsetof(struct watch_view, address) },
 		       { "is_write", offsetof(struct watch_view, is_write) },
-		       { "has_changed", offsetof(struct watch_view, has_changed) } };
+		       { "has_changed", offsetof(struct watch_view, has_changed) },
+		       { "is_pointer", offsetof(struct watch_view, is_pointer) },
+		       { "is_float", offsetof(struct watch_view, is_float) } };
+	struct lowering *lowering = reach->lowering;
 	const struct watch *watch = lowering->scope->watch;
 	const struct image *image = lowering->scope->image;
 	// With the prefix, a condition's variable cannot hide it.
@@ -182,13 +210,12 @@ bool watch_find_variable(struct lowering *lowering, const char *name, struct obj
 		return fail(err,
 			    "it is kept only for a variable of up to %d bytes; read the parts that matter",
 			    WATCH_KEPT_BYTES);
-	*object_ret = is_variable
-			      ? *watch->object
-			      : (struct object){ .type = debug_type_of_size(image->debug, sizeof(uint64_t)) };
-	object_ret->kind = OBJECT_IN_MEMORY;
-	object_ret->image = is_variable ? watch->object->image : image;
-	object_ret->base = ask(lowering, WATCH_VIEW, constant(0));
-	object_ret->offset = fields[i].offset;
+	struct object word = { .image = image, .type = debug_type_of_size(image->debug, sizeof(uint64_t)) };
+	*object_ret = in_view(lowering, is_variable ? *watch->object : word, fields[i].offset);
+	if (fields[i].offset == offsetof(struct watch_view, has_changed) && watch->object &&
+	    watch->object->bit_size)
+		*object_ret = (struct object){ OBJECT_COMPUTED, image, word.type,
+					       .base = has_field_changed(reach, watch->object) };
 	return true;
 }
 
@@ -229,11 +256,14 @@ static uint32_t end_attempt(struct lowering *lowering, struct attempt attempt)
 static void locate_term(struct lowering *lowering, const struct node *term)
 {
 	struct attempt attempt = begin_attempt(lowering);
-	struct ir_value value = lower_value(lowering, term).ir;
-	ask(lowering, WATCH_TERM, value,
-	    operand(lowering, string_literal(lowering, term->target->text ?: "?")));
+	struct value value = lower_value(lowering, term);
+	ask(lowering, WATCH_TERM, value.ir,
+	    operand(lowering, string_literal(lowering, term->target->text ?: "?")),
+	    constant(value.is_float  ? TERM_FLOAT
+		     : value.pointer ? TERM_POINTER
+				     : TERM_INTEGER));
 	uint32_t past = end_attempt(lowering, attempt);
-	ask(lowering, WATCH_TERM, constant(0), constant(0));
+	ask(lowering, WATCH_TERM, constant(0), constant(0), constant(TERM_INTEGER));
 	emit_label(lowering, past);
 }
 

@@ -221,6 +221,9 @@ bool debug_global(struct debug *debug, const struct debug_site *near, const char
 // if there is no such symbol.
 bool debug_symbol_variable(struct debug *debug, const char *name, struct debug_value *value_ret,
 			   struct error *err);
+// An enumerator, with or without its scopes, as a value that cannot change. The error's number is ENOENT if
+// there is none.
+bool debug_constant(struct debug *debug, const char *name, struct debug_value *value_ret, struct error *err);
 // "item", "struct item", "union u", "enum e", "class ns::c", a typedef or a base type; stars or "@FILE" may
 // follow. The file of `near`, which may be NULL, is searched first.
 bool debug_find_type(struct debug *debug, const struct debug_site *near, const char *name,

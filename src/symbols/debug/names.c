@@ -1,4 +1,6 @@
 // Finds types and globals by name: in one unit if that is enough, or else in all.
+#include <errno.h>
+
 #include "base/scoped.h"
 #include "symbols/debug/internal.h"
 
@@ -136,7 +138,7 @@ static void search_near(struct debug *debug, struct query *query, const struct d
 		search_unit_and_imports(debug, query, &function, 0);
 }
 
-static void search_everywhere(struct debug *debug, struct query *query)
+static const named_list *all_names(struct debug *debug)
 {
 	if (needs_building(&debug->built.names)) {
 		vector_each(die, debug_units(debug)) {
@@ -146,7 +148,12 @@ static void search_everywhere(struct debug *debug, struct query *query)
 		}
 		keyed_sort(&debug->names);
 	}
-	search_list(query, &debug->names);
+	return &debug->names;
+}
+
+static void search_everywhere(struct debug *debug, struct query *query)
+{
+	search_list(query, all_names(debug));
 }
 
 // Files may each have a structure of their own under one name. Returns one that is unlike the first, or NULL.
@@ -348,4 +355,38 @@ bool debug_global(struct debug *debug, const struct debug_site *near, const char
 	bool is_found = find_global(debug, near, &query, value_ret, err);
 	vector_free(&query.found);
 	return is_found;
+}
+
+bool debug_constant(struct debug *debug, const char *name, struct debug_value *value_ret, struct error *err)
+{
+	const char *colon = strrchr(name, ':'), *plain = colon ? colon + 1 : name;
+	const struct debug_enumerator *found = NULL;
+	struct error lack;
+	bool has_dwarf = debug_require(debug, &lack);
+	for (size_t i = 0; has_dwarf && i < all_names(debug)->count; i++) {
+		struct named *named = &debug->names.items[i];
+		// Its scope is the enumeration's name, or for C++'s plain ones also the start of that.
+		if (dwarf_tag(&named->die) != DW_TAG_enumeration_type ||
+		    (colon && (!named->name || strncmp(named->name, name, (size_t)(colon - name) - 1) != 0)))
+			continue;
+		size_t count;
+		const struct debug_enumerator *each =
+			debug_enumerators(debug, type_from(debug, &named->die), &count);
+		for (; count--; each++) {
+			if (strcmp(each->name, plain) != 0)
+				continue;
+			if (found && found->value != each->value)
+				return fail(err, "several enumerations have a '%s'; write its number", name);
+			found = each;
+		}
+	}
+	if (!found) {
+		fail(err, "%s has no enumerator '%s'", debug->module->path, name);
+		err->number = ENOENT;
+		return false;
+	}
+	*value_ret = value_in(debug, debug_type_of_size(debug, WORD),
+			      (struct debug_piece){ .kind = PIECE_VALUE,
+						    .expression = make_constant(debug, found->value) });
+	return true;
 }

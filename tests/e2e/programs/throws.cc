@@ -6,6 +6,12 @@
 
 static long returns;
 
+namespace counts
+{
+enum class Mode { quiet, loud };
+volatile Mode mode;
+} // namespace counts
+
 extern "C" OPAQUE long forwards(long n);
 
 extern "C" OPAQUE long target(long n)
@@ -38,5 +44,6 @@ int main()
 	} catch (...) {
 		return 1;
 	}
+	counts::mode = counts::Mode::loud;
 	std::printf("%ld\n", returns);
 }

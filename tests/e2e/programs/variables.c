@@ -36,6 +36,8 @@ ALONE volatile long many[12];
 ALONE static void (*volatile hook)(void);
 __attribute__((section(".data.watched_end"), used)) static _Alignas(4096) char fence = 1;
 ALONE volatile int dotted __asm__("main.dotted");
+ALONE volatile enum state { IDLE, BUSY = 5 } state;
+ALONE volatile double ratio;
 __thread int own;
 
 static long count;
@@ -96,6 +98,8 @@ static void kinds(void)
 	tank.level = 7;
 	tank.after = 2;
 	tank.high = 9;
+	state = BUSY;
+	ratio = 2.5;
 	hidden = -300;
 	dotted = 6;
 	inner = inner + 4;
@@ -297,6 +301,26 @@ static void pending_trap(void)
 	total++;
 }
 
+// Any thread could take it, so it is left pending for the process.
+static void shared_trap(void)
+{
+	sigset_t trap;
+	siginfo_t info;
+	pthread_t other;
+	sigemptyset(&trap);
+	sigaddset(&trap, SIGTRAP);
+	sigprocmask(SIG_BLOCK, &trap, NULL);
+	pthread_barrier_init(&barrier, NULL, 2);
+	pthread_create(&other, NULL, add_later, NULL);
+	add(NULL);
+	kill(getpid(), SIGTRAP);
+	pthread_barrier_wait(&barrier);
+	pthread_join(other, NULL);
+	sigwaitinfo(&trap, &info);
+	sigpending(&trap);
+	printf("code=%d more=%d ", info.si_code, sigismember(&trap, SIGTRAP));
+}
+
 static void on_alarm(int number)
 {
 	alarms += number == SIGALRM;
@@ -363,7 +387,7 @@ int main(int argc, char **argv)
 	} modes[] = { MODE(levels),  MODE(mixed),     MODE(kinds),        MODE(instructions), MODE(threads),
 		      MODE(waiting), MODE(endless),   MODE(family),       MODE(pointers),     MODE(objects),
 		      MODE(race),    MODE(own_traps), MODE(pending_trap), MODE(interrupted),  MODE(by_kernel),
-		      MODE(asleep),  MODE(library) };
+		      MODE(asleep),  MODE(library),   MODE(shared_trap) };
 	if (argc > 2 && strcmp(argv[1], "without_perf") == 0)
 		return without(SYS_perf_event_open, argv + 2);
 	if (argc > 2 && strcmp(argv[1], "without_keys") == 0)

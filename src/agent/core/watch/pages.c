@@ -2,7 +2,7 @@
 // page open. Without protection keys it is open to all threads meanwhile.
 #include "agent/core/mailbox.h"
 #include "agent/core/threads.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/internal.h"
 
 enum { PAGE_LIMIT = 1 << 16, TRAP_FLAG = 0x100, FAULT_IS_WRITE = 2, FAULT_IS_FETCH = 16 };
 

@@ -2,7 +2,7 @@
 #include <linux/hw_breakpoint.h>
 
 #include "agent/core/mailbox.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/internal.h"
 
 static struct slot {
 	struct range range;

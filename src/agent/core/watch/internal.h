@@ -1,8 +1,8 @@
-// Watches. Each is a set of cells, runs of the program's bytes, which either the CPU's slots or page
-// protection guard. A process's hits take turns, so a handler has the one snapshot to itself.
+// What the files of this folder share.
 #pragma once
 
 #include "agent/core/system.h"
+#include "agent/core/watch/watch.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -34,22 +34,43 @@ static inline void watch_unlock(uint32_t *lock)
 	__atomic_store_n(lock, 0, __ATOMIC_RELEASE);
 }
 
-// watch.c
+// hits.c
 
-// Every thread comes here before it runs the program's code. The first sets the watches.
-void watch_begin(struct thread *thread);
-// A module has come or gone.
-void watch_modules_changed(struct thread *thread, bool has_gone);
-void watch_after_fork(struct thread *thread);
-void watch_forget(void);
-// The thread's `interruption` is set for these two.
-void watch_slot_hit(struct thread *thread, struct registers *registers, uint32_t slot, uint64_t address);
-void watch_step_hit(struct thread *thread, struct registers *registers, const struct step *step);
-// A handler's or the agent's own accesses fire nothing.
-void watch_own_slot_hit(struct thread *thread, uint32_t slot);
-void watch_own_step(struct thread *thread, const struct step *step);
+struct term {
+	uint64_t value, address;
+	const char *name; // NULL if it cannot be read
+	uint64_t kind; // enum term_kind
+};
 
-// watch_cells.c
+struct watch_state {
+	struct term terms[WATCH_MOST_INPUTS];
+	bool has_module;
+	bool was_true;
+	bool is_stale; // a handler has changed one of its variables
+	bool is_due;
+};
+
+// Both belong to the thread whose turn it is.
+extern struct watch_state *watch_states; // by trigger
+extern struct watch_view watch_view;
+
+static inline bool watch_is_active(void)
+{
+	return __atomic_load_n(&agent.shared->state, __ATOMIC_ACQUIRE) == RUN_ACTIVE;
+}
+
+// snapshot.c
+
+// Finds a watch's cells afresh, and checks its condition.
+void watch_reconsider(struct thread *thread, uint32_t trigger, const struct registers *registers);
+void snapshot_clear(void);
+
+// named.c: WATCH_SET and WATCH_CLEAR
+
+int64_t watch_set_named(struct thread *thread, uint64_t name, struct range range);
+int64_t watch_clear_named(struct thread *thread, uint64_t name, uint64_t address);
+
+// cells.c
 
 enum cell_role {
 	CELL_INPUT,  // a condition's variable, or a pointer on the way to a variable
@@ -81,7 +102,7 @@ bool watch_read(struct thread *thread, void *to, struct range range);
 void cells_after_fork(struct thread *thread);
 void cells_forget(void);
 
-// watch_slots.c; those that change them run under the cells' lock
+// slots.c; those that change them run under the cells' lock
 
 // False if the slot is no longer at that address.
 bool slot_holds(uint32_t slot, uint64_t address, struct range *range_ret, bool *sees_reads_ret);
@@ -93,20 +114,14 @@ void slots_remove(struct thread *thread, struct range range, bool with_reads);
 void slots_after_fork(struct thread *thread);
 void slots_forget(void);
 
-// watch_pages.c
+// pages.c
 
 const char *pages_add(struct thread *thread, struct range range, bool with_reads);
 void pages_remove(struct range range, bool with_reads);
-// After a fault: opens the page for one instruction. False if the fault is the program's own.
-bool pages_begin_step(struct thread *thread, struct sigcontext *machine, uint64_t address);
-// Also for a step that a signal cuts short.
-void pages_end_step(struct thread *thread, struct sigcontext *machine);
-// Ends all protection for good, if the address is on a watched page or is 0.
-bool pages_give_up(uint64_t address);
 void pages_after_fork(void);
 void pages_forget(void);
 
-// watch_keys.c. Where the CPU or a seccomp filter allows no keys, these do nothing.
+// keys.c. Where the CPU or a seccomp filter allows no keys, these do nothing.
 
 enum opening { SHUT, OPEN_TO_READ, OPEN_TO_WRITE };
 
@@ -114,12 +129,10 @@ void keys_take(void);
 void keys_forget(void);
 // 0 if there is none.
 int key_for(bool with_reads);
-// For the calling thread. By default it could not even read what only its writes are watched for.
-void keys_shut(void);
 // For an interrupted thread, once it goes on.
 void keys_set(struct sigcontext *machine, enum opening opening);
 
-// watch_access.c. These complete the thread's `interruption`, and only one thread may be in them.
+// access.c. These complete the thread's `interruption`, and only one thread may be in them.
 
 struct access access_at_slot(struct thread *thread, struct registers *registers, struct range slot,
 			     bool sees_reads);

@@ -2,7 +2,7 @@
 // page while that stays shut to the others.
 #include <cpuid.h>
 
-#include "agent/core/watch.h"
+#include "agent/core/watch/internal.h"
 
 enum { NO_ACCESS = 1, NO_WRITE = 2, RIGHTS_COMPONENT = 9, STATE_LEAF = 0xd };
 

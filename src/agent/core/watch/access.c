@@ -2,7 +2,7 @@
 // signal stands for all the slots that an instruction sets off.
 #include "agent/core/arenas.h"
 #include "agent/core/mailbox.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/internal.h"
 #include "arch/x86_64/access_form.h"
 
 enum {

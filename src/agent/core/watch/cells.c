@@ -2,7 +2,7 @@
 #include <linux/uio.h>
 
 #include "agent/core/triggers.h"
-#include "agent/core/watch.h"
+#include "agent/core/watch/internal.h"
 
 enum { CELL_LIMIT = 16384 };
 #define HIGHEST_ADDRESS 0x7ffffffff000ULL
