@@ -11,6 +11,7 @@
 #include "cache/files.h"
 #include "cache/regions.h"
 #include "client/host/lock.h"
+#include "client/instrument/slots.h"
 
 enum { FILTERED_NUMBERS = 1024, MOST_ERRNO = 4095 };
 enum answer { UNASKED, UNWANTED, WANTED };
@@ -189,6 +190,9 @@ static int judge_own(struct cache_thread *thread, struct hook *frame)
 	switch (call->number) {
 	case SYS_rseq:
 		return cache_options.disable_rseq ? ENOSYS : 0;
+	case SYS_rt_sigaction:
+		instrumentation_sees_action((int)call->arguments[0], (const void *)call->arguments[1]);
+		return 0;
 	case SYS_munmap:
 		before_munmap(call->arguments);
 		return 0;

@@ -1,5 +1,7 @@
 #include "client/instrument/liveness.h"
 
+#include "client/instrument/handlers.h"
+
 // Others may fault with no access to memory: a division, or what the processor lacks or the system forbids.
 static bool is_harmless(int opcode)
 {
@@ -80,8 +82,11 @@ uint32_t dead_at(instr_t *instr, uint32_t wanted, enum sight sight)
 	uint32_t dead = 0;
 	for (; instr && wanted; instr = instr_get_next(instr)) {
 		struct usage usage = usage_of(instr);
-		if (usage.leaves || (usage.may_fault && sight == SEEN_BY_HANDLERS))
+		if (usage.leaves)
 			break;
+		// Any signal may interrupt a repeated instruction.
+		if (usage.may_fault && sight == SEEN_BY_HANDLERS)
+			wanted &= instr_is_rep_string_op(instr) || handlers_see_faults() ? 0 : LIVE_FLAGS;
 		wanted &= ~usage.read;
 		dead |= wanted & usage.replaced;
 		wanted &= ~usage.replaced;

@@ -21,7 +21,8 @@ struct usage {
 
 struct usage usage_of(instr_t *instr);
 
-// Whether a value counts as needed where a signal handler could see it.
+// Whether a value counts as needed where a signal handler could see it. For the flags, that is only once the
+// program has a handler for faults that asks for their context.
 enum sight { SEEN_BY_CODE, SEEN_BY_HANDLERS };
 
 // Which of the `wanted` are replaced, from `instr` on, before they are needed. NULL is the list's end.

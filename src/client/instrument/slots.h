@@ -73,3 +73,6 @@ void displaced_put_back(struct host_thread *thread, uint64_t displaced, dr_mcont
 // end, when it is known what follows it.
 void instrumentation_begin(struct host_thread *thread, instrlist_t *block);
 void instrumentation_finish(struct host_thread *thread, instrlist_t *block);
+// The program is about to make this rt_sigaction call. On the thread's own stack, with only its general
+// registers saved.
+void instrumentation_sees_action(int signal, const void *action);

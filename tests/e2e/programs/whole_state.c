@@ -15,6 +15,7 @@
 
 static char *const pages = (char *)0x10000000; // the second of the two is closed
 static const char *resume_at;
+const char *volatile loaded;
 static volatile long ticks, wrong_ticks;
 
 #define NAMED "rax", "rcx", "rdx", "rbx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"
@@ -43,9 +44,16 @@ static void on_fault(int signal, siginfo_t *info, void *raw)
 	r[REG_RIP] = (greg_t)resume_at;
 }
 
+// It first runs with no handler and no fault, so that its code is in the cache by the time of those.
+__attribute__((noipa)) static void load_from(char *address)
+{
+	loaded = address;
+	FAULT("mov loaded(%%rip), %%rcx; mov (%%rcx), %%rcx");
+}
+
 static void faults(void)
 {
-	FAULT("mov (%%rbx), %%rcx");
+	load_from(pages + 4096);
 	FAULT("stc; inc %%r11; add %%r11, (%%r12,%%r13,2)");
 	FAULT("mov $0, %%r15d; div %%r15");
 	FAULT("std; ud2");
@@ -137,6 +145,7 @@ int main(void)
 		 0) != pages)
 		return 1;
 	mprotect(pages + 4096, 4096, PROT_NONE);
+	load_from(pages);
 	struct sigaction action = { .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO };
 	sigaction(SIGSEGV, &action, NULL);
 	sigaction(SIGFPE, &action, NULL);

@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stdbool.h>
+
+// Whether the program may have a handler that is shown the context of a fault. If the answer is no, the cache
+// is flushed before that changes.
+bool handlers_see_faults(void);
