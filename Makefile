@@ -35,9 +35,9 @@ test:
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(TESTS),-R '$(TESTS)')
 
 stress:
-	@scripts/packages install build demo test
+	@scripts/packages install build demo test stress
 	$(call build,ON)
-	cd tests/stress && STYLET=$(abspath $(STYLET)) PYTHONPATH=../e2e python3 -B -m unittest stress
+	cd tests/stress && STYLET=$(abspath $(STYLET)) PYTHONPATH=../e2e python3 -B -m unittest stress stock_in_cache
 	$(BUILD)/tests/unit/ir/ir_round_trip_test --whole
 
 bench:

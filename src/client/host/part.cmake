@@ -3,6 +3,9 @@ set_property(SOURCE host/heap.c host/lock.c host/malloc.c host/opening.c host/re
 	host/following.c host/modules.c host/ending.c host/sites.c host/nudges.c host/app_steps.c host/agent_link.c patching/engine.c
 	APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables -fno-strict-aliasing)
 
+# Recovery from a fault knows where __builtin_setjmp() keeps the stack pointer.
+target_compile_options(runtime PRIVATE -fcf-protection=none)
+
 set_source_files_properties(host/agent_image.S PROPERTIES
 	INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/src/agent OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/src/agent/agent.bin)
 add_dependencies(runtime agent_image)
