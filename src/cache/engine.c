@@ -9,6 +9,7 @@
 #include "cache/files.h"
 #include "cache/stops.h"
 #include "cache/translate.h"
+#include "client/boot/raw.h"
 #include "client/host/lock.h"
 
 static bool is_started;
@@ -173,11 +174,15 @@ static void count(dr_stats_t *stats)
 static void print_statistics(int fd)
 {
 	const struct cache_statistics *all = &cache_statistics;
-	dprintf(fd,
+	char text[512];
+	int size = snprintf(
+		text, sizeof(text),
 		"blocks: %lu\ntraces: %lu\nfragments: %lu\ncode_bytes: %lu\nexits: %lu\ntable_misses: %lu\n"
 		"flushed: %lu\nchanged: %lu\nresets: %lu\nsignal_steps: %lu\npersisted: %lu\n",
 		all->blocks, all->traces, all->fragments, all->code_bytes, all->dispatches, all->misses,
 		all->flushed, all->stale, all->resets, all->steps, all->persisted);
+	// A stream would make other system calls, which the program may have forbidden.
+	RAW(write, fd, text, size);
 }
 
 const struct engine cache_engine = {

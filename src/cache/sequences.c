@@ -389,6 +389,27 @@ static bool write_errand(struct writer *w, const struct source *source, enum way
 	return false;
 }
 
+unsigned sequence_bytes(struct outline outline)
+{
+	enum { FAR_OPERAND = 28, FILLER = 15, BRANCH = 9, CALL = 64, INDIRECT = 104, RETURN = 24 };
+	switch (outline.role) {
+	case ROLE_PLAIN:
+	case ROLE_STRING:
+		return outline.is_pc_relative ? outline.size + FAR_OPERAND
+		       : outline.map == 1     ? FILLER
+					      : outline.size;
+	case ROLE_BRANCH:
+	case ROLE_JUMP:
+		return BRANCH;
+	case ROLE_CALL:
+		return CALL;
+	case ROLE_RETURN:
+		return outline.immediate_size ? INDIRECT : RETURN;
+	default:
+		return INDIRECT;
+	}
+}
+
 static bool is_filler(const struct source *source)
 {
 	return (source->outline.map == 1 && !source->outline.has_vex &&

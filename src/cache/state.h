@@ -20,6 +20,7 @@ enum way {
 	WAY_CALL,      // with the cache's own return address to drop
 	WAY_PAST_SITE, // the site there has had its hit
 	WAY_BARE,      // for one instruction, whose inserted code has run
+	WAY_GAP,       // no way at all: the room that is kept for the block there
 	// These are the dispatcher's own work, and are never linked.
 	WAY_SITE,
 	WAY_RETURNED, // maybe from a call that a site follows

@@ -212,6 +212,14 @@ void store_drop_entry(struct store *store, const struct entrance *entry)
 		__atomic_store_n(link, entry->next, __ATOMIC_RELEASE);
 }
 
+void store_drop_place(struct store *store, struct place place)
+{
+	const struct entrance *entry = record_at(store, *bucket_of(store, place.pc));
+	while (entry->key != key_of(place))
+		entry = record_at(store, entry->next);
+	store_drop_entry(store, entry);
+}
+
 void store_add_cover(struct store *store, struct fragment *fragment, uint64_t start, uint64_t end)
 {
 	for (uint64_t line = start >> LINE_SHIFT; line <= (end - 1) >> LINE_SHIFT; line++) {

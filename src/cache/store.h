@@ -158,6 +158,8 @@ bool stores_are_unshared(void);
 
 void store_add_entry(struct store *store, struct place place, struct spot spot);
 void store_drop_entry(struct store *store, const struct entrance *entry);
+// The one that store_find() finds.
+void store_drop_place(struct store *store, struct place place);
 void store_add_cover(struct store *store, struct fragment *fragment, uint64_t start, uint64_t end);
 // As store_find(), but also finds an instruction in the middle of an open fragment.
 struct spot store_search(const struct store *store, struct place place);

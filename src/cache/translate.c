@@ -71,6 +71,47 @@ static enum translation write_signpost(struct store *store, struct place place, 
 	return TRANSLATED;
 }
 
+// For the blocks from here up to a jump or a return.
+static uint64_t gap_for(const struct store *store, uint64_t pc, unsigned inserted)
+{
+	enum { MOST_READ = 640, MOST_BYTES = 4096, PER_BLOCK = 9, PER_CALL = 26, SLACK = 112 };
+	struct code_extent extent;
+	if (!regions_peek(pc, &extent) || extent.is_changeable || extent.end - pc < MOST_READ + OUTLINE_READS)
+		return 0;
+	uint64_t bytes = 0, limit = pc + MOST_READ;
+	for (bool is_last = false;
+	     !is_last && pc < limit && !store_find(store, (struct place){ pc, WAY_DIRECT }).fragment;) {
+		struct outline outline;
+		do {
+			outline = outline_of((const uint8_t *)pc);
+			pc += outline.size;
+			bytes += outline.size + outline.is_pc_relative * 4U;
+		} while (!outline_is_transfer(outline) && pc < limit);
+		bytes += inserted + PER_BLOCK + (outline.role >= ROLE_CALL ? PER_CALL : 0);
+		is_last = outline.role >= ROLE_JUMP;
+	}
+	return !bytes ? 0 : bytes + inserted + SLACK < MOST_BYTES ? bytes + inserted + SLACK : MOST_BYTES;
+}
+
+void write_fall_through(struct writer *w, uint64_t pc, unsigned inserted)
+{
+	write_exit(w, (struct place){ pc, WAY_DIRECT });
+	if (!cache_options.opt_memory)
+		writer_leave_gap(w, pc, w->before ? 0 : gap_for(w->store, pc, inserted));
+}
+
+static uint64_t room_for_block(const struct reading *reading)
+{
+	uint64_t size = reading->end - reading->start;
+	uint64_t bytes = reading->is_changeable ? size * CHECK_BYTES_PER_BYTE + SEQUENCE_BYTES : 0;
+	for (const uint8_t *at = reading->bytes; at < reading->bytes + size;) {
+		struct outline outline = outline_of(at);
+		bytes += sequence_bytes(outline);
+		at += outline.size;
+	}
+	return bytes;
+}
+
 struct run {
 	const struct reading *reading;
 	uint64_t pc, limit, line_end;
@@ -92,24 +133,18 @@ static enum translation write_run(struct store *store, struct place place, struc
 {
 	bool is_one_block = reading->is_changeable || place.way == WAY_BARE || cache_options.disable_traces ||
 			    blocks_are_watched();
-	unsigned count = 0;
 	if (is_one_block)
-		count = reading_cut(reading,
-				    place.way == WAY_BARE ? 1 : (unsigned)cache_options.max_bb_instrs);
-	uint64_t size = reading->end - reading->start;
-	uint64_t room =
-		is_one_block ? size * CHECK_BYTES_PER_BYTE + (count + 2UL) * SEQUENCE_BYTES : RUN_ROOM;
+		reading_cut(reading, place.way == WAY_BARE ? 1 : (unsigned)cache_options.max_bb_instrs);
 	struct writer w;
-	if (!writer_begin(&w, store, zone_for(place.pc), place, room))
+	if (is_one_block ? !writer_begin_block(&w, store, zone_for(place.pc), place, room_for_block(reading))
+			 : !writer_begin(&w, store, zone_for(place.pc), place, RUN_ROOM))
 		return TRANSLATE_AGAIN;
 	w.is_plain = true;
 	writer_add_entry(&w, (struct place){ place.pc, w.fragment->way });
 	if (reading->is_changeable)
-		write_check(&w, reading->start, reading->bytes, size);
+		write_check(&w, reading->start, reading->bytes, reading->end - reading->start);
 
-	struct run run = {
-		reading, place.pc, place.pc + RUN_MOST_BYTES, is_one_block ? UINT64_MAX : 0, 1, 0
-	};
+	struct run run = { reading, place.pc, place.pc + RUN_MOST_BYTES, 0, 1, 0 };
 	run.limit = is_one_block || reading->end < run.limit ? reading->end : run.limit;
 	bool goes_on;
 	do {
@@ -131,8 +166,10 @@ static enum translation write_run(struct store *store, struct place place, struc
 			run.blocks++;
 			run.instructions = 0;
 		}
-	} while (goes_on && has_room(&w, &run));
-	if (goes_on)
+	} while (goes_on && (is_one_block ? run.pc < run.limit : has_room(&w, &run)));
+	if (goes_on && is_one_block)
+		write_fall_through(&w, run.pc, 0);
+	else if (goes_on)
 		write_exit(&w, (struct place){ run.pc, WAY_DIRECT });
 	bool is_open = !reading->is_changeable && place.way != WAY_BARE && !blocks_are_watched();
 	writer_finish(&w, run.pc, is_open ? FRAGMENT_OPEN : 0);

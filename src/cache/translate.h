@@ -19,6 +19,10 @@ bool reading_open(struct reading *reading, uint64_t pc);
 // Cuts it down to one basic block, and returns the number of its instructions.
 unsigned reading_cut(struct reading *reading, unsigned most);
 
+// Writes the exit at the end of a single block, and leaves a gap. Clients add about `inserted` bytes to a
+// block.
+void write_fall_through(struct writer *w, uint64_t pc, unsigned inserted);
+
 enum translation { TRANSLATED, TRANSLATE_AGAIN, NOT_CODE };
 
 // Needs host_lock(), which it gives up while clients run. Afterwards store_search() finds the place.

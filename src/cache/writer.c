@@ -3,11 +3,37 @@
 #include "cache/events.h"
 
 enum { MOST_ENTRIES = 1024, PIECE_MOST_BYTES = 255 };
+// For the last exit, and for what a copy writes past its end.
+enum { GAP_MARGIN = 32 };
 
 // Records are made at the end, since the pieces must follow the fragment's own.
 static struct pending exits[MOST_EXITS], entries[MOST_ENTRIES];
 
 static uint64_t dependencies[64];
+
+static void start(struct writer *w, struct store *store, struct zone *zone, struct place place,
+		  struct stream room)
+{
+	struct fragment *fragment = (struct fragment *)((char *)store + store->used);
+	bool has_own_way = place.way == WAY_PAST_SITE || place.way == WAY_BARE;
+	*fragment = (struct fragment){ .tag = place.pc,
+				       .code = room.at,
+				       .landing = place.way,
+				       .way = has_own_way ? place.way : WAY_DIRECT };
+	*w = (struct writer){ .store = store,
+			      .zone = zone,
+			      .fragment = fragment,
+			      .at = room.at,
+			      .end = room.end,
+			      .piece = fragment->pieces,
+			      .piece_start = room.at,
+			      .pc = place.pc,
+			      .exits = exits };
+	if (place.way != fragment->way)
+		write_landing(w, place);
+	w->body = w->at;
+	w->is_safe = true;
+}
 
 bool writer_begin(struct writer *w, struct store *store, struct zone *zone, struct place place,
 		  uint64_t bytes)
@@ -19,26 +45,32 @@ bool writer_begin(struct writer *w, struct store *store, struct zone *zone, stru
 	if (!zone_supply(zone, store, hot, bytes, false))
 		cache_give_up("the code cache is full, and threads will not leave it: raise -cache_size",
 			      place.pc);
-	struct fragment *fragment = (struct fragment *)((char *)store + store->used);
-	bool has_own_way = place.way == WAY_PAST_SITE || place.way == WAY_BARE;
-	*fragment = (struct fragment){ .tag = place.pc,
-				       .code = hot->at,
-				       .landing = place.way,
-				       .way = has_own_way ? place.way : WAY_DIRECT };
-	*w = (struct writer){ .store = store,
-			      .zone = zone,
-			      .fragment = fragment,
-			      .at = hot->at,
-			      .end = hot->end,
-			      .piece = fragment->pieces,
-			      .piece_start = hot->at,
-			      .pc = place.pc };
-	if (place.way != fragment->way)
-		write_landing(w, place);
-	w->exits = exits;
-	w->body = w->at;
-	w->is_safe = true;
+	start(w, store, zone, place, *hot);
 	return true;
+}
+
+// A gap begins with its size.
+bool writer_begin_block(struct writer *w, struct store *store, struct zone *zone, struct place place,
+			uint64_t bytes)
+{
+	struct spot gap = place.way == WAY_DIRECT ? store_find(store, (struct place){ place.pc, WAY_GAP })
+						  : (struct spot){ 0 };
+	uint8_t *at = (uint8_t *)gap.code;
+	if (!at || zone_holding((uint64_t)at) != zone || *(loose16 *)at < bytes + GAP_MARGIN)
+		return writer_begin(w, store, zone, place, bytes);
+	if (!store_has_room(store, 0))
+		return false;
+	start(w, store, zone, place, (struct stream){ at, at + *(loose16 *)at });
+	w->before = gap.fragment;
+	store_drop_place(store, (struct place){ place.pc, WAY_GAP });
+	return true;
+}
+
+void writer_leave_gap(struct writer *w, uint64_t pc, uint64_t wanted)
+{
+	uint64_t left = (uint64_t)(w->end - w->at);
+	w->gap = (uint16_t)(w->before || left < wanted ? left : wanted);
+	w->gap_pc = pc;
 }
 
 static void add_piece(struct writer *w, unsigned kind, unsigned completed, unsigned length)
@@ -105,14 +137,21 @@ void writer_add_exit(struct writer *w, struct place place, bool is_jmp)
 	exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp };
 }
 
-static void add_to_index(struct writer *w)
+// A fragment's lines include those of the gap after it.
+static void add_to_index(struct writer *w, const uint8_t *end)
 {
-	struct fragment *fragment = w->fragment;
-	uint64_t offset = (uint64_t)(fragment->code - w->zone->start);
-	// What is there may be an earlier store's, but then no address leads past this fragment.
-	fragment->previous = offset % (1 << INDEX_SHIFT) ? w->zone->index[offset >> INDEX_SHIFT] : 0;
-	for (uint64_t i = offset >> INDEX_SHIFT; i <= (offset + fragment->size - 1) >> INDEX_SHIFT; i++)
-		__atomic_store_n(&w->zone->index[i], ref_of(w->store, fragment), __ATOMIC_RELEASE);
+	struct store *store = w->store;
+	uint64_t offset = (uint64_t)(w->fragment->code - w->zone->start);
+	ref before = w->before ? ref_of(store, w->before) : w->zone->index[offset >> INDEX_SHIFT];
+	w->fragment->previous = offset % (1 << INDEX_SHIFT) ? before : 0;
+	for (uint64_t i = offset >> INDEX_SHIFT; i <= (uint64_t)(end - 1 - w->zone->start) >> INDEX_SHIFT;
+	     i++) {
+		// A gap's last line may have later fragments.
+		ref *link = &w->zone->index[i];
+		while (w->before && *link != before)
+			link = &((struct fragment *)record_at(store, *link))->previous;
+		__atomic_store_n(link, ref_of(store, w->fragment), __ATOMIC_RELEASE);
+	}
 }
 
 static void settle_exit(struct writer *w, const struct pending *pending)
@@ -155,11 +194,12 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 	fragment->flags = flags;
 	fragment->older = store->newest;
 	store->newest = ref_of(store, fragment);
-	store->in[w->zone - zones].hot.at = w->at;
-	store->bytes += fragment->size + (uint64_t)w->exit_count * STUB_BYTES / 2;
+	if (!w->before)
+		store->in[w->zone - zones].hot.at = w->at + w->gap;
+	store->bytes += (w->before ? 0 : fragment->size + w->gap) + (uint64_t)w->exit_count * STUB_BYTES / 2;
 	cache_statistics.fragments++;
 	cache_statistics.code_bytes += fragment->size;
-	add_to_index(w);
+	add_to_index(w, w->before ? w->end : w->at + w->gap);
 	if (!w->is_scout)
 		store_add_cover(store, fragment, fragment->tag, end);
 	for (unsigned i = 0; i < w->dependency_count; i++)
@@ -173,6 +213,11 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 		store_add_entry(store, entries[i].place, spot);
 		if (entries[i].place.way == WAY_RETURN)
 			*table_slot(store, WAY_RETURN, entries[i].place.pc) = spot.code;
+	}
+	if (w->gap > GAP_MARGIN) {
+		*(loose16 *)w->at = w->gap;
+		store_add_entry(store, (struct place){ w->gap_pc, WAY_GAP },
+				(struct spot){ fragment, w->at });
 	}
 	return (struct spot){ fragment, w->body };
 }

@@ -35,6 +35,9 @@ struct writer {
 	bool is_safe; // the next piece
 	unsigned exit_count, entry_count, dependency_count;
 	const struct pending *exits;
+	const struct fragment *before; // whose gap it lies in
+	uint64_t gap_pc;
+	uint16_t gap;
 };
 
 // One of the program's instructions. A client may have changed it.
@@ -51,6 +54,13 @@ struct source {
 // and has been retired.
 bool writer_begin(struct writer *w, struct store *store, struct zone *zone, struct place place,
 		  uint64_t bytes);
+// Blocks that clients see are made one at a time, as they first run. So that they still lie in the program's
+// own order, one that may fall through leaves a gap for those that follow it. `bytes` need not cover the last
+// exit.
+bool writer_begin_block(struct writer *w, struct store *store, struct zone *zone, struct place place,
+			uint64_t bytes);
+// After the exit to `pc`. What is left of a gap is kept whatever is wanted.
+void writer_leave_gap(struct writer *w, uint64_t pc, uint64_t wanted);
 // Makes it findable and links its exits. It was made from the program's code from its tag up to `end`.
 struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags flags);
 
@@ -109,6 +119,8 @@ unsigned landing_bytes(enum way way);
 void write_landing(struct writer *w, struct place place);
 // Sends the thread to WAY_STALE unless the program's code still has these bytes.
 void write_check(struct writer *w, uint64_t pc, const uint8_t *bytes, size_t size);
+// The most that write_instruction() writes.
+unsigned sequence_bytes(struct outline outline);
 void write_exit(struct writer *w, struct place place);
 // Returns whether the thread may come to the code that follows.
 bool write_instruction(struct writer *w, const struct source *source);

@@ -19,7 +19,8 @@ struct encoding {
 	struct writer w;
 	struct draft *draft;
 	uint64_t displaced;
-	bool has_moved; // the writer may no longer be at the address of the next instruction
+	unsigned inserted; // bytes
+	bool has_moved;    // the writer may no longer be at the address of the next instruction
 	VECTOR(struct reference) references;
 };
 
@@ -222,6 +223,7 @@ static bool write_list(struct encoding *e)
 			writer_move_to(w, address_for(e, instr));
 			e->has_moved = instr->translation;
 			write_meta(e, instr);
+			e->inserted += (unsigned)(w->at - w->piece_start);
 			writer_end_piece(w, PIECE_INSERTED, 0);
 		}
 		uint64_t displaced = displaced_after(e->displaced, instr->note);
@@ -251,11 +253,28 @@ static uint64_t room_for(const struct draft *draft)
 		draft->checked ? (draft->checked->end - draft->checked->start) * CHECK_BYTES_PER_BYTE : 0;
 	for (instr_t *instr = draft->list->first; instr; instr = instr->next) {
 		instr->offset = 0;
-		bytes += instr_is_meta(instr)      ? META_BYTES + instr->length
-			 : instr->state & IS_PLAIN ? 48
-						   : SEQUENCE_BYTES;
+		if (instr_is_label(instr))
+			continue;
+		if (instr_is_meta(instr))
+			bytes += instr->length > OUTLINE_LONGEST ? instr->length : OUTLINE_LONGEST;
+		else if (!ir_is_unchanged(instr) ||
+			 (draft->flags != FRAGMENT_BLOCK && !(instr->state & IS_PLAIN)))
+			bytes += SEQUENCE_BYTES;
+		else if ((instr->state & IS_PLAIN) && !instr->relative_at && !cache_options.translate_fpu_pc)
+			bytes += instr->length;
+		else
+			bytes += sequence_bytes(outline_of(instr->bytes));
 	}
-	return bytes + SEQUENCE_BYTES;
+	return bytes + (draft->checked ? SEQUENCE_BYTES : 0);
+}
+
+// On average, and lately.
+static unsigned inserted_bytes(unsigned latest)
+{
+	enum { WEIGHT = 64 };
+	static unsigned total;
+	total += latest - total / WEIGHT;
+	return total / WEIGHT * 5 / 4;
 }
 
 struct spot draft_write(struct draft *draft, struct store *store, struct place place)
@@ -267,7 +286,8 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 			return (struct spot){ 0 };
 	struct zone *zone =
 		cache_wishes.blocks || cache_wishes.traces ? &zones[ZONE_HOST] : zone_for(place.pc);
-	if (!writer_begin(w, store, zone, place, room_for(draft)))
+	bool is_block = draft->flags == FRAGMENT_BLOCK;
+	if (!(is_block ? writer_begin_block : writer_begin)(w, store, zone, place, room_for(draft)))
 		return (struct spot){ 0 };
 	w->is_scout = !draft->flags;
 	writer_add_entry(w, (struct place){ place.pc, w->fragment->way });
@@ -275,7 +295,10 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 		write_check(w, place.pc, draft->checked->bytes, draft->checked->end - place.pc);
 	if (write_list(&e)) {
 		writer_move_to(w, draft->fall_through);
-		write_exit(w, (struct place){ draft->fall_through, WAY_DIRECT });
+		if (is_block)
+			write_fall_through(w, draft->fall_through, inserted_bytes(e.inserted));
+		else
+			write_exit(w, (struct place){ draft->fall_through, WAY_DIRECT });
 	}
 	resolve_references(&e);
 	struct spot spot = writer_finish(w, draft->extents[0].end, draft->flags);
