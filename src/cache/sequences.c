@@ -426,6 +426,17 @@ static void write_filler(struct writer *w, const struct source *source)
 	writer_end_piece(w, PIECE_INTACT, source->outline.size);
 }
 
+// A site cannot otherwise tell a new call from a tail call in the same frame.
+static void note_awaited_call(struct writer *w, const struct source *source)
+{
+	if (!stops_has_return(source->next))
+		return;
+	put(w, "\x65\xc6\x04\x25"); // movb $1, %gs:has_called
+	put_32(w, GS_OF_CACHE(has_called));
+	put_8(w, 1);
+	writer_end_piece(w, PIECE_INTACT, 0);
+}
+
 bool write_instruction(struct writer *w, const struct source *source)
 {
 	bool is_paired = !w->is_scout && !source->expected;
@@ -441,8 +452,10 @@ bool write_instruction(struct writer *w, const struct source *source)
 	case ROLE_JUMP:
 		return write_branch(w, source);
 	case ROLE_CALL:
+		note_awaited_call(w, source);
 		return write_call(w, source);
 	case ROLE_CALL_INDIRECT:
+		note_awaited_call(w, source);
 		return is_paired ? write_indirect_call(w, source) : write_indirect_jump(w, source);
 	case ROLE_RETURN:
 		if (!is_paired || source->outline.immediate_size)

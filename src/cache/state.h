@@ -58,6 +58,7 @@ struct cache_thread {
 	uint32_t cause;  // CAUSE_*, or an exit
 	uint8_t resume_way;
 	bool is_listed;
+	bool has_called;             // at a call whose return is awaited, since the last stop
 	bool is_stepping;            // to where a signal can be delivered
 	bool is_traced;              // the program has set the trap flag
 	bool is_native;              // in one of the host's functions that the program calls

@@ -142,7 +142,8 @@ struct sequel stops_hit(struct cache_thread *thread, struct hook *frame, uint64_
 	dr_mcontext_t context;
 	bool wants_return;
 	context_from_frame(&context, frame, pc);
-	enum outcome outcome = sites_hit(site, &context, &wants_return);
+	enum outcome outcome = sites_hit(site, &context, !thread->has_called, &wants_return);
+	thread->has_called = false;
 	context_to_frame(&context, frame);
 	if (wants_return)
 		await_return(*(const uint64_t *)sp);
@@ -155,6 +156,7 @@ struct sequel stops_hit(struct cache_thread *thread, struct hook *frame, uint64_
 
 struct sequel stops_returned(struct cache_thread *thread, struct hook *frame, uint64_t pc)
 {
+	thread->has_called = false;
 	if (thread->resolver_sp == frame->registers.value[RSP]) {
 		thread->resolver_sp = 0;
 		sites_resolved(thread->resolver, frame->registers.value[RAX]);

@@ -1,12 +1,14 @@
-"""The programs of tests/cases, each under a plain and a demanding script, and recorded. CASE names one; by default all run."""
+"""The programs of tests/cases, each under a plain and a demanding script, the like in C, and recorded. CASE names one; by default all run."""
 import configparser
 import os
 import re
 import shutil
+import struct
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from support import ROOT, StyletTest
+from support import ROOT, STYLET, ClientTest
 
 CASES = ROOT / "tests/cases/probes"
 
@@ -26,7 +28,7 @@ probe end { foreach (n = [t] in by_thread) entries += n; println(entries); print
 """
 
 
-class Cases(StyletTest):
+class Cases(ClientTest):
     def check(self, source: Path) -> None:
         settings = configparser.ConfigParser(interpolation=None)
         settings.read(source / "case.ini")
@@ -38,15 +40,25 @@ class Cases(StyletTest):
         module = f'("{case["module"]}")' if case["module"] else ""
         point = f'process{module}.function("{case["function"]}")'
         wanted = [int(case["entries"]), int(case["returns"])]
+
+        def expect(counts: Sequence[int], complaints: str) -> None:
+            if case.get("at_least"):
+                counts = [min(count, least) for count, least in zip(counts, wanted, strict=True)]
+            self.assertEqual(list(counts), wanted, complaints)
+
         for name, script in (("counting", COUNTING), ("demanding", DEMANDING)):
             with self.subTest(case=source.name, script=name):
                 outcome = self.probe_unharmed(script.replace("POINT", point), "./prog")
-                counts = [int(line) for line in outcome.output.splitlines()]
-                if case.get("at_least"):
-                    counts = [min(count, least) for count, least in zip(counts, wanted, strict=True)]
-                self.assertEqual(counts, wanted, outcome.stderr)
+                expect([int(line) for line in outcome.output.splitlines()], outcome.stderr)
+        alone = self.execute("./prog")
+        for weight in ("light", "heavy"):
+            with self.subTest(case=source.name, client=weight):
+                self.write("counts", "\0" * 16, mode=0o666)
+                outcome = self.stylet("exec", "-c", "./libcases.so", weight, case["module"] or "prog", case["function"],
+                                      str(self.folder / "counts"), "--", "./prog")
+                self.assertEqual((outcome.status, outcome.stdout), (0, alone.stdout), outcome.stderr)
+                expect(struct.unpack("2q", (self.folder / "counts").read_bytes()), outcome.stderr)
         with self.subTest(case=source.name, script="recording"):
-            alone = self.execute("./prog")
             recorded = self.stylet("record", "-m", case["module"] or "prog", "-f", case["function"], "--", "./prog")
             self.assertEqual((recorded.status, recorded.stdout), (0, alone.stdout), recorded.stderr)
             info = self.stylet("info", "stylet.trace").stdout
@@ -57,5 +69,6 @@ class Cases(StyletTest):
     def test_cases(self) -> None:
         sources = sorted(CASES.glob(os.environ.get("CASE", "*")))
         self.assertTrue(sources)
+        shutil.copy(STYLET.parents[1] / "tests/e2e/libcases.so", self.folder)
         for source in sources:
             self.check(source)

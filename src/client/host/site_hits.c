@@ -220,12 +220,12 @@ HOT bool lies_just_below(const struct call_record *record, uint64_t frame)
 }
 
 // Whether the call that is beginning has the frame of the last one, and is no tail call of it.
-static bool takes_place_of(const struct call_record *record, const struct site *site, enum call_kind kind)
+static bool takes_place_of(const struct call_record *record, enum call_kind kind)
 {
 	uint64_t found = *(const uint64_t *)record->frame;
 	if (kind == CALL_PLAIN)
 		return host.agent->real_return(found) == found;
-	return record->return_address != found || record->site == site->number;
+	return record->return_address != found || kind == CALL_FIRST;
 }
 
 static bool may_abandon(const struct call_record *record)
@@ -290,8 +290,7 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 			frame = go_frame(context, sp);
 		} else if (unlikely(lies_just_below(top_record(thread), frame + 1))) {
 			abandon_deeper(thread, context, frame);
-			if (top_record(thread)->frame == frame &&
-			    takes_place_of(top_record(thread), site, kind))
+			if (top_record(thread)->frame == frame && takes_place_of(top_record(thread), kind))
 				abandon_deeper(thread, context, frame + 1);
 		}
 	}
@@ -321,9 +320,8 @@ HOT enum outcome run_befores(struct host_thread *thread, struct site *site, dr_m
 	if (*wants_return_ret) {
 		const struct call_record *top = top_record(thread);
 		uint64_t return_address = *(const uint64_t *)sp;
-		if (kind != CALL_PLAIN && top->frame == frame && top->return_address == return_address &&
-		    top->site != site->number)
-			kind = CALL_CHAINED;
+		if (kind == CALL_CHAINED && (top->frame != frame || top->return_address != return_address))
+			kind = CALL_FIRST;
 		struct call_record *record = (struct call_record *)end;
 		record->frame = frame;
 		record->return_address = return_address;
@@ -435,12 +433,14 @@ void sites_returned_to_stub(struct hook *hook, uint64_t return_address)
 	set_stack_top(thread, top);
 }
 
-enum outcome sites_hit(struct site *site, dr_mcontext_t *context, bool *wants_return_ret)
+enum outcome sites_hit(struct site *site, dr_mcontext_t *context, bool may_be_tail_call,
+		       bool *wants_return_ret)
 {
 	struct host_thread *thread = thread_self();
 	uint64_t top = thread_view(thread)->stack_top;
 	set_stack_top(thread, 0);
-	enum outcome outcome = run_befores(thread, site, context, CALL_FIRST, wants_return_ret);
+	enum outcome outcome = run_befores(thread, site, context,
+					   may_be_tail_call ? CALL_CHAINED : CALL_FIRST, wants_return_ret);
 	set_stack_top(thread, top);
 	return (uint64_t)context->pc == site->address ? OUTCOME_GO_ON : outcome;
 }

@@ -100,8 +100,10 @@ bool sites_await(void);
 // For an engine that calls them by itself, on the thread's own stack, with the general registers and flags in
 // the context and the vector registers live. No return address is replaced.
 
-// Says whether sites_returned() is due when the call returns.
-enum outcome sites_hit(struct site *site, dr_mcontext_t *context, bool *wants_return_ret);
+// Says whether sites_returned() is due when the call returns. `may_be_tail_call` matters only where an
+// earlier call had the same frame and return address.
+enum outcome sites_hit(struct site *site, dr_mcontext_t *context, bool may_be_tail_call,
+		       bool *wants_return_ret);
 // Ends all calls in the frame. The context's `pc` is the return address, and its `xsp` just above that.
 enum outcome sites_returned(dr_mcontext_t *context);
 // The resolver at the site with this number has returned.
