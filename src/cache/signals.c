@@ -10,6 +10,7 @@
 #include "cache/events.h"
 #include "cache/outline.h"
 #include "cache/pieces.h"
+#include "cache/stops.h"
 #include "cache/translate.h"
 #include "dr_cache_events.h"
 
@@ -264,6 +265,12 @@ static void resumes(void *signal_context, bool is_at_handler)
 	const unsigned long long *hidden = context->uc_mcontext.__reserved1;
 	bool is_unmoved = hidden[HIDDEN_PC] == ((uint64_t)PC(context) ^ HIDDEN_MAGIC) &&
 			  hidden[HIDDEN_WAY] < WAY_STALE && !is_at_handler;
+	// The handler has slipped in a call, as Go's does to preempt, at a site that has been hit already.
+	uint64_t top = 0;
+	if (!is_unmoved && !is_at_handler && hidden[HIDDEN_WAY] == WAY_PAST_SITE &&
+	    host_safe_copy(&top, (void *)SP(context), sizeof(top)) &&
+	    top == (hidden[HIDDEN_PC] ^ HIDDEN_MAGIC))
+		stops_excuse(top, (uint64_t)SP(context) + sizeof(top));
 	thread->stepped = (uint64_t)PC(context);
 	resume_at(thread,
 		  (struct place){ (uint64_t)PC(context), is_unmoved ? hidden[HIDDEN_WAY] : WAY_DIRECT });

@@ -127,11 +127,30 @@ static void await_return(uint64_t address)
 	host_unlock();
 }
 
+// By a hash of the stack pointer. A collision costs a second hit.
+static uint64_t excused[1024];
+
+static uint64_t *excuse_for(uint64_t sp)
+{
+	return &excused[sp * 0x9e3779b97f4a7c15 >> 54];
+}
+
+void stops_excuse(uint64_t pc, uint64_t sp)
+{
+	__atomic_store_n(excuse_for(sp), pc ^ sp, __ATOMIC_RELAXED);
+}
+
+static bool take_excuse(uint64_t pc, uint64_t sp)
+{
+	return __atomic_load_n(excuse_for(sp), __ATOMIC_RELAXED) == (pc ^ sp) &&
+	       __atomic_exchange_n(excuse_for(sp), 0, __ATOMIC_RELAXED);
+}
+
 struct sequel stops_hit(struct cache_thread *thread, struct hook *frame, uint64_t pc)
 {
 	struct site *site = __atomic_load_n(&stop_at(pc)->site, __ATOMIC_ACQUIRE);
 	uint64_t sp = frame->registers.value[RSP];
-	if (!site)
+	if (!site || take_excuse(pc, sp))
 		return go_on_at(pc, WAY_PAST_SITE);
 	if (site->is_resolver) {
 		thread->resolver = site->number;

@@ -51,11 +51,11 @@ class Cases(ClientTest):
                 outcome = self.probe_unharmed(script.replace("POINT", point), "./prog")
                 expect([int(line) for line in outcome.output.splitlines()], outcome.stderr)
         alone = self.execute("./prog")
-        for weight in ("light", "heavy"):
-            with self.subTest(case=source.name, client=weight):
+        for weight, engine in (("light", "patch"), ("heavy", "patch"), ("heavy", "cache")):
+            with self.subTest(case=source.name, client=weight, engine=engine):
                 self.write("counts", "\0" * 16, mode=0o666)
-                outcome = self.stylet("exec", "-c", "./libcases.so", weight, case["module"] or "prog", case["function"],
-                                      str(self.folder / "counts"), "--", "./prog")
+                outcome = self.stylet("exec", "--engine", engine, "-c", "./libcases.so", weight, case["module"] or "prog",
+                                      case["function"], str(self.folder / "counts"), "--", "./prog")
                 self.assertEqual((outcome.status, outcome.stdout), (0, alone.stdout), outcome.stderr)
                 expect(struct.unpack("2q", (self.folder / "counts").read_bytes()), outcome.stderr)
         with self.subTest(case=source.name, script="recording"):

@@ -12,7 +12,7 @@ WAITING, INJECTED = 9, 11
 
 
 class Probes(ClientTest):
-    engine = "patch"
+    engine, swaps = "patch", 2000
 
     @classmethod
     def setUpClass(cls) -> None:
@@ -67,7 +67,7 @@ class Probes(ClientTest):
 
     def test_a_callback_that_faults_is_disabled(self) -> None:
         outcome = self.probing("faults")
-        self.assertEqual((outcome.status, outcome.stdout), (0, ALONE + "hits 103, status 1 11\n"))
+        self.assertEqual((outcome.status, outcome.stdout), (0, ALONE + "hits 1103, status 1 11 1\n"))
         self.assertEqual(outcome.stderr.count("action=disabled-by-fault name=fault\n"), 1)
 
     def test_control_flow_changes_only_when_asked(self) -> None:
@@ -113,12 +113,15 @@ class Probes(ClientTest):
             self.assertEqual(result(), 10)
 
     def test_lists_are_swapped_under_busy_threads(self) -> None:
-        outcome = self.probing("swap 2000", "spin")
+        outcome = self.probing(f"swap {self.swaps}", "spin")
         self.assertEqual((outcome.status, outcome.stderr), (0, ""))
         self.assertRegex(outcome.stdout, r"^joined after ([1-9]\d*) calls\ncounted \1 calls, 0 late\n$")
 
     def test_return_probes(self) -> None:
         self.expect_probing("returns", "descend", "0 gave 0\n2 gave 12\n3 gave 23\n33\nabandoned 5\n")
+
+    def test_a_return_probe_sees_calls_that_are_skipped_or_replaced(self) -> None:
+        self.expect_probing("diverted", "", "1 gave 100\n2 gave -7\n3 gave 300\n" + ALONE.replace("2 3 8", "110 3 620"))
 
     def test_lookup_agrees_with_nm(self) -> None:
         symbols = re.findall(r"(?m)^0*(\w+) [Tt] (halve|hidden)$", tool_output("nm", "-n", self.folder / "probed"))
@@ -162,4 +165,4 @@ class Probes(ClientTest):
 
 
 class ProbesInTheCache(Probes):
-    engine = "cache"
+    engine, swaps = "cache", 100

@@ -186,6 +186,13 @@ static void registers(void)
 		 PROBE("", EXPORT("libc.so.6", "printf"), AT(use_libc)));
 }
 
+// It has no needs, and its site to itself.
+static void fault_plainly(void)
+{
+	hits += 1000;
+	__asm__ volatile("xor %%ebx, %%ebx; xor %%r12d, %%r12d; xor %%edi, %%edi; ud2" : : : "memory");
+}
+
 static void fault(dr_mcontext_t *context)
 {
 	hits += 100;
@@ -195,7 +202,8 @@ static void fault(dr_mcontext_t *context)
 
 static void faults(void)
 {
-	REGISTER(PROBE("fault", OWN("target"), AT(fault)), PROBE("", OWN("target"), AT(count)));
+	REGISTER(PROBE("fault", OWN("target"), AT(fault)), PROBE("", OWN("target"), AT(count)),
+		 PROBE("", OWN("eight"), AT(fault_plainly)));
 }
 
 static dr_probe_return_t request;
@@ -203,6 +211,11 @@ static dr_probe_return_t request;
 static dr_probe_return_t act(dr_mcontext_t *context)
 {
 	context->pc = address_of("other");
+	return request;
+}
+
+static dr_probe_return_t act_plainly(void)
+{
 	return request;
 }
 
@@ -223,7 +236,10 @@ static void action(void)
 	for (size_t i = 0; i < COUNT(requests); i++)
 		if (strcmp(argument, requests[i].name) == 0)
 			request = requests[i].request;
-	REGISTER(PROBE("two\nlines", OWN("target"), AT(act)));
+	REGISTER(PROBE("two\nlines", OWN("target"),
+		       request == DR_PROBE_RETURN_CHANGE_CONTROL_FLOW || strcmp(argument, "mixture") == 0
+			       ? AT(act)
+			       : AT(act_plainly)));
 	at_checkpoint = NULL;
 }
 
@@ -339,6 +355,30 @@ static void returns(void)
 	dr_register_exit_event(report_abandoned);
 }
 
+static dr_probe_return_t keep_argument(dr_mcontext_t *context, void *pouch)
+{
+	*(long *)pouch = (long)context->xdi;
+	return DR_PROBE_RETURN_NORMAL;
+}
+
+static void skip_two(void *wrapcxt, void **unused)
+{
+	(void)unused;
+	if (drwrap_get_arg(wrapcxt, 0) == (void *)2)
+		drwrap_skip_call(wrapcxt, (void *)-7, 0);
+}
+
+static void diverted(void)
+{
+	stylet_return_probe_t probe = {
+		"", OWN("target"), sizeof(long), keep_argument, show_depth, NULL, 0, 0
+	};
+	stylet_register_return_probes(&probe, 1);
+	drwrap_wrap(address_of("target"), skip_two, NULL);
+	drwrap_replace(address_of("target"), address_of("other"), false);
+	at_checkpoint = NULL;
+}
+
 static bool show_function(const char *name, app_pc address, void *user)
 {
 	dr_printf("%s %lx\n", name, address - (app_pc)user);
@@ -402,10 +442,9 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 	static const struct {
 		const char *name;
 		void (*start)(void);
-	} modes[] = { MODE(kinds),         MODE(refusals),  MODE(reload), MODE(reload_addresses),
-		      MODE(protect),       MODE(registers), MODE(faults), MODE(action),
-		      MODE(from_callback), MODE(upgrade),   MODE(swap),   MODE(returns),
-		      MODE(lookup),        MODE(trace) };
+	} modes[] = { MODE(kinds),     MODE(refusals), MODE(reload),   MODE(reload_addresses), MODE(protect),
+		      MODE(registers), MODE(faults),   MODE(action),   MODE(from_callback),    MODE(upgrade),
+		      MODE(swap),      MODE(returns),  MODE(diverted), MODE(lookup),           MODE(trace) };
 	module_data_t *module = dr_get_main_module();
 	program = module->start;
 	dr_free_module_data(module);
