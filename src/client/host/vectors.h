@@ -23,11 +23,11 @@ struct saved_units {
 
 static inline bool has_upper_halves(const dr_mcontext_t *context)
 {
-	int words = vector_features.has_avx512 ? 8 : 4;
 	uint64_t any = 0;
-	for (int i = 0; i < 16; i++)
-		for (int word = 2; word < words; word++)
-			any |= context->simd[i].u64[word];
+	for (int word = 2; word < (vector_features.has_avx512 ? 8 : 4); word += 2)
+#pragma GCC unroll 16
+		for (int i = 0; i < 16; i++)
+			any |= context->simd[i].u64[word] | context->simd[i].u64[word + 1];
 	return any;
 }
 

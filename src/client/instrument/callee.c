@@ -1,7 +1,10 @@
 #include "client/instrument/callee.h"
 
-#include "base/vector.h"
+#include <sys/mman.h>
+
+#include "client/host/host.h"
 #include "client/host/lock.h"
+#include "client/instrument/quick_path.h"
 
 enum { MOST_INLINED = 20 };
 
@@ -80,6 +83,8 @@ const struct callee *callee_of(void *function)
 		*found = (struct callee){ function, .footprint = footprint_of(function, GPR_COUNT) };
 		if (found->footprint.leaf_bytes)
 			study_leaf(found);
+		else if (found->footprint.needs && host.settings.options.opt_cleancall >= 2)
+			found->quick_path = quick_path_of(function);
 	}
 	host_unlock();
 	return found;
@@ -90,6 +95,8 @@ void callees_forget(void)
 	vector_each(callee, &callees) {
 		if ((*callee)->body)
 			instrlist_clear_and_destroy(GLOBAL_DCONTEXT, (*callee)->body);
+		if ((*callee)->quick_path)
+			munmap((*callee)->quick_path, QUICK_PATH_BYTES);
 		free(*callee);
 	}
 	vector_free(&callees);

@@ -11,6 +11,7 @@ struct callee {
 	void *function;
 	struct footprint footprint;
 	bool is_leaf;      // and needs only general registers, arithmetic flags and a stack
+	void *quick_path;  // or NULL
 	instrlist_t *body; // if it is a short leaf that needs no stack: its code, which runs off the end
 };
 

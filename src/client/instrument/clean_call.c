@@ -74,7 +74,7 @@ static unsigned saves_for(enum needs needs, dr_cleancall_save_t flags)
 static void enter_frame(const struct place *at, unsigned saves, bool may_be_far)
 {
 	dr_swap_to_clean_stack(at->drcontext, at->list, at->where);
-	PUT(at, push_imm, OPND_CREATE_INT8(saves));
+	PUT(at, push_imm, OPND_CREATE_INT_32OR8(saves));
 	put_call(at, clean_call_enter, may_be_far);
 }
 
@@ -85,22 +85,22 @@ static void leave_frame(const struct place *at, unsigned pushed, bool may_be_far
 	dr_restore_app_stack(at->drcontext, at->list, at->where);
 }
 
-static void put_full_call(struct call *call, enum needs needs)
+static void put_full_call(struct call *call, enum needs needs, void *quick_path)
 {
 	const struct place *at = &call->at;
 	bool may_be_far = call->flags & DR_CLEANCALL_INDIRECT;
 	unsigned saves = saves_for(needs, call->flags);
 	dr_log(at->drcontext, LOG_CLEAN_CALLS, LOG_LEVEL,
-	       "CLEANCALL: %p is called out of line, saving all general registers and flags%s%s%s\n",
-	       call->function,
-	       saves & NEEDS_WIDE ? ", all vector registers"
-	       : saves & NEEDS_XMM             ? ", xmm0-15"
-					       : "",
+	       "CLEANCALL: %p is called out of line, saving all general registers and flags%s%s%s%s\n",
+	       call->function, quick_path && saves ? "; and off its quick path" : "",
+	       saves & NEEDS_WIDE  ? ", all vector registers"
+	       : saves & NEEDS_XMM ? ", xmm0-15"
+				   : "",
 	       saves & NEEDS_FLOAT ? ", floating-point state" : "", saves & NEEDS_LIBC ? ", %fs" : "");
 	arguments_stage(at, &call->arguments, GPR_BIT(RAX));
-	enter_frame(at, saves, may_be_far);
+	enter_frame(at, quick_path ? saves << SAVES_LATER_SHIFT : saves, may_be_far);
 	unsigned pushed = arguments_pass(at, &call->arguments);
-	put_call(at, call->function, may_be_far);
+	put_call(at, quick_path ?: call->function, may_be_far);
 	leave_frame(at, pushed, may_be_far);
 }
 
@@ -201,7 +201,7 @@ static void put_clean_call(struct call *call)
 {
 	uint64_t level = host.settings.options.opt_cleancall;
 	if (!level) {
-		put_full_call(call, NEEDS_ALL);
+		put_full_call(call, NEEDS_ALL, NULL);
 		return;
 	}
 	const struct callee *callee = callee_of(call->function);
@@ -209,7 +209,7 @@ static void put_clean_call(struct call *call)
 			 heap_can_reach(call->function);
 	if (!callee->is_leaf || call->flags & DR_CLEANCALL_ALWAYS_OUT_OF_LINE ||
 	    call->arguments.count > REGISTER_ARGUMENTS)
-		put_full_call(call, callee->footprint.needs);
+		put_full_call(call, callee->footprint.needs, callee->quick_path);
 	else if (!is_inline || !put_counts(call, callee))
 		put_leaf_call(call, callee, is_inline);
 }

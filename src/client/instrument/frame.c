@@ -15,6 +15,7 @@ _Static_assert(FRAME_GS_CONTEXT == offsetof(struct host_thread, context) &&
 
 void frame_save_more(struct call_frame *frame)
 {
+	frame->saves |= frame->saves >> SAVES_LATER_SHIFT;
 	slots_of(thread_self())->frame = frame;
 	vectors_save(&frame->context, &frame->units, frame->saves & NEEDS_ALL, frame->saves & SAVES_X87);
 	if (frame->saves & (NEEDS_XMM | NEEDS_WIDE))

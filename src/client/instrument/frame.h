@@ -20,6 +20,8 @@
 
 // Beside `enum needs`: the x87 registers, even if they look unused.
 enum { SAVES_X87 = NEEDS_ALL + 1 };
+// What is shifted by this is saved only if the callee calls clean_call_widen, which changes no register.
+enum { SAVES_LATER_SHIFT = 8 };
 
 struct call_frame {
 	dr_mcontext_t context; // its `pc` is in the cache
@@ -30,7 +32,8 @@ struct call_frame {
 
 void clean_call_enter(void);
 void clean_call_leave(void);
-// Those call these if `saves` is not 0.
+void clean_call_widen(void);
+// Those call these if the low byte of `saves` is not 0.
 void frame_save_more(struct call_frame *frame);
 void frame_restore_more(struct call_frame *frame);
 // For a redirection: puts back what the thread's frame has saved, if it has one, and then the context's

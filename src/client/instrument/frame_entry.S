@@ -91,4 +91,29 @@ clean_call_leave:
 	jmp .Lrestored
 	.size clean_call_leave, . - clean_call_leave
 
+	.globl clean_call_widen
+	.hidden clean_call_widen
+	.type clean_call_widen, @function
+clean_call_widen:
+	.irp name, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+		push %\name
+	.endr
+	lahf
+	seto %al
+	push %rax
+	push %rbp
+	mov %rsp, %rbp
+	and $-16, %rsp
+	mov %gs:FRAME_GS_CONTEXT, %rdi
+	call frame_save_more
+	leave
+	pop %rax
+	add $0x7f, %al
+	sahf
+	.irp name, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+		pop %\name
+	.endr
+	ret
+	.size clean_call_widen, . - clean_call_widen
+
 	.section .note.GNU-stack, "", @progbits

@@ -2,8 +2,7 @@
 
 #include "client/instrument/handlers.h"
 
-// Others may fault with no access to memory: a division, or what the processor lacks or the system forbids.
-static bool is_harmless(int opcode)
+bool opcode_is_harmless(int opcode)
 {
 	static const bool listed[OP_LAST + 1] = {
 		[OP_mov_ld] = 1,
@@ -69,7 +68,7 @@ struct usage usage_of(instr_t *instr)
 		.written = effects.written | flags_written(effects.all_eflags),
 		.replaced = effects.replaced | flags_written(effects.eflags),
 	};
-	bool is_simple = is_harmless(instr_get_opcode(instr));
+	bool is_simple = opcode_is_harmless(instr_get_opcode(instr));
 	usage.leaves =
 		!is_simple && (instr_is_cti(instr) || instr_is_syscall(instr) || instr_is_interrupt(instr));
 	usage.may_fault = (!is_simple || effects.reads_memory || effects.writes_memory) &&

@@ -19,6 +19,9 @@ struct usage {
 	bool may_fault;
 };
 
+// It works on general registers, and can fault only in an access to memory: it is no division, and nothing
+// that the processor may lack or the system forbid.
+bool opcode_is_harmless(int opcode);
 struct usage usage_of(instr_t *instr);
 
 // Whether a value counts as needed where a signal handler could see it. For the flags, that is only once the

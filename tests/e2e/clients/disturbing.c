@@ -126,14 +126,27 @@ static void with_libc(uint64 a)
 				   "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
 }
 
+static void now_and_then(uint64 a, uint64 b)
+{
+	volatile uint64 kept = a + (ptr_uint_t)dr_get_current_drcontext();
+	for (uint64 i = 0; i < (b & 3); i++)
+		if (sink++ % 5 == 0)
+			with_libc(a);
+	DR_ASSERT(kept == a + (ptr_uint_t)dr_get_current_drcontext());
+	if (sink % 7 == 0)
+		with_floats(b);
+}
+
 static void call(void *drcontext, instrlist_t *list, instr_t *where)
 {
-	static void *const callees[] = { inlined, with_stack, with_loop, with_floats, with_libc };
-	unsigned kind = chance(where) % 7;
+	static void *const callees[] = {
+		inlined, with_stack, with_loop, with_floats, with_libc, now_and_then
+	};
+	unsigned kind = chance(where) % 8;
 	opnd_t a = opnd_create_reg(DR_REG_RSI), b = opnd_create_reg(DR_REG_EDI);
-	if (kind < 6) {
-		dr_insert_clean_call_ex(drcontext, list, where, callees[kind % 5],
-					kind == 5 ? DR_CLEANCALL_INDIRECT : DR_CLEANCALL_READS_APP_CONTEXT, 2,
+	if (kind < 7) {
+		dr_insert_clean_call_ex(drcontext, list, where, callees[kind % 6],
+					kind == 6 ? DR_CLEANCALL_INDIRECT : DR_CLEANCALL_READS_APP_CONTEXT, 2,
 					a, b);
 	} else {
 		dr_prepare_for_call(drcontext, list, where);
