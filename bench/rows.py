@@ -8,9 +8,11 @@ from attaching import attach_pause, redis_histogram
 from children import followed_children
 from clients import callbacks, client_start_up, rest_of_program
 from constraints import failing_caller, profile_slowdown
+from instrumented import instrumented
 from leaks import leaks
-from measure import BENCH, Bench, Command, Failure, Loop, Row, Times
+from measure import Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
+from stock import cc1_path, stock_commands
 from variables import pointer_chain, start_up_with_variables
 from watches import watches
 
@@ -116,10 +118,6 @@ def two_threads(bench: Bench) -> Iterator[Row]:
                   f"{two:.2f} ns: {two / one:.2f} times {one:.2f} ns", two <= limit * one, peer)
 
 
-def cc1_path() -> str:
-    return Command(("gcc", "-print-prog-name=cc1")).run()[1].strip()
-
-
 def many_probes_script(bench: Bench, program: str, count: int) -> str:
     """Names that many different functions, spread over the whole program."""
     symbols = Command(("nm", "-D", "--defined-only", program)).run()[1]
@@ -166,19 +164,9 @@ def memory(bench: Bench) -> Iterator[Row]:
 
 
 def stock_programs(bench: Bench) -> Iterator[Row]:
-    workloads = BENCH / "workloads"
-    text, source = (bench.write(name, Command(("python3", str(workloads / generator))).run()[1])
-                    for name, generator in (("text.txt", "gen_text.py"), ("big.c", "gen_c.py")))
-    commands = {
-        "python3": Command(("python3", str(workloads / "calls_dicts.py"))),
-        "sqlite3": Command(("sqlite3", ":memory:"), stdin=str(workloads / "insert_join.sql")),
-        "lua5.4": Command(("lua5.4", str(workloads / "tables.lua"))),
-        "gzip": Command(("gzip", "-c", text)),
-        "cc1": Command((cc1_path(), "-quiet", "-O2", source, "-o", "-")),
-    }
     every, counted = 'process("*").function("*")', bench.folder / "hits"
     script = ["-e", f"global n probe {every}, {every}.return {{ n++ }} probe end {{ print(n) }}", "-o", str(counted)]
-    for name, alone in commands.items():
+    for name, alone in stock_commands(bench).items():
         probed = bench.stylet(script, alone, "")
         times = Times([alone, probed], min(bench.rounds, 3))
         if times.output[probed] != times.output[alone]:
@@ -211,4 +199,5 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "client-rest": rest_of_program,
     "client-start": client_start_up,
     "children": followed_children,
+    "instrumented": instrumented,
 }
