@@ -81,6 +81,23 @@ static uint32_t number_of(void *drcontext, app_pc start, instrlist_t *list)
 	return known->number;
 }
 
+static void insert_increment(void *drcontext, instrlist_t *list, instr_t *where, opnd_t counter)
+{
+	if (drx_aflags_are_dead(where)) {
+		drreg_reserve_aflags(drcontext, list, where);
+		instrlist_meta_preinsert(list, where, INSTR_CREATE_inc(drcontext, counter));
+		drreg_unreserve_aflags(drcontext, list, where);
+		return;
+	}
+	reg_id_t runs;
+	drreg_reserve_register(drcontext, list, where, NULL, &runs);
+	opnd_t value = opnd_create_reg(runs);
+	instrlist_meta_preinsert(list, where, XINST_CREATE_load(drcontext, value, counter));
+	instrlist_meta_preinsert(list, where, XINST_CREATE_add(drcontext, value, OPND_CREATE_INT8(1)));
+	instrlist_meta_preinsert(list, where, XINST_CREATE_store(drcontext, counter, value));
+	drreg_unreserve_register(drcontext, list, where, runs);
+}
+
 static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, instr_t *instr, bool for_trace,
 			      bool translating, void *user_data)
 {
@@ -88,16 +105,10 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	if (!drmgr_is_first_instr(drcontext, instr))
 		return DR_EMIT_DEFAULT;
 	uint32_t number = number_of(drcontext, dr_fragment_app_pc(tag), list);
-	reg_id_t array, runs;
+	reg_id_t array;
 	drreg_reserve_register(drcontext, list, instr, NULL, &array);
-	drreg_reserve_register(drcontext, list, instr, NULL, &runs);
 	drmgr_insert_read_tls_field(drcontext, array_field, list, instr, array);
-	opnd_t counter = OPND_CREATE_MEM64(array, (int)(number * sizeof(uint64_t))),
-	       value = opnd_create_reg(runs);
-	instrlist_meta_preinsert(list, instr, XINST_CREATE_load(drcontext, value, counter));
-	instrlist_meta_preinsert(list, instr, XINST_CREATE_add(drcontext, value, OPND_CREATE_INT8(1)));
-	instrlist_meta_preinsert(list, instr, XINST_CREATE_store(drcontext, counter, value));
-	drreg_unreserve_register(drcontext, list, instr, runs);
+	insert_increment(drcontext, list, instr, OPND_CREATE_MEM64(array, (int)(number * sizeof(uint64_t))));
 	drreg_unreserve_register(drcontext, list, instr, array);
 	return DR_EMIT_DEFAULT;
 }
