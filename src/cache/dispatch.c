@@ -65,6 +65,18 @@ static struct sequel go_natively(struct cache_thread *thread, uint64_t pc, bool 
 	return (struct sequel){ .place = { pc, WAY_NATIVE } };
 }
 
+// If the wrong landing is in several tables for returns, it may take several misses to mend the right one.
+static void fill_slot(const struct cache_thread *thread, struct store *store, struct place place,
+		      struct spot spot)
+{
+	unsigned table = 0;
+	while (place.way == WAY_RETURN && table < return_table_count() &&
+	       (uint64_t)*table_slot(store, place, table) != thread->spill[0])
+		table++;
+	if (table < return_table_count())
+		table_set(store, place, table, spot);
+}
+
 static struct sequel travel(struct cache_thread *thread, struct hook *frame, struct place place,
 			    struct exit *exit)
 {
@@ -86,7 +98,7 @@ static struct sequel travel(struct cache_thread *thread, struct hook *frame, str
 	if (!spot.fragment)
 		return go_natively(thread, place.pc, true);
 	if (is_by_table(place.way))
-		table_set(store, place, spot);
+		fill_slot(thread, store, place, spot);
 	if ((spot.fragment->flags & FRAGMENT_HEAD) && place.way == WAY_DIRECT &&
 	    ++spot.fragment->arrivals >= TRACE_THRESHOLD) {
 		spot.fragment->arrivals = 0;

@@ -73,14 +73,17 @@ static bool is_landing(enum way way)
 
 static void table_clear(struct store *store, struct place place, const void *landing)
 {
-	const char *const misses[] = { switch_missed_return, switch_missed_jump, switch_missed_call };
-	__atomic_compare_exchange_n(table_slot(store, place.way, place.pc), &landing, misses[place.way - 1],
-				    false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	for (unsigned i = 0; i < (place.way == WAY_RETURN ? return_table_count() : 1); i++) {
+		const void *expected = landing;
+		__atomic_compare_exchange_n(table_slot(store, place, i), &expected,
+					    table_filler(place.way, i), false, __ATOMIC_SEQ_CST,
+					    __ATOMIC_SEQ_CST);
+	}
 }
 
-void table_set(struct store *store, struct place place, struct spot landing)
+void table_set(struct store *store, struct place place, unsigned return_table, struct spot landing)
 {
-	(void)__atomic_exchange_n(table_slot(store, place.way, place.pc), landing.code, __ATOMIC_SEQ_CST);
+	(void)__atomic_exchange_n(table_slot(store, place, return_table), landing.code, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&landing.fragment->flags, __ATOMIC_SEQ_CST) & FRAGMENT_DEAD)
 		table_clear(store, place, landing.code);
 }

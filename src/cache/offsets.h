@@ -10,6 +10,8 @@
 #define AT_STACK_TOP 0x1010
 #define AT_PROGRAM_SP 0x1018
 
+#define RETURN_TABLES 5
+
 // Why a thread comes to the dispatcher, when it is not by an exit.
 #define CAUSE_RETURN 1 // these three are table misses, and ways too
 #define CAUSE_JUMP 2

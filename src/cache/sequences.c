@@ -212,7 +212,7 @@ static void put_table_operand(struct writer *w, uint8_t modrm, enum way way)
 	put_8(w, 0xff);
 	put_8(w, modrm);
 	put_8(w, 0xcd); // table(,%rcx,8)
-	put_32(w, (uint64_t)table_slot(w->store, way, 0));
+	put_32(w, (uint64_t)table_slot(w->store, (struct place){ 0, way }, return_table_for(w->pc)));
 }
 
 // Leaves the target in its slot and its low bits in %rcx, which is spilled.
@@ -264,6 +264,7 @@ static bool write_call(struct writer *w, const struct source *source)
 		writer_add_exit(w, (struct place){ target, WAY_CALL }, false);
 	writer_end_piece(w, PIECE_PUSHED, source->outline.size);
 	bool goes_on = put_return_landing(w, source);
+	writer_expect_return(w, target);
 	if (!source->expected)
 		return goes_on;
 	if (goes_on)

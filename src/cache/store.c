@@ -11,7 +11,7 @@
 // Between two looks at the limit a store grows by less than this.
 enum { SLACK_BYTES = 4 << 20 };
 
-_Static_assert(sizeof(struct tables) == HUGE_PAGE_BYTES, "the tables take one huge page");
+_Static_assert(sizeof(struct tables) % HUGE_PAGE_BYTES == 0, "the tables fill huge pages");
 
 static struct store *stores, *shared, *spare;
 // By block. A block's page is zeroed for each new thread.
@@ -23,29 +23,43 @@ static uint64_t records_bytes(void)
 	return ROUND_UP(cache_options.cache_size + SLACK_BYTES, HUGE_PAGE_BYTES);
 }
 
+static void clear_table(struct store *store, enum way way, unsigned return_table)
+{
+	void *slots = table_slot(store, (struct place){ 0, way }, return_table);
+	size_t count = TABLE_SLOTS;
+	__asm__ volatile("rep stosq"
+			 : "+D"(slots), "+c"(count)
+			 : "a"(table_filler(way, return_table))
+			 : "memory");
+}
+
 static void clear(struct store *store)
 {
-	const char *const misses[] = { switch_missed_return, switch_missed_jump, switch_missed_call };
-	for (size_t way = 0; way < COUNT(misses); way++) {
-		void *slots = store->tables->landings[way];
-		size_t count = TABLE_SLOTS;
-		__asm__ volatile("rep stosq" : "+D"(slots), "+c"(count) : "a"(misses[way]) : "memory");
-	}
+	clear_table(store, WAY_JUMP, 0);
+	clear_table(store, WAY_CALL_INDIRECT, 0);
+	for (unsigned i = 0; i < return_table_count(); i++)
+		clear_table(store, WAY_RETURN, i);
 	store->used = sizeof(*store);
+}
+
+static size_t tables_bytes(void)
+{
+	return offsetof(struct tables, returns) + sizeof(void *[TABLE_SLOTS]) * return_table_count();
 }
 
 static struct store *create(struct cache_thread *owner)
 {
 	stores_collect();
 	struct store *store = spare;
-	if (store) {
+	if (store && store->size == records_bytes() + tables_bytes()) {
 		spare = store->next;
 	} else {
 		store = map_tables(records_bytes(), 0, PROT_READ | PROT_WRITE);
-		if (!store || !(store->tables = map_tables(sizeof(struct tables), 1, PROT_READ | PROT_WRITE)))
+		if (!store || !(store->tables = map_tables(tables_bytes(), 1, PROT_READ | PROT_WRITE)))
 			cache_give_up("there is no memory for another code cache", 0);
 	}
 	clear(store);
+	store->size = records_bytes() + tables_bytes();
 	store->is_retired = false;
 	store->owner = owner;
 	store->next = stores;

@@ -55,17 +55,31 @@ struct cover {
 
 enum { TABLE_SLOTS = 1 << 16, BUCKETS = 1 << 17, LINE_SHIFT = 7, LINES = 1 << 16, STUB_BYTES = 17 };
 
-// In the low 2 GB, where an instruction can index it without a base register.
+// In the low 2 GB, where an instruction can index it without a base register. A table is indexed by an
+// address's low bits. A large program has nearly as many return addresses as that has slots, so each `ret`
+// uses one of several.
 struct tables {
-	const void *landings[WAY_CALL_INDIRECT][TABLE_SLOTS]; // by way - 1, and by an address's low bits
 	ref buckets[BUCKETS];
+	const void *jumps[TABLE_SLOTS], *calls[TABLE_SLOTS], *returns[RETURN_TABLES][TABLE_SLOTS];
 };
+
+static inline unsigned return_table_count(void)
+{
+	return cache_options.thread_private || cache_options.opt_memory ? 1 : RETURN_TABLES;
+}
+
+// The one for a `ret` there. A function's entry nearly always gives the same.
+static inline unsigned return_table_for(uint64_t pc)
+{
+	return (uint32_t)(pc >> 15) % return_table_count();
+}
 
 struct store {
 	struct store *next;
 	struct cache_thread *owner; // or NULL
 	bool is_retired;
 	struct tables *tables;
+	uint64_t size;  // as mapped, which the options of a later host may not fit
 	uint64_t bytes; // towards the limit
 	uint32_t used;  // of records, which follow this struct
 	ref newest;
@@ -103,9 +117,21 @@ static inline void *store_allocate(struct store *store, uint32_t size)
 	return record;
 }
 
-static inline const void **table_slot(const struct store *store, enum way way, uint64_t pc)
+static inline const void **table_slot(const struct store *store, struct place place, unsigned return_table)
 {
-	return &store->tables->landings[way - 1][pc % TABLE_SLOTS];
+	struct tables *tables = store->tables;
+	const void **table = place.way == WAY_JUMP     ? tables->jumps
+			     : place.way == WAY_RETURN ? tables->returns[return_table]
+						       : tables->calls;
+	return &table[place.pc % TABLE_SLOTS];
+}
+
+// What an empty slot holds.
+static inline const void *table_filler(enum way way, unsigned return_table)
+{
+	return way == WAY_JUMP     ? switch_missed_jump
+	       : way == WAY_RETURN ? switch_missed_return + return_table
+				   : switch_missed_call;
 }
 
 static inline uint64_t key_of(struct place place)
@@ -186,7 +212,7 @@ extern uint64_t flush_count;
 bool flushed_since(uint64_t count, uint64_t start, uint64_t end);
 
 // Needs no lock. Lets indirect branches find a landing.
-void table_set(struct store *store, struct place place, struct spot landing);
+void table_set(struct store *store, struct place place, unsigned return_table, struct spot landing);
 
 static inline uint8_t *exit_end(const struct exit *exit)
 {

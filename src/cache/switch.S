@@ -12,7 +12,13 @@
 	.p2align 6
 switch_start:
 
+// Where the `ret` went tells which table it used.
 switch_missed_return:
+	.rept RETURN_TABLES - 1
+	nop
+	.endr
+	mov -8(%rsp), %rcx
+	mov %rcx, %gs:AT_SPILL
 	pop %rcx
 	pop %gs:AT_TARGET
 	movl $CAUSE_RETURN, %gs:AT_CAUSE

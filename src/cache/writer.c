@@ -129,12 +129,18 @@ bool writer_depend(struct writer *w, uint64_t address)
 	return true;
 }
 
+void writer_expect_return(struct writer *w, uint64_t callee)
+{
+	if (w->entry_count && entries[w->entry_count - 1].place.way == WAY_RETURN)
+		entries[w->entry_count - 1].callee = callee;
+}
+
 void writer_add_exit(struct writer *w, struct place place, bool is_jmp)
 {
 	if (w->exit_count == MOST_EXITS)
 		cache_give_up("a block or trace has too many branches: lower -max_trace_bbs",
 			      w->fragment->tag);
-	exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp };
+	exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp, 0 };
 }
 
 // A fragment's lines include those of the gap after it.
@@ -211,8 +217,8 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 	for (unsigned i = 0; i < w->entry_count && !w->is_scout; i++) {
 		struct spot spot = { fragment, entries[i].code };
 		store_add_entry(store, entries[i].place, spot);
-		if (entries[i].place.way == WAY_RETURN)
-			*table_slot(store, WAY_RETURN, entries[i].place.pc) = spot.code;
+		if (entries[i].callee)
+			*table_slot(store, entries[i].place, return_table_for(entries[i].callee)) = spot.code;
 	}
 	if (w->gap > GAP_MARGIN) {
 		*(loose16 *)w->at = w->gap;

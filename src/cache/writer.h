@@ -16,6 +16,7 @@ struct pending {
 	struct place place;
 	uint8_t *code; // for an exit, its end
 	bool is_jmp;
+	uint64_t callee; // or 0
 };
 
 struct writer {
@@ -70,6 +71,8 @@ void writer_note(struct writer *w, enum piece_kind kind, uint64_t value);
 // A flush of this address, too, will kill it. False if it has too many such.
 bool writer_depend(struct writer *w, uint64_t address);
 void writer_add_entry(struct writer *w, struct place place);
+// The last entry is the landing after a call to there, and can go into a table at once.
+void writer_expect_return(struct writer *w, uint64_t callee);
 // The last four bytes written are the distance of a branch to this place.
 void writer_add_exit(struct writer *w, struct place place, bool is_jmp);
 

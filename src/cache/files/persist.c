@@ -116,7 +116,7 @@ size_t persist_load(struct store *store, const struct loaded_module *module)
 			continue;
 		cache_statistics.persisted++;
 		if (place.way == WAY_JUMP || place.way == WAY_CALL_INDIRECT)
-			table_set(store, place, store_find(store, place));
+			table_set(store, place, 0, store_find(store, place));
 	}
 	store->keeps_unlinked = false;
 	link_all(store);

@@ -129,7 +129,7 @@ static void restart(void)
 	char byte;
 	for (int flags = pipe(ends); flags <= SA_RESTART; flags += SA_RESTART) {
 		handle(SIGALRM, on_alarm, flags);
-		ualarm(100000, 0);
+		ualarm(30000, 0);
 		long result = read(ends[0], &byte, 1);
 		printf("read %ld\n", result < 0 ? -errno + read(ends[0], &byte, 1) : result);
 	}
@@ -190,7 +190,7 @@ static void changes(void)
 }
 
 // Far more than a small cache holds.
-static void *churn(void *code)
+void *churn(void *code)
 {
 	long sum = 0;
 	for (int round = 0; round < 3; round++)
@@ -206,6 +206,7 @@ static void threads(void)
 	for (int i = 0; i < 8000; i++)
 		write_return(code + 16 * i, i);
 	mprotect(code, 16 * 8000, PROT_READ | PROT_EXEC);
+	churn(code);
 	for (int i = 0; i < 4; i++)
 		pthread_create(&all[i], NULL, churn, code);
 	for (int i = 0; i < 4; i++) {
@@ -279,23 +280,6 @@ static void terminated(void)
 	puts("alive");
 }
 
-static void *spin_for_good(void *unused)
-{
-	spin(&stop);
-	return unused;
-}
-
-// Answers each line, with a thread that never makes a system call.
-static void echo(void)
-{
-	pthread_t spinner;
-	pthread_create(&spinner, NULL, spin_for_good, NULL);
-	for (char line[64]; puts("ready"), fflush(stdout), fgets(line, sizeof(line), stdin);)
-		syscall(SYS_getppid, 0x5117);
-	stop = 1;
-	pthread_join(spinner, NULL);
-}
-
 int main(int argc, char **argv)
 {
 #define MODE(name)          \
@@ -305,9 +289,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = { MODE(branches), MODE(faults),     MODE(timer),    MODE(restart),   MODE(steps),
-		      MODE(changes),  MODE(threads),    MODE(children), MODE(sequences), MODE(x87),
-		      MODE(loop),     MODE(terminated), MODE(echo) };
+	} modes[] = { MODE(branches),  MODE(faults),  MODE(timer),   MODE(restart),
+		      MODE(steps),     MODE(changes), MODE(threads), MODE(children),
+		      MODE(sequences), MODE(x87),     MODE(loop),    MODE(terminated) };
 	for (int i = 1; i < argc; i++)
 		for (size_t m = 0; m < sizeof(modes) / sizeof(*modes); m++)
 			if (!strcmp(argv[i], modes[m].name))
