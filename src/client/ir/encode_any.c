@@ -43,22 +43,21 @@ static bool is_as_asked(opnd_t asked, opnd_t got, bool is_unsigned)
 		got.value = asked.value;
 	bool has_same_broadcast =
 		!(asked.aux >> BROADCAST_SHIFT) || asked.aux >> BROADCAST_SHIFT == got.aux >> BROADCAST_SHIFT;
+
 	return opnd_same_address(asked, got) && asked.size == got.size && has_same_broadcast;
 }
 
-static bool try_request(const struct request *r, const struct shape *shape, const ZydisEncoderRequest *z,
-			struct encoding *e)
+static bool is_answer(const struct request *r, const struct shape *shape, struct encoding *e)
 {
-	ZyanUSize length = ZYDIS_MAX_INSTRUCTION_LENGTH;
 	struct meaning m;
-	if (!ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(z, e->bytes, &length)) || !meaning_of(e->bytes, &m))
+	if (!meaning_of(e->bytes, &m))
 		return false;
 	// Rounding implies that exceptions are suppressed.
 	uint16_t implied = r->prefixes & PREFIX_EVEX_ROUNDING ? PREFIX_EVEX_SAE : 0;
 	if (m.opcode != r->opcode || (m.prefixes | implied) != (r->prefixes | implied) ||
 	    m.num_dsts != r->num_dsts || m.num_srcs != r->num_srcs)
 		return false;
-	e->length = (uint8_t)length;
+	e->length = m.z.length;
 	e->relative = (struct field){ 0, 0 };
 	for (size_t i = 0; i < (size_t)m.num_dsts + m.num_srcs; i++) {
 		if (!is_as_asked(r->operands[i], m.operands[i], shape->unsigned_slots >> m.sources[i] & 1))
@@ -67,6 +66,39 @@ static bool try_request(const struct request *r, const struct shape *shape, cons
 			e->relative = (struct field){ m.z.raw.disp.offset, 4 };
 	}
 	return true;
+}
+
+// Sets REX.W or VEX.W, which Zydis cannot be asked for when only implicit operands show it.
+static bool widen(struct encoding *e)
+{
+	struct meaning m;
+	if (!meaning_of(e->bytes, &m))
+		return false;
+	if (m.z.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && m.z.raw.vex.size == 3) {
+		e->bytes[m.z.raw.vex.offset + 2] |= 0x80;
+	} else if (m.z.attributes & ZYDIS_ATTRIB_HAS_REX &&
+		   m.z.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY) {
+		e->bytes[m.z.raw.rex.offset] |= 0x08;
+	} else if (m.z.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY) {
+		memmove(e->bytes + m.z.raw.prefix_count + 1, e->bytes + m.z.raw.prefix_count,
+			m.z.length - m.z.raw.prefix_count);
+		e->bytes[m.z.raw.prefix_count] = 0x48;
+	}
+	return true;
+}
+
+static bool try_request(const struct request *r, const struct shape *shape, const ZydisEncoderRequest *z,
+			struct encoding *e)
+{
+	ZyanUSize length = ZYDIS_MAX_INSTRUCTION_LENGTH;
+	// With no register to show it, Zydis cannot be asked for an address of 32 bits.
+	bool is_short = false;
+	for (size_t i = 0; i < shape->count; i++)
+		is_short |= opnd_is_abs_addr(r->operands[shape->slots[i]]) &&
+			    opnd_is_disp_short_addr(r->operands[shape->slots[i]]);
+	e->bytes[0] = 0x67;
+	return ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(z, e->bytes + is_short, &length)) &&
+	       (is_answer(r, shape, e) || (widen(e) && is_answer(r, shape, e)));
 }
 
 static bool convert_operand(opnd_t o, const struct shape *shape, size_t i, ZydisEncoderOperand *z)
@@ -108,7 +140,7 @@ static ZydisInstructionAttributes attributes_of(const struct request *r)
 	ZydisInstructionAttributes attributes = zydis_prefixes(r->prefixes);
 	if (r->opcode == OP_repne_cmps || r->opcode == OP_repne_scas)
 		attributes |= ZYDIS_ATTRIB_HAS_REPNE;
-	else if (is_repeated_opcode(r->opcode))
+	else if (is_repeated_opcode(r->opcode) || (r->opcode == OP_xstore && r->num_srcs > 2))
 		attributes |= r->opcode == OP_rep_cmps || r->opcode == OP_rep_scas ? ZYDIS_ATTRIB_HAS_REPE
 										   : ZYDIS_ATTRIB_HAS_REP;
 	for (size_t i = 0; i < (size_t)r->num_dsts + r->num_srcs; i++)

@@ -291,8 +291,6 @@ static bool encode_operation(const struct request *r, struct encoding *e)
 	case SHAPE(OP_ret_far, 1, 3):
 		return opnd_is_immed_int(o[1]) && put_opcode(e, opnd_size_in_bytes(o[3].size) / 2, 0, 0xca) &&
 		       put_immediate(e, o[1], 2);
-	case SHAPE(OP_sysret, 0, 2):
-		return put_opcode(e, width_of(o[0]), 0, TWO_BYTES + 0x07);
 	case SHAPE(OP_nop_modrm, 0, 1):
 		return width_of(o[0]) > 1 && put_modrm(e, width_of(o[0]), 0, TWO_BYTES + 0x1f, 0, o[0]);
 	default:

@@ -225,6 +225,10 @@ static opnd_t memory_operand(const struct meaning *m, const ZydisDecodedOperand 
 		opnd.index = DR_REG_AL;
 		opnd.scale = 1;
 	}
+	// Zydis 4.0 sees %r13d here when addresses have 32 bits.
+	if (!is_hidden && (m->z.attributes & ZYDIS_ATTRIB_HAS_SIB) && m->z.raw.modrm.mod == 0 &&
+	    m->z.raw.sib.base == 5)
+		opnd.base = DR_REG_NULL;
 	if (m->z.address_width == 32 && !is_on_stack)
 		opnd.aux = OPND_SHORT_ADDR;
 	if (m->z.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && !m->z.avx.broadcast.is_static)

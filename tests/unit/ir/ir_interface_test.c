@@ -44,6 +44,7 @@ static void opcodes_and_operands_are_as_clients_expect(void **state)
 		{ "e3 00", OP_jecxz, "jecxz  $0x0000000000001002 %rcx" },
 		{ "a5", OP_movs, "movs   %ds:(%rsi)[4byte] %rsi %rdi -> %es:(%rdi)[4byte] %rsi %rdi" },
 		{ "f2 ae", OP_repne_scas, "repne scas %es:(%rdi)[1byte] %al %rdi %rcx -> %rdi %rcx" },
+		{ "67 41 8b 04 cd 00 01 00 00", OP_mov_ld, "mov    0x00000100(,%ecx,8)[4byte] -> %eax" },
 		{ "0f 05", OP_syscall, "syscall  -> %rcx %r11" },
 		{ "62 e1 7f 2a 6f 56 01", OP_vmovdqu8, "vmovdqu8 {%k2} 0x20(%rsi)[32byte] -> %ymm18" },
 	};

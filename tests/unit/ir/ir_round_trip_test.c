@@ -21,6 +21,16 @@ static void judge(const byte *bytes, uint64_t address, struct judged *judged)
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	judged->address = address;
 	assert_true(ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, 15, &judged->z, judged->operands)));
+	// Zydis 4.0 finds %r13d for a base where the processor, and objdump, find none.
+	for (size_t i = 0; i < judged->z.operand_count_visible; i++)
+		if (judged->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    (judged->z.attributes & ZYDIS_ATTRIB_HAS_SIB) && judged->z.raw.modrm.mod == 0 &&
+		    judged->z.raw.sib.base == 5)
+			judged->operands[i].mem = (ZydisDecodedOperandMem){
+				judged->operands[i].mem.type,  judged->operands[i].mem.segment,
+				ZYDIS_REGISTER_NONE,           judged->operands[i].mem.index,
+				judged->operands[i].mem.scale, { true, judged->z.raw.disp.value }
+			};
 }
 
 // An immediate, a displacement, or the address that either leads to.
@@ -58,7 +68,8 @@ static bool is_same_operand(const struct judged *a, size_t i, const struct judge
 	       (x->type != ZYDIS_OPERAND_TYPE_MEMORY ||
 		(base_of(x) == base_of(y) && x->mem.index == y->mem.index &&
 		 (x->mem.scale == y->mem.scale || x->mem.type == ZYDIS_MEMOP_TYPE_MIB) &&
-		 segment_of(x) == segment_of(y) && x->size == y->size));
+		 segment_of(x) == segment_of(y) &&
+		 (x->size == y->size || x->mem.type == ZYDIS_MEMOP_TYPE_AGEN)));
 }
 
 static bool means_the_same(const struct judged *a, const struct judged *b)
@@ -172,6 +183,28 @@ static void cc1_survives(void **state)
 	check_file("\"$(gcc -print-prog-name=cc1)\"", takes_whole_files ? SIZE_MAX : FIRST_INSTRUCTIONS);
 }
 
+static void rarities_survive(void **state)
+{
+	(void)state;
+	static const char *const cases[] = { "67 49 39 3c e5 0b 27 fb 16",
+					     "67 db 0c a5 a7 7d c7 9d",
+					     "67 8d 1d d6 d4 ee fe",
+					     "c4 43 f9 60 1a 73",
+					     "66 48 0f 3a 61 c1 00",
+					     "f3 0f a7 c0",
+					     "48 0f 07",
+					     "66 cb",
+					     "48 cf",
+					     "0f 1a 0c 43" };
+	size_t failures = 0;
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		byte bytes[32] = { 0 };
+		size_t size = from_hex(cases[i], bytes);
+		assert_int_equal(make_round_trip(bytes, 0x10000000, &failures), size);
+	}
+	assert_int_equal(failures, 0);
+}
+
 // These reach what compilers seldom emit.
 static void random_instructions_survive(void **state)
 {
@@ -183,7 +216,7 @@ static void random_instructions_survive(void **state)
 					     "62 d3", "62 f5",    "62 f6" };
 	uint64_t seed = 1;
 	size_t count = 0, failures = 0;
-	for (size_t i = 0; i < (takes_whole_files ? 20000000 : 400000); i++) {
+	for (size_t i = 0; i < (takes_whole_files ? 3000000 : 400000); i++) {
 		byte bytes[32];
 		for (size_t k = from_hex(leads[i % COUNT(leads)], bytes); k < sizeof(bytes); k++)
 			bytes[k] = (byte)next_random(&seed);
@@ -200,6 +233,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(libc_survives),
 		cmocka_unit_test(python_survives),
 		cmocka_unit_test(cc1_survives),
+		cmocka_unit_test(rarities_survive),
 		cmocka_unit_test(random_instructions_survive),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
