@@ -17,7 +17,7 @@ class Probes(ClientTest):
     @classmethod
     def setUpClass(cls) -> None:
         super().setUpClass()
-        cls.build("probed.c", "-D_GNU_SOURCE", "-rdynamic")
+        cls.build("probed.c", "-rdynamic")
         cls.build("probed.c", "-DPLUGIN", "-shared", "-fPIC", name="libplugin.so")
         cls.build_client("probing.c")
         cls.build_client("wrapping.c")
@@ -134,7 +134,7 @@ class Probes(ClientTest):
             self.assertEqual(outcome.status, 0, outcome.stderr)
             [trace] = (self.folder / f"traces{calls}").iterdir()
             self.assertRegex(self.stylet("report", "--format", "csv", str(trace)).stdout, rf"(?m)^traced,[^,]*,{calls},")
-            self.assertIn("complete: yes", self.stylet("info", str(trace)).stdout)
+            self.assertRegex(self.stylet("info", str(trace)).stdout, "(?s)complete: yes.*, exited with 0,")
 
     def test_wraps_see_and_change_values(self) -> None:
         self.expect_wrapping("values", "target 103 105 214 hidden 4 halve -1.5 differ 2 eight 87654321 five 54321\n",

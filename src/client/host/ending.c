@@ -7,6 +7,7 @@
 #include "client/boot/raw.h"
 #include "client/host/events.h"
 #include "client/host/internal.h"
+#include "trace/client/private_libc.h"
 
 static const void *ender; // the thread that runs the exit events
 
@@ -127,6 +128,12 @@ static void end_thread(void *user)
 	thread_depart();
 }
 
+static void exit_process(void *status)
+{
+	end_process(NULL);
+	trace_process_ending(*(int *)status);
+}
+
 void ending_of_thread(int status)
 {
 	if (!thread_self()->is_lent)
@@ -138,7 +145,7 @@ void ending_of_process(int status)
 	if (thread_self()->is_sharer)
 		ending_of_thread(status);
 	else
-		thread_call_freely(end_process, NULL);
+		thread_call_freely(exit_process, &status);
 }
 
 void ending_by_signal(void)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "client/host/internal.h"
+#include "trace/client/private_libc.h"
 
 // The start of a control block, which the ABI and the compilers fix.
 struct control_block {
@@ -120,8 +121,10 @@ void libc_thread_destroy(uint64_t block)
 
 void libc_thread_finish(void)
 {
-	if (host.is_private)
-		glibc.run_destructors();
+	if (!host.is_private)
+		return;
+	glibc.run_destructors();
+	trace_thread_ending();
 }
 
 // Threads that stayed behind may have held locks, and what they had yet to write is theirs.

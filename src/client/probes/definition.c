@@ -71,8 +71,10 @@ static bool read_location(struct probe *probe, struct location *to, const dr_pro
 		return true;
 	}
 	to->function = string_copy(from->exp_func.func);
-	return to->function || probe_fail(probe, DR_PROBE_STATUS_INVALID_FUNC,
-					  "the %s's function has no readable name", role);
+	if (!to->function)
+		probe_fail(probe, DR_PROBE_STATUS_INVALID_FUNC, "the %s's function has no readable name",
+			   role);
+	return to->function;
 }
 
 static bool find_callback(struct probe *probe, const struct location *location)

@@ -7,6 +7,7 @@
 #include "base/scoped.h"
 #include "trace/client/endpoint.h"
 #include "trace/client/library.h"
+#include "trace/client/private_libc.h"
 
 // A dead service rings no bell.
 #define ASK_AGAIN_NS (200 * NS_PER_MS)
@@ -91,6 +92,11 @@ static void note_exit(int status, void *unused)
 		}
 		pthread_mutex_unlock(lock);
 	}
+}
+
+void trace_process_ending(int status)
+{
+	note_exit(status, NULL);
 }
 
 // At load, since registering handlers may allocate; or earlier, if another constructor is the first to call.

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "trace/client/library.h"
+#include "trace/client/private_libc.h"
 
 // The file tells calls apart by their frames, so each depth gets a made-up one.
 #define OUTERMOST_FRAME (UINT64_C(1) << 40)
@@ -52,6 +53,12 @@ static void end_thread(void *unused)
 	session_call(thread.session, REQUEST_RETURN_BUFFER, 0, &thread.buffer);
 	thread = (struct thread){ 0 };
 	step_outside();
+}
+
+void trace_thread_ending(void)
+{
+	if (thread.session)
+		end_thread(NULL);
 }
 
 static void start_thread(stylet_trace_session session, struct stylet_trace_buffer buffer)

@@ -1,5 +1,8 @@
 // A program for C clients to probe and wrap: probed MODE [ARG]. With -DPLUGIN, a library for it to load.
 // A client acts at checkpoint().
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
