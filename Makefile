@@ -15,7 +15,7 @@ define build
 		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
 endef
 
-.PHONY: all demo test stress bench lint format clean
+.PHONY: all demo test-programs test stress bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -29,9 +29,11 @@ demo:
 	$(STYLET) report --format html -o $(BUILD)/demo.html $(BUILD)/demo.trace
 	@echo 'Open $(BUILD)/demo.html in a browser to see where the time went.'
 
-test:
+test-programs:
 	@scripts/packages install build demo test
 	$(call build,ON)
+
+test: test-programs
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(TESTS),-R '$(TESTS)')
 
 stress:
