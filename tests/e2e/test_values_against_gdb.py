@@ -98,3 +98,12 @@ class ValuesAgainstGdb(StyletTest):
     def test_where_gdb_is_misled(self) -> None:
         self.expect('probe process.function("*@misdescribed.c").return { if (ppfunc() != "main") println($$parms$, " ", @choose_defined($return$, "?")) }',
                     [self.build("misdescribed.c", "-g")], "a=1 b=0x50000000000000000 0x50000000000000001\na=6 ?\na=? b=2 3\n")
+
+    def test_split_files_change_no_location(self) -> None:
+        def available(*flags: str) -> str:
+            return self.stylet("list", "--variables", f'process("{self.build("values.c", *flags)}").statement("*@values.c:*")').stdout
+
+        whole = available("-g")
+        self.assertIn("$doubled", whole)
+        for version in "45":
+            self.assertEqual(available(f"-gdwarf-{version}", "-gsplit-dwarf"), whole)

@@ -79,10 +79,14 @@ static struct cursor views_of(Dwarf_Die *variable)
 	Dwarf_Half version = 0;
 	if (!dwarf_attr(variable, DW_AT_GNU_locviews, &found) || found.form != DW_FORM_sec_offset)
 		return (struct cursor){ .failed = true };
-	dwarf_cu_info(found.cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+	uint8_t unit_type = 0, offset_size = 0;
+	dwarf_cu_info(found.cu, &version, &unit_type, NULL, NULL, NULL, NULL, &offset_size);
 	Dwarf_Word offset;
 	if (dwarf_formudata(&found, &offset) != 0)
 		return (struct cursor){ .failed = true };
+	// In a split file they count from the end of the section's header.
+	if (version >= 5 && unit_type == DW_UT_split_compile)
+		offset += offset_size == WORD ? 20 : 12;
 	Elf *elf = dwarf_getelf(dwarf_cu_getdwarf(found.cu));
 	return cursor_after(elf_section(elf, version >= 5 ? ".debug_loclists" : ".debug_loc"), offset);
 }
