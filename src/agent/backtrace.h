@@ -40,13 +40,14 @@ enum { FRAME_MODULE_SHIFT = 48, FRAME_MOST_MODULES = 0x7fff };
 #define FRAME_IS_RETURN (1ULL << 47) // so the call is at the byte before
 #define FRAME_ADDRESS (FRAME_IS_RETURN - 1)
 
-enum { STACK_BUCKET_BITS = 18, STACK_WORDS = 1 << 22 };
+enum { STACK_BUCKET_BITS = 18, STACK_WORDS = 1 << 22, NAME_BYTES = 1 << 24 };
 
 // Each distinct stack is stored once, and never removed. Its id is the index of its first word; 0 is none.
 struct stack_table {
 	uint32_t buckets[1 << STACK_BUCKET_BITS];
 	uint64_t words[STACK_WORDS + 1 + BACKTRACE_MOST_FRAMES]; // so that any id leads to readable frames
 	uint32_t used;
+	char names[NAME_BYTES]; // the answers to REQUEST_NAME are offsets in this
 };
 
 struct stored_stack {
@@ -60,8 +61,9 @@ static inline struct stored_stack *stack_with_id(struct stack_table *table, uint
 	return (struct stored_stack *)&table->words[id % STACK_WORDS];
 }
 
-// Names are looked up by the controller, so a string holds a token in their place: the mark, a style, a
-// frame or a stack's id in hexadecimal, and the mark again.
+// Names are looked up by the controller. The agent asks for those that several addresses share, so that they
+// are equal as strings. For the rest a string holds a token: the mark, a style, a frame or a stack's id in
+// hexadecimal, and the mark again.
 #define TOKEN_MARK '\037'
 
 // The library's stacks.stp uses these letters.
@@ -79,3 +81,9 @@ enum token_style {
 	STYLE_STACK = 'S',       // as STYLE_SIMPLE
 	STYLE_STACK_LINES = 'L', // indented, with each frame's FILE:LINE
 };
+
+static inline bool is_shared_name(uint64_t style)
+{
+	return style == STYLE_NAME || style == STYLE_MODULE || style == STYLE_FILE_LINE ||
+	       style == STYLE_FILE || style == STYLE_LINE;
+}

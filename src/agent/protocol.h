@@ -157,6 +157,7 @@ enum request_kind {
 	REQUEST_ACCESS_FORM, // module, address in its file, whether the instruction ends there
 	REQUEST_PROTECTION,  // of the page at an address
 	REQUEST_END_EVENTS,
+	REQUEST_NAME, // frame, style
 };
 
 enum mailbox_state {

@@ -6,6 +6,7 @@
 #include "base/scoped.h"
 #include "control/inject/removal.h"
 #include "control/job.h"
+#include "script/host/frame_names.h"
 
 struct visit {
 	struct job *job;
@@ -186,6 +187,11 @@ static void serve_follower(struct visit *visit)
 		break;
 	case REQUEST_EXEC_FAILED:
 		answer = serve_exec_failed(visit);
+		break;
+	case REQUEST_NAME:
+		answer = frame_names_publish(visit->job->subjects.frame_names,
+					     visit->letter.request.arguments[0],
+					     visit->letter.request.arguments[1]);
 		break;
 	case REQUEST_WANTS_GS:
 		serve_wants_gs(visit);

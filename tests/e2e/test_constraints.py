@@ -2,7 +2,7 @@
 import re
 
 from live import LiveTest
-from support import TARGET
+from support import TARGET, tool_output
 
 ROUNDS = 3
 # What follows the point, and the ways of programs/callers.c that pass it.
@@ -81,6 +81,11 @@ class Constraints(LiveTest):
             with self.attached(program.process.pid, script) as stylet:
                 program.tell("")
                 self.assertEqual(stylet.finish().stdout, "A")
+
+    def test_names_from_a_separate_debug_file(self) -> None:
+        tool_output("objcopy", "--only-keep-debug", self.folder / "callers", self.folder / "callers.debug")
+        tool_output("objcopy", "--strip-all", f"--add-gnu-debuglink={self.folder}/callers.debug", self.folder / "callers", self.folder / "bare")
+        self.expect(f'probe {TARGET}.caller("left") {{ print($way) }}', ["./bare"], "15" * ROUNDS)
 
     def test_misuse(self) -> None:
         self.expect_refusal(self.probe('probe timer.s(1).within("f") { }'), ".within", "timer.profile")

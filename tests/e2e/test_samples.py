@@ -49,6 +49,15 @@ class Samples(SampleTest):
             self.assertTrue(30 * per_ms < count < 130 * per_ms, count)
             self.assertEqual(exact, 1000)
 
+    def test_samples_add_up_by_name(self) -> None:
+        script = """global names, same
+                    probe timer.profile.freq.hz(5000) { names[probefunc(), umodname(uaddr())]++ }
+                    probe process.function("light") { same = probefunc() == "light" && usymname(ustack(1)) == "work" }
+                    probe end { foreach ([name, module] in names) println(name, " ", module); print(same) }"""
+        *names, same = self.probe_unharmed(script, "./busy", "split").output.splitlines()
+        self.assertIn(f"burn {self.folder}/busy", names)
+        self.assertEqual((sorted(names), same), (sorted(set(names)), "1"))
+
     def test_waits_and_masks_are_as_they_were(self) -> None:
         self.expect('global n probe timer.profile.freq.hz(10000) { n++ } probe end { print(n > 50) }', ["./busy", "nap"], "1")
 
@@ -68,6 +77,7 @@ class Samples(SampleTest):
             self.expect_refusal(self.probe(f"probe {point} {{ }}", "true"), words)
         self.expect_refusal(self.probe("probe timer.profile { }"), "-p PID")
         self.expect_refusal(self.probe("probe timer.profile { print(long_arg(1)) }", "true"), "long_arg")
+        self.expect_refusal(self.probe("probe timer.profile { print($x) }", "true"), "@var")
 
 
 class Profile(SampleTest):

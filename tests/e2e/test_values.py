@@ -178,11 +178,12 @@ class OtherSources(StyletTest):
         if not shutil.which("rustc"):
             self.skipTest("needs rustc")
         script = """probe process.function("scale").return {
-                        printdln(" ", $small, $large, $at->y, user_string_n($text->data_ptr, $text->length), $ratio, $return) }"""
+                        printdln(" ", $small, $large, $at->y, user_string_n($text->data_ptr, $text->length), $ratio, $return) }
+                    probe process.function("choose") { println($choice$) }"""
         for level in "02":
             with self.subTest(level=level):
                 subprocess.run(["rustc", "-g", f"-Copt-level={level}", "-o", self.folder / "rust", PROGRAMS / "values.rs"], check=True)
-                self.expect(script, ["./rust"], "-5 1000 -4 abc 2.5 1085\n")
+                self.expect(script, ["./rust"], "{?}\n-5 1000 -4 abc 2.5 1085\n")
 
     def test_a_parameter_that_is_assigned_at_once_is_never_wrong(self) -> None:
         values = ", ".join(f"@choose_defined(${name} % 10, 0)" for name in "abc")

@@ -120,6 +120,7 @@ class WatchTest(LiveTest):
                   "levels", "level:70>40 level:60>20 limit:50>95 ")
         self.sees("probe process.condition(level == 90 || limit < 0)" + show, "levels", "90 90 ")
         self.sees("probe process.condition(level < floor)" + show + "global floor = 25", "levels", "20 -5 ")
+        self.sees('probe process.condition(level > 80) { print(probefunc(), ";") }', "levels", ";set_level;")
         self.sees("probe process.condition(tank.low == 0) { print(1) }", "kinds", "1")
 
     def test_a_condition_is_checked_on_attach_without_waking_the_thread(self) -> None:
@@ -216,6 +217,7 @@ class WatchTest(LiveTest):
                              ("variable(64).length(0).read", "length"),
                              ("condition(level = 5)", "=="), ("condition(1 < 2)", "none of the program's variables"),
                              ("condition(tank < 2)", "no 64-bit value"), ("condition(many[pid()] > 0)", "watch_set"),
+                             ('condition("level < 5")', "no quotes"),
                              ("condition", "needs an expression"), ('begin { watch_set("x", 1, 1) } probe begin', "no probe has this watch")):
             with self.subTest(point):
                 outcome = self.probe(f"probe process.{point} {{}}", "./variables", "levels")

@@ -321,9 +321,3 @@ int64_t runtime_frame_at(struct script_context *context, uint64_t address, int64
 	(void)context;
 	return (int64_t)look_up(address, is_return).frame;
 }
-
-int64_t runtime_name(struct script_context *context, char *to, int64_t capacity, const char *style,
-		     uint64_t number)
-{
-	return runtime_name_token(context, to, capacity, style, number);
-}

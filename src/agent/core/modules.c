@@ -96,7 +96,10 @@ static uint64_t program_pc(const struct thread *thread)
 {
 	struct hook hook = { .return_slot = (uint64_t *)thread->view.program_sp };
 	uint64_t unused = 0;
-	return thread->interruption.cause ?: arenas_original(hook_return_address(thread, &hook), &unused);
+	uint64_t pc =
+		thread->interruption.cause ?: arenas_original(hook_return_address(thread, &hook), &unused);
+	// As at a condition's first check, which is at no place in the program.
+	return lies_in(pc, image_start, text_end) ? 0 : pc;
 }
 
 // Of a file that is loaded more than once, only the copy that was hit is certain to be meant.

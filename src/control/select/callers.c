@@ -90,13 +90,11 @@ static void add_edges(struct debug *debug, const char *text, uint32_t glob, edge
 }
 
 // Copies nest, so they are cut into pieces that do not.
-static uint32_t find_inlined(const struct script *script, struct module *module, caller_ranges *ranges)
+static uint32_t find_inlined(const struct script *script, struct debug *debug, caller_ranges *ranges)
 {
 	edge_list edges = { 0 };
-	struct debug *debug = debug_open(module);
 	for (uint32_t glob = 0; glob < script->caller_globs.count; glob++)
 		add_edges(debug, script->caller_globs.items[glob], glob, &edges);
-	debug_close(debug);
 	if (edges.count)
 		sort_by_key(edges.items, edges.count, sizeof(*edges.items));
 	int32_t open[CALLER_GLOB_LIMIT] = { 0 };
@@ -117,8 +115,13 @@ static uint32_t find_inlined(const struct script *script, struct module *module,
 
 uint32_t find_callers(const struct script *script, struct module *module, struct callers *callers)
 {
-	uint32_t matched = find_functions(script, module, &callers->functions);
-	if (script->caller_globs.count && module_has_dwarf(module))
-		matched |= find_inlined(script, module, &callers->inlined);
+	if (!script->caller_globs.count)
+		return 0;
+	// Whatever a backtrace can name, a glob can.
+	struct debug *debug = debug_open(module);
+	uint32_t matched = find_functions(script, debug_symbols(debug), &callers->functions);
+	if (module_has_dwarf(module))
+		matched |= find_inlined(script, debug, &callers->inlined);
+	debug_close(debug);
 	return matched;
 }

@@ -49,6 +49,8 @@ void check_watch(struct checker *checker, struct watch *watch)
 	struct node *node = watch->condition ?: watch->variable;
 	if (!node)
 		return;
+	if (node->kind == NODE_STRING)
+		compile_error(compiler, node->place, "a condition has no quotes around it");
 	survey(compiler, watch, node, NULL);
 	if (!watch->terms.count)
 		compile_error(

@@ -1,6 +1,7 @@
 #include "script/host/frame_names.h"
 
 #include <inttypes.h>
+#include <libiberty/hashtab.h>
 #include <libiberty/libiberty.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@ struct known_module {
 	struct module *original; // the placing thread's, whose tables it builds when it likes
 	unwind_rows rows;
 	address_list biases;
-	// The printing thread's.
+	// Under `naming`.
 	struct module *twin;
 	struct debug *debug;
 };
@@ -23,13 +24,34 @@ struct frame_names {
 	struct stack_table *stacks;
 	pthread_mutex_t lock; // over the list, and each module's biases
 	VECTOR(struct known_module *) modules;
+	pthread_mutex_t naming; // over what follows too; taken before `lock`
+	htab_t published;
+	size_t published_bytes;
 };
+
+// A name that is in shared memory. That copy is untrusted.
+struct published_name {
+	size_t offset;
+	char text[];
+};
+
+static hashval_t hash_published(const void *name)
+{
+	return htab_hash_string(((const struct published_name *)name)->text);
+}
+
+static int is_published_as(const void *name, const void *text)
+{
+	return strcmp(((const struct published_name *)name)->text, text) == 0;
+}
 
 struct frame_names *frame_names_create(struct stack_table *stacks)
 {
 	struct frame_names *names = allocate(1, sizeof(*names));
 	names->stacks = stacks;
 	pthread_mutex_init(&names->lock, NULL);
+	pthread_mutex_init(&names->naming, NULL);
+	names->published = htab_create(64, hash_published, is_published_as, free);
 	return names;
 }
 
@@ -47,6 +69,8 @@ void frame_names_destroy(struct frame_names *names)
 		free(known);
 	}
 	vector_free(&names->modules);
+	htab_delete(names->published);
+	pthread_mutex_destroy(&names->naming);
 	pthread_mutex_destroy(&names->lock);
 	free(names);
 }
@@ -159,7 +183,7 @@ static void write_frame(FILE *out, struct frame_names *names, uint64_t frame, ch
 	}
 }
 
-struct frame_function frame_names_function(struct frame_names *names, uint64_t frame)
+static struct frame_function function_of(struct frame_names *names, uint64_t frame)
 {
 	struct known_module *known = module_of(names, frame);
 	struct module *module = known ? debug_symbols(known->debug) : NULL;
@@ -175,6 +199,52 @@ struct frame_function frame_names_function(struct frame_names *names, uint64_t f
 	return (struct frame_function){ frame >> FRAME_MODULE_SHIFT << FRAME_MODULE_SHIFT |
 						(function->address & FRAME_ADDRESS),
 					module_function_name(module, function), module_path(known->twin) };
+}
+
+struct frame_function frame_names_function(struct frame_names *names, uint64_t frame)
+{
+	pthread_mutex_lock(&names->naming);
+	struct frame_function function = function_of(names, frame);
+	pthread_mutex_unlock(&names->naming);
+	return function;
+}
+
+static FILE *open_text(char **text_ret, size_t *length_ret)
+{
+	FILE *out = open_memstream(text_ret, length_ret);
+	if (!out)
+		abort();
+	return out;
+}
+
+static int64_t publish(struct frame_names *names, const char *text, size_t size)
+{
+	hashval_t hash = htab_hash_string(text);
+	struct published_name *name = htab_find_with_hash(names->published, text, hash);
+	if (name || size > NAME_BYTES - names->published_bytes)
+		return name ? (int64_t)name->offset : -1;
+	name = allocate(1, sizeof(*name) + size);
+	name->offset = names->published_bytes;
+	names->published_bytes += size;
+	memcpy(name->text, text, size);
+	memcpy(names->stacks->names + name->offset, text, size);
+	*htab_find_slot_with_hash(names->published, text, hash, INSERT) = name;
+	return (int64_t)name->offset;
+}
+
+int64_t frame_names_publish(struct frame_names *names, uint64_t frame, uint64_t style)
+{
+	if (!names || !is_shared_name(style))
+		return -1;
+	scoped_memory char *text = NULL;
+	size_t length;
+	FILE *out = open_text(&text, &length);
+	pthread_mutex_lock(&names->naming);
+	write_frame(out, names, frame, (char)style);
+	fclose(out);
+	int64_t offset = publish(names, text, length + 1);
+	pthread_mutex_unlock(&names->naming);
+	return offset;
 }
 
 size_t frame_names_stack(struct frame_names *names, uint64_t id, uint64_t *frames_ret)
@@ -221,15 +291,15 @@ static size_t write_token(FILE *out, struct frame_names *names, const char *text
 char *frame_names_expand(struct frame_names *names, const char *text, size_t length, size_t *length_ret)
 {
 	char *expanded = NULL;
-	FILE *out = open_memstream(&expanded, length_ret);
-	if (!out)
-		abort();
+	FILE *out = open_text(&expanded, length_ret);
+	pthread_mutex_lock(&names->naming);
 	for (size_t at = 0; at < length;) {
 		size_t taken = text[at] == TOKEN_MARK ? write_token(out, names, text + at, length - at) : 0;
 		if (!taken)
 			fputc(text[at], out);
 		at += taken ? taken : 1;
 	}
+	pthread_mutex_unlock(&names->naming);
 	fclose(out);
 	return expanded;
 }

@@ -19,6 +19,9 @@ uint64_t frame_names_locate(struct frame_names *names, uint64_t address, bool is
 // A copy of the text, to be freed, with names for its tokens. Any token may be forged.
 char *frame_names_expand(struct frame_names *names, const char *text, size_t length, size_t *length_ret);
 
+// Answers REQUEST_NAME, or gives -1. The names may be NULL.
+int64_t frame_names_publish(struct frame_names *names, uint64_t frame, uint64_t style);
+
 // A stack's frames, innermost first; at most BACKTRACE_MOST_FRAMES. The id may be forged.
 size_t frame_names_stack(struct frame_names *names, uint64_t id, uint64_t *frames_ret);
 
@@ -27,5 +30,5 @@ struct frame_function {
 	const char *name, *module; // NULL if unknown. They last as long as the names
 };
 
-// For the thread that prints. A cold part stands for its function.
+// A cold part stands for its function.
 struct frame_function frame_names_function(struct frame_names *names, uint64_t frame);

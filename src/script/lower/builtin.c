@@ -189,6 +189,21 @@ static struct value site_text(struct lowering *lowering, const struct invocation
 	return detail_of(call) == SITE_POINT ? point_name(lowering, call) : string_literal(lowering, "");
 }
 
+// Where a sample or a watch has stopped the thread; otherwise 0. Their sites have the first numbers.
+static struct value interrupted_at(struct lowering *lowering, const struct invocation *call)
+{
+	int64_t triggers = 0;
+	(void)call;
+	vector_each(point, &lowering->compiler->script->points)
+		triggers += is_trigger_point(point);
+	if (!triggers || !lowering->in_target)
+		return value_of(constant(0));
+	struct ir_value site = emit_value(lowering, &(struct ir_instruction){ .op = IR_SITE });
+	struct ir_value is_trigger = emit_compare(lowering, IR_LESS, site, constant(triggers));
+	return value_of(emit_arithmetic(lowering, IR_MULTIPLY, is_trigger,
+					emit_value(lowering, &(struct ir_instruction){ .op = IR_PC })));
+}
+
 static struct ir_value extend(struct lowering *lowering, struct ir_value value, int64_t width, bool is_signed)
 {
 	if (width == 8)
@@ -397,6 +412,7 @@ const struct builtin builtins[] = {
 	{ "ppfunc", "", TYPE_STRING, 0, site_text, SITE_FUNCTION },
 	{ "probemod", "", TYPE_STRING, 0, site_text, SITE_MODULE },
 
+	{ "__interrupted_at", "", TYPE_LONG, 0, interrupted_at, 0 },
 	{ "__unwind", "ll", TYPE_LONG, NEEDS_TARGET | UNWINDS, unwind, 0 },
 	{ "__frame_at", "ll", TYPE_LONG, 0, about_frames, RUNTIME_FRAME_AT },
 	{ "__token", "sl", TYPE_STRING, 0, about_frames, RUNTIME_NAME_TOKEN },

@@ -47,6 +47,9 @@ static bool refuse_root(const struct path *path, const char *why)
 {
 	const struct lowering *lowering = path->reach.lowering;
 	const struct scope *scope = lowering->scope;
+	if (scope->has_no_function)
+		return refuse(path, "is unavailable: %s; @var(\"NAME\", \"MODULE\") gives a global",
+			      scope->lack);
 	if (!scope->site && !scope->mark && !scope->is_plt)
 		return refuse(path,
 			      "is unavailable: %s; long_arg(N) and returnval() need no debug information",

@@ -370,7 +370,8 @@ static void keep_named(struct resolver *resolver)
 		resolve_fully(resolver);
 		return;
 	}
-	add_point(resolver, (struct scope){ .lack = "this point is at no place in the program's code" });
+	add_point(resolver, (struct scope){ .lack = "this point is at no place in the program's code",
+					    .has_no_function = true });
 	if (!is_found || !takes_inlined(resolver))
 		return;
 	vector_each(module, &compiler->found) {
@@ -397,7 +398,8 @@ static void resolve_watch(struct resolver *resolver)
 			continue;
 		struct scope scope = { .image = image,
 				       .watch = resolver->listed.watch,
-				       .lack = "a watch's handler has no function of its own" };
+				       .lack = "a watch's handler has no function of its own",
+				       .has_no_function = true };
 		struct probe_point *added = add_point(resolver, scope);
 		added->final = false;
 		added->watched_module = image->module;

@@ -17,6 +17,7 @@ struct scope {
 	const char *lack;              // why there is none
 	const struct debug_mark *mark; // or NULL
 	const struct watch *watch;     // or NULL
+	bool has_no_function;          // whatever debug information there is
 	bool is_plt;
 	bool is_undescribed; // a function without debug information, in a module that has some
 	const char *text;    // of the site, or NULL for a point that is matched by name

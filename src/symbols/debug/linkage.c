@@ -121,7 +121,10 @@ bool debug_symbol_variable(struct debug *debug, const char *name, struct debug_v
 	}
 	vector_each(symbol, &debug->data_symbols)
 		suggestion_offer(&near, symbol->name);
-	fail(err, "%s has no global or static variable '%s'%s%s%s", debug->module->path, name,
+	fail(err, "%s has no global or static variable '%s'%s%s%s%s", debug->module->path, name,
+	     debug_symbols(debug) == debug->module && !debug->module->symtab
+		     ? " that it exports, and it is stripped"
+		     : "",
 	     near.best ? "; did you mean '" : "", near.best ?: "", near.best ? "'?" : "");
 	err->number = ENOENT;
 	return false;

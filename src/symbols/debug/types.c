@@ -287,6 +287,10 @@ const struct debug_member *debug_members(struct debug *debug, const struct debug
 			if ((tag == DW_TAG_member && !dwarf_hasattr(&child, DW_AT_declaration)) ||
 			    tag == DW_TAG_inheritance)
 				vector_push(&members, read_member(debug, type, &child));
+			else if (tag == DW_TAG_variant_part)
+				vector_push(&members, (struct debug_member){
+							      .type = type_from(debug, NULL),
+							      .unavailable = "variants are not supported" });
 		}
 		whole->parts = members.items ? debug_keep(debug, members.items) : NULL;
 		whole->part_count = members.count;
