@@ -66,6 +66,9 @@ class Coverage(ClientTest):
                                             "Columns: id, containing_id, start, end, entry, offset, preferred_base, path"])
         self.assertEqual([log.functions_run(self.program) for log in (binary, text)], [{"taken"}] * 2)
 
+    def test_a_program_may_take_the_logs_descriptor(self) -> None:
+        self.assertEqual([log.functions_run(self.program) for log in self.cover("close")], [{"taken"}])
+
     def test_each_process_has_a_log(self) -> None:
         self.assertCountEqual([log.functions_run(self.program) for log in self.cover("fork")], [{"taken"}, {"taken", "in_child"}])
 

@@ -2,7 +2,7 @@
 
 #include "client/ir/internal.h"
 
-enum { BUCKET_BITS = 15, SMALLEST_PAGE = 4096 };
+enum { BUCKET_BITS = 15 };
 
 static const struct ir_form *buckets[1 << BUCKET_BITS];
 
@@ -26,6 +26,25 @@ static inline const struct ir_form *recall(const uint64_t head[2])
 	while (form && (form->head[0] != head[0] || form->head[1] != head[1]))
 		form = form->next;
 	return form;
+}
+
+static const struct ir_form *keep(struct ir_form *form)
+{
+	const struct ir_form **bucket = bucket_of(form->head);
+	form->next = __atomic_load_n(bucket, __ATOMIC_ACQUIRE);
+	while (!__atomic_compare_exchange_n(bucket, &form->next, form, true, __ATOMIC_RELEASE,
+					    __ATOMIC_ACQUIRE))
+		continue;
+	return form;
+}
+
+static void keep_beginning(const uint64_t head[2])
+{
+	if (recall(head))
+		return;
+	struct ir_form *beginning = ir_allocate(sizeof(*beginning));
+	*beginning = (struct ir_form){ .head = { head[0], head[1] } };
+	keep(beginning);
 }
 
 static size_t head_size_of(const struct meaning *m)
@@ -59,8 +78,11 @@ static __attribute__((noinline)) const struct ir_form *learn(const uint8_t *byte
 	if (!meaning_of(bytes, &m))
 		return NULL;
 	uint64_t head[2] = { 0, 0 };
-	for (size_t i = 0, size = head_size_of(&m); i < size; i++)
+	for (size_t i = 0, size = head_size_of(&m); i < size; i++) {
+		if (i)
+			keep_beginning(head);
 		add_byte(head, bytes, i);
+	}
 	const struct ir_form *known = recall(head);
 	if (known)
 		return known;
@@ -86,32 +108,23 @@ static __attribute__((noinline)) const struct ir_form *learn(const uint8_t *byte
 		if (m.operands[i].kind == PC_kind || m.operands[i].kind == REL_ADDR_kind)
 			form->relative = form->fields[i];
 	}
-	const struct ir_form **bucket = bucket_of(head);
-	form->next = __atomic_load_n(bucket, __ATOMIC_ACQUIRE);
-	while (!__atomic_compare_exchange_n(bucket, &form->next, form, true, __ATOMIC_RELEASE,
-					    __ATOMIC_ACQUIRE))
-		continue;
-	return form;
+	return keep(form);
 }
 
 const struct ir_form *form_find(const uint8_t *bytes, size_t head_size)
 {
 	uint64_t head[2] = { 0, 0 };
 	size_t size = 0;
-	const struct ir_form *form;
 	for (; size + 1 < head_size; size++)
 		add_byte(head, bytes, size);
-	// An instruction that is not yet known may end before the page does, and the next page may be
-	// missing.
-	size_t in_page = SMALLEST_PAGE - (uintptr_t)bytes % SMALLEST_PAGE;
-	while (size < head_size || (size < in_page && size < LONGEST_INSTRUCTION)) {
+	for (;;) {
 		add_byte(head, bytes, size++);
-		if ((form = recall(head)))
+		const struct ir_form *form = recall(head);
+		if (!form)
+			return learn(bytes);
+		if (form->length)
 			return form;
-		if (head_size)
-			break;
 	}
-	return learn(bytes);
 }
 
 void form_operands(const struct ir_form *form, const uint8_t *bytes, app_pc origin, opnd_t *operands)

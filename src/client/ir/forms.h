@@ -1,7 +1,8 @@
 // Decoded instructions, kept by their heads: the bytes before any displacement or immediate.
 //
 // Programs repeat few heads, so Zydis is asked about each only once. All threads share the answers, which
-// never change, without a lock. No head begins another, so one is found by trying each length in turn.
+// never change, without a lock. No head begins another, and their beginnings are kept too, as forms of length
+// 0. So one is found a byte at a time, and nothing past an instruction is read.
 #pragma once
 
 #include "client/ir/ir.h"
@@ -23,7 +24,7 @@ struct ir_form {
 	opnd_t operands[];
 };
 
-// NULL if the bytes are no instruction. `head_size` is a guess, or 0.
+// NULL if the bytes are no instruction. `head_size` is at most the true size; 0 if that is unknown.
 const struct ir_form *form_find(const uint8_t *bytes, size_t head_size);
 // The operands of an instruction of that form, whose bytes were made for the address `origin`.
 void form_operands(const struct ir_form *form, const uint8_t *bytes, app_pc origin, opnd_t *operands);

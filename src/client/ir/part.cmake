@@ -25,7 +25,7 @@ target_sources(runtime PRIVATE ${IR_GENERATED}/ir_shapes.c)
 # The same objects with no host, for programs that only decode and encode.
 add_library(drdecode STATIC ir/alone/alone.c
 	"$<FILTER:$<FILTER:$<TARGET_OBJECTS:runtime>,INCLUDE,/ir/[a-z_]+[.]c[.]o$|/ir_shapes[.]c>,EXCLUDE,/hosted[.]c[.]o$>")
-target_link_libraries(drdecode PUBLIC client_headers ${ZYDIS})
+target_link_libraries(drdecode PUBLIC client_headers base ${ZYDIS})
 set_target_properties(drdecode PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${DR_LIB})
 add_dependencies(drdecode runtime)
 add_dependencies(product drdecode)

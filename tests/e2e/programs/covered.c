@@ -32,6 +32,8 @@ int main(int argc, char **argv)
 			in_child(); // runs for fork
 		wait(NULL);
 	}
+	for (int fd = 3; !strcmp(argv[1], "close") && fd < 1024; fd++)
+		dup2(STDOUT_FILENO, fd);
 	if (!strcmp(argv[1], "exec")) {
 		execl("/nowhere", "none", NULL); // runs for exec
 		execl(argv[0], argv[0], "plain", NULL);

@@ -1,6 +1,7 @@
 // A block counts as run when it is translated, so nothing is inserted and no list of instructions is built.
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ static struct {
 	char *folder, *prefix;
 	char path[PATH_MAX];
 	file_t file;
+	struct stat identity;
 	process_id_t owner;
 	block_list blocks; // under the host's lock
 	size_t limit;      // at which repeats are dropped
@@ -81,9 +83,25 @@ static bool print_log(FILE *out)
 	return is_whole;
 }
 
+// The program may have closed the descriptor, and even have a file of its own there now.
+static bool holds_log(void)
+{
+	struct stat now;
+	return !fstat(coverage.file, &now) && now.st_dev == coverage.identity.st_dev &&
+	       now.st_ino == coverage.identity.st_ino;
+}
+
+static void close_log(void)
+{
+	if (holds_log())
+		dr_close_file(coverage.file);
+}
+
 // Each time it replaces what the file held.
 static bool write_log(void)
 {
+	if (!holds_log())
+		coverage.file = dr_open_file(coverage.path, DR_FILE_WRITE_OVERWRITE);
 	char *text = NULL;
 	size_t length = 0;
 	FILE *out = open_memstream(&text, &length);
@@ -100,14 +118,13 @@ static bool open_log(void)
 	coverage.owner = dr_get_process_id();
 	coverage.file = drx_open_unique_appid_file(coverage.folder, coverage.owner, coverage.prefix,
 						   "proc.log", 0, coverage.path, sizeof(coverage.path));
-	return coverage.file != INVALID_FILE;
+	return !fstat(coverage.file, &coverage.identity);
 }
 
 static void on_fork(void *drcontext)
 {
 	(void)drcontext;
-	if (coverage.file != INVALID_FILE)
-		dr_close_file(coverage.file);
+	close_log();
 	open_log();
 }
 
@@ -174,8 +191,7 @@ drcovlib_status_t drcovlib_exit(void)
 	dr_unregister_filter_syscall_event(is_exec);
 	dr_unregister_pre_syscall_event(before_system_call);
 	bool is_written = write_log();
-	if (coverage.file != INVALID_FILE)
-		dr_close_file(coverage.file);
+	close_log();
 	drmodtrack_exit();
 	forget_names();
 	host_lock();
