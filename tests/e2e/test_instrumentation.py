@@ -94,6 +94,10 @@ class Interface(InstrumentedTest):
         self.check("phases", "1:early 1:begin+shared 1:late 2:own+own 2:shared+shared 3:at+own 3:at+shared 3:at+nop "
                              "4:shared+shared 5:shared+shared 5:late ")
 
+    def test_a_tool_that_only_rewrites_sees_hot_code_again(self) -> None:
+        self.check("rewrite", "", rounds=10)
+        self.check("rewrite", "1:hot ", rounds=1000)
+
     def test_buffers_keep_records_whole(self) -> None:
         self.check("buffers", f"5003 5002 abcdefg {5003 * 15 % 65536} 5002 abcdefg {3 * 80}\n", rounds=5003)
 
@@ -156,6 +160,10 @@ class SamplesAndTools(InstrumentedTest):
         printed = self.drrun("-t", "memtrace", "-print", str(trace)).stdout
         returns = Counter(re.findall(rf"(?m)^(\d+) 0x{body[-1]} r 8 ", printed))
         self.assertEqual(list(returns.values()), [100000] * 3)
+
+    def test_the_memory_tracer_takes_no_low_descriptor(self) -> None:
+        command = ("sh", "-c", "cd /proc/self/fd; echo ?")
+        self.assertEqual(self.drrun("-t", "memtrace", "--", *command).stdout, self.execute(*command).stdout)
 
     def test_tools_refuse_bad_options(self) -> None:
         for tool, *options, word in (("inscount", "-top", "x", "-top needs a number"), ("inscount", "-top", "must follow"),

@@ -289,6 +289,13 @@ static void register_phases(void)
 		  !drmgr_unregister_bb_instru2instru_event(early));
 }
 
+static dr_emit_flags_t tell_if_hot(void *drcontext, void *tag, instrlist_t *list, bool for_trace,
+				   bool translating)
+{
+	(void)tag, (void)translating;
+	return tell(drcontext, list, !for_trace, "hot", NULL);
+}
+
 static void make_files(void)
 {
 	char name[MAXIMUM_PATH];
@@ -314,7 +321,10 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 		make_files();
 		return;
 	}
-	drmgr_register_bb_instrumentation_event(NULL, insert, NULL);
+	if (is_mode("rewrite"))
+		drmgr_register_bb_app2app_event(tell_if_hot, NULL);
+	else
+		drmgr_register_bb_instrumentation_event(NULL, insert, NULL);
 	if (is_mode("storage"))
 		context_field = drmgr_register_cls_field(no_context, no_context);
 	if (is_mode("phases"))

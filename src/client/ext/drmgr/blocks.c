@@ -28,6 +28,8 @@ static void follow_registrations(void);
 
 static struct event events[LISTS] = { [0 ... LISTS - 1] = { .changed = follow_registrations } };
 
+static bool has_asked_for_traces;
+
 static struct block *block_of(void *drcontext)
 {
 	static struct block none;
@@ -118,6 +120,29 @@ static void instrument(struct block *block, const struct callback_list *list)
 	block->emulated.size = 0;
 }
 
+static bool has_active(const struct callback_list *list)
+{
+	for (size_t i = 0; list && i < list->count; i++)
+		if (list->of[i].key != KEY_PASSIVE)
+			return true;
+	return false;
+}
+
+static dr_custom_trace_action_t leave_it_to_the_cache(void *drcontext, void *tag, void *next_tag)
+{
+	(void)drcontext, (void)tag, (void)next_tag;
+	return CUSTOM_TRACE_DR_DECIDES;
+}
+
+// The cache makes traces only on request. A tool that rewrites code and inserts none is an optimiser, and may
+// act only `for_trace`.
+static void ask_for_traces(const struct callback_list *const lists[LISTS])
+{
+	if (lists[APP2APP] && !has_active(lists[INSTRUMENTATION]) &&
+	    !__atomic_exchange_n(&has_asked_for_traces, true, __ATOMIC_RELAXED))
+		dr_register_end_trace_event(leave_it_to_the_cache);
+}
+
 static dr_emit_flags_t run_phases(void *drcontext, void *tag, instrlist_t *bb, bool for_trace,
 				  bool translating)
 {
@@ -126,6 +151,7 @@ static dr_emit_flags_t run_phases(void *drcontext, void *tag, instrlist_t *bb, b
 	const struct callback_list *lists[LISTS];
 	for (int i = 0; i < LISTS; i++)
 		lists[i] = event_list(&events[i]);
+	ask_for_traces(lists);
 	api_of(drcontext)->drmgr_blocks = &block;
 	run_whole(&block, DRMGR_PHASE_APP2APP, lists[APP2APP]);
 	if (lists[INSTRUMENTATION])
@@ -139,16 +165,14 @@ static dr_emit_flags_t run_phases(void *drcontext, void *tag, instrlist_t *bb, b
 
 // Registration
 
-#define each_registered(each)                                                        \
-	for (const struct event *event_ = events; event_ < events + LISTS; event_++) \
-		event_each(each, event_)
-
 static void follow_registrations(void)
 {
 	static bool is_registered;
 	bool is_wanted = false;
-	each_registered(each)
-		is_wanted |= each->key != KEY_PASSIVE;
+	for (int i = 0; i < LISTS; i++)
+		is_wanted |= has_active(event_list(&events[i]));
+	if (!is_wanted && __atomic_exchange_n(&has_asked_for_traces, false, __ATOMIC_RELAXED))
+		dr_unregister_end_trace_event(leave_it_to_the_cache);
 	if (__atomic_exchange_n(&is_registered, is_wanted, __ATOMIC_ACQ_REL) == is_wanted)
 		return;
 	if (is_wanted)
@@ -240,9 +264,10 @@ static bool remove_parts(const struct callback *parts, int count)
 static bool add_parts(struct callback *parts, const drmgr_priority_t *priority)
 {
 	uint64_t taken = 0;
-	each_registered(each)
-		if (each->key == KEY_SHARED)
-			taken |= 1UL << (uintptr_t)each->user_data;
+	for (int i = 0; i < LISTS; i++)
+		event_each(each, &events[i])
+			if (each->key == KEY_SHARED)
+				taken |= 1UL << (uintptr_t)each->user_data;
 	if (!~taken)
 		return false;
 	for (int i = 0; i < LISTS; i++) {

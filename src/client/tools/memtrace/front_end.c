@@ -13,28 +13,22 @@
 
 enum { ROOT = 1, OPTIONS = 3, FIRST_OWN = 4, STATUS_FAILED = 125 };
 
+static void print_access(uint64_t tid, struct access access)
+{
+	printf("%" PRIu64 " %#" PRIx64 " %c %" PRIu64 " 0x%" PRIx64 "\n", tid, access_pc(access),
+	       access.kind >> 63 ? 'w' : 'r', access.kind >> ACCESS_PC_BITS & ((1UL << ACCESS_SIZE_BITS) - 1),
+	       access.address);
+}
+
 static bool print_record(void *is_damaged, const struct trace_record *record)
 {
 	if (record->type == RECORD_MODULE) {
 		scoped_memory char *text = bytes_escaped(record->bytes, record->size, "");
 		printf("# module %s\n", text);
 	}
-	if (record->type != RECORD_ACCESSES)
-		return true;
-	struct accesses head;
-	if (record->size >= sizeof(head))
-		memcpy(&head, record->bytes, sizeof(head));
-	if (record->size < sizeof(head) || head.count > (record->size - sizeof(head)) / sizeof(struct access))
-		return !(*(bool *)is_damaged = true);
-	for (uint64_t i = 0; i < head.count; i++) {
-		struct access access;
-		memcpy(&access, (const char *)record->bytes + sizeof(head) + i * sizeof(access),
-		       sizeof(access));
-		printf("%" PRIu64 " %#" PRIx64 " %c %" PRIu64 " 0x%" PRIx64 "\n", head.tid,
-		       access.kind & ((1UL << ACCESS_PC_BITS) - 1), access.kind >> 63 ? 'w' : 'r',
-		       access.kind >> ACCESS_PC_BITS & ((1UL << ACCESS_SIZE_BITS) - 1), access.address);
-	}
-	return !ferror(stdout);
+	if (record->type == RECORD_ACCESSES && !accesses_unpack(record->bytes, record->size, print_access))
+		*(bool *)is_damaged = true;
+	return !*(bool *)is_damaged && !ferror(stdout);
 }
 
 static bool print_trace(const char *path, struct error *err)

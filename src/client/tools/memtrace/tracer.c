@@ -1,5 +1,5 @@
-// The memory tracer's client. Inserted code fills a buffer for each thread, and each full one goes to the
-// trace service in a large buffer.
+// The memory tracer's client. Inserted code fills a buffer for each thread, and each full one is packed and
+// goes to the trace service in a large buffer.
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,9 +9,9 @@
 #include "drreg.h"
 #include "drutil.h"
 #include "drx.h"
-#include "trace/client/stylet_trace.h"
+#include "stylet_trace.h"
 
-enum { BUFFER_BYTES = 1 << 20, PATIENCE_MS = 30000, STATUS_FAILED = 125 };
+enum { BUFFER_BYTES = 2 << 20, PATIENCE_MS = 30000, STATUS_FAILED = 125 };
 
 static drx_buf_t *buffer;
 static stylet_trace_session session;
@@ -46,24 +46,24 @@ static bool await_large_buffer(size_t size, struct stylet_trace_buffer *large_re
 	}
 }
 
+static bool send_record(const wire_buffer *record)
+{
+	struct stylet_trace_buffer large;
+	if (!await_large_buffer(record->count, &large))
+		return false;
+	bool fits = stylet_trace_append(&large, RECORD_ACCESSES, record->items, record->count);
+	return stylet_trace_return_buffer(session, &large) == STYLET_TRACE_OK && fits;
+}
+
 static void hand_in(void *drcontext, void *filled, size_t bytes)
 {
-	size_t count = bytes / sizeof(struct access), size = sizeof(struct accesses) + bytes;
-	struct stylet_trace_buffer large;
-	if (!count)
-		return;
-	if (!await_large_buffer(size, &large)) {
+	size_t count = bytes / sizeof(struct access);
+	wire_buffer record = accesses_pack(dr_get_thread_id(drcontext), filled, count);
+	if (count && !send_record(&record)) {
 		stylet_trace_count_lost(session, 1);
 		__atomic_add_fetch(&lost, count, __ATOMIC_RELAXED);
-		return;
 	}
-	struct accesses *record = stylet_trace_reserve(&large, RECORD_ACCESSES, size);
-	if (record) {
-		*record = (struct accesses){ (uint64_t)dr_get_thread_id(drcontext), count };
-		memcpy(record->of, filled, bytes);
-	}
-	if (stylet_trace_return_buffer(session, &large) != STYLET_TRACE_OK || !record)
-		__atomic_add_fetch(&lost, count, __ATOMIC_RELAXED);
+	vector_free(&record);
 }
 
 static void note_module(void *drcontext, const module_data_t *module, bool is_loaded)
