@@ -70,6 +70,12 @@ static void stop(void)
 	traces_forget();
 }
 
+static void ending(void)
+{
+	if (cache_wishes.deletions)
+		cache_flush(0, UINT64_MAX);
+}
+
 static void forked(void)
 {
 	stores_forget_others(cache_self());
@@ -192,6 +198,7 @@ const struct engine cache_engine = {
 	.let_out = let_out,
 	.stop = stop,
 	.enter = enter,
+	.ending = ending,
 	.forked = forked,
 	.module_loaded = files_add,
 	.module_unloading = module_unloading,

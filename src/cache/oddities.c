@@ -3,19 +3,28 @@
 
 #include "arch/x86_64/convention.h"
 #include "cache/dispatch.h"
-#include "cache/outline.h"
+#include "cache/zones.h"
 #include "client/boot/raw.h"
 
 #define VSYSCALL_PAGE 0xffffffffff600000UL
 
-// The x87 unit remembers where its last instruction was, which is in the cache.
+// The x87 unit remembers where its last instruction was, which is in the cache. Some CPUs tell only its low
+// half, by fnstenv.
 struct sequel translate_fpu_pc(uint64_t pc)
 {
+	enum { IN_STATE = 1, IN_ENVIRONMENT = 3 };
 	_Alignas(16) uint64_t state[64];
-	__asm__ volatile("fxsave64 %0" : "=m"(state));
-	uint64_t original = cache_program_address(state[1]);
-	if (original) {
-		state[1] = original;
+	uint32_t environment[7];
+	__asm__ volatile("fxsave64 %0; fnstenv %1" : "=m"(state), "=m"(environment));
+	for (const struct zone *zone = zones; zone < zones + ZONE_COUNT && !state[IN_STATE]; zone++) {
+		uint64_t offset = environment[IN_ENVIRONMENT] - (uint32_t)(uint64_t)zone->start;
+		uint64_t original =
+			offset < zone->size ? cache_program_address((uint64_t)zone->start + offset) : 0;
+		environment[IN_ENVIRONMENT] = original ? (uint32_t)original : environment[IN_ENVIRONMENT];
+	}
+	__asm__ volatile("fldenv %0" : : "m"(environment));
+	if (state[IN_STATE]) {
+		state[IN_STATE] = cache_program_address(state[IN_STATE]) ?: state[IN_STATE];
 		__asm__ volatile("fxrstor64 %0" : : "m"(state));
 	}
 	return go_on_at(pc, WAY_BARE);

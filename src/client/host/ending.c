@@ -68,6 +68,8 @@ static void report_losses(void)
 void host_run_exit_events(void)
 {
 	thread_list threads = { 0 };
+	if (host.engine && host.engine->ending)
+		host.engine->ending();
 	host.stage = HOST_ENDING;
 	sites_remove_all();
 	threads_visit(collect, &threads);

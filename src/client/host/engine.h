@@ -24,6 +24,8 @@ struct engine {
 	// are. %fs is the program's.
 	__attribute__((noreturn)) void (*enter)(const dr_mcontext_t *context);
 
+	// Or NULL: before the exit events, and like them without the lock.
+	void (*ending)(void);
 	// Or NULL: in the child of a fork, which has one thread.
 	void (*forked)(void);
 	void (*module_loaded)(struct loaded_module *module);

@@ -112,6 +112,7 @@ static void timer(void)
 	handle(SIGALRM, on_tick, 0);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 250 }, { 0, 250 } }, NULL);
 	spin(&stop);
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	printf("strays %ld\n", strays);
 }
 
@@ -121,7 +122,7 @@ static void on_alarm(int number, siginfo_t *info, void *context)
 {
 	(void)number, (void)info;
 	printf("at a system call: %d\n", !memcmp((void *)REGISTER(context, RIP), "\x0f\x05", 2));
-	printf("raw %ld\n", syscall(SYS_getppid, 0x5117) - getppid() + write(ends[1], "x", 1));
+	printf("raw %ld\n", syscall(SYS_getppid, 0x5117) - syscall(SYS_getppid, 0) + write(ends[1], "x", 1));
 }
 
 static void restart(void)
@@ -186,11 +187,11 @@ static void changes(void)
 		exit(1);
 	printf("read %d\n", run(open));
 	memcpy(open, "\xbf\x17\x51\0\0\xb8\x6e\0\0\0\x0f\x05\xc3", 13); // getppid, with 0x5117 in %edi
-	printf("raw %d\n", run(open) == getppid());
+	printf("raw %d\n", run(open) == syscall(SYS_getppid, 0));
 }
 
 // Far more than a small cache holds.
-void *churn(void *code)
+__attribute__((noipa)) void *churn(void *code)
 {
 	long sum = 0;
 	for (int round = 0; round < 3; round++)
