@@ -181,7 +181,8 @@ static bool locate(struct cache_thread *thread, struct arrival *arrival)
 	if (arrival->fragment) {
 		arrival->where = pieces_locate(arrival->fragment, pc);
 		arrival->place = place_in(arrival->fragment, arrival->where);
-		undo(thread, &arrival->shown, arrival->where.kind);
+		if (!arrival->where.is_safe)
+			undo(thread, &arrival->shown, arrival->where.kind);
 		return true;
 	}
 	// A seccomp filter's trap comes after the call.

@@ -92,6 +92,24 @@ label spin_start
 4:	ret
 label spin_end
 
+// Counts in three registers, and returns their differences. It can run anywhere.
+label keep_step
+	xor %eax, %eax
+	xor %ecx, %ecx
+	xor %edx, %edx
+	lea 2f(%rip), %rsi
+1:	inc %rax
+	inc %rcx
+	inc %rdx
+	jmp *%rsi
+2:	cmpq $0, (%rdi)
+	je 1b
+	sub %rdx, %rax
+	sub %rdx, %rcx
+	or %rcx, %rax
+	ret
+label keep_step_end
+
 label far_fault
 	marks
 label far_load

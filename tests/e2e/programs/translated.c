@@ -24,7 +24,7 @@
 enum { PAGE = 4096, RWX = PROT_READ | PROT_WRITE | PROT_EXEC };
 
 extern const char spin_start[], spin_end[], far_load[], bad_call[], bad_jump[], divide[], illegal[],
-	after_trap[], stepped_start[], last_x87[];
+	after_trap[], stepped_start[], last_x87[], keep_step[], keep_step_end[];
 long keeps_flags(void), odd_branches(void), spin(volatile long *stop), far_fault(void), call_through(void *),
 	jump_through(void *), divide_by(long), be_illegal(void), trap(void), stepped(void), own_address(void),
 	counted(long rounds), increment_on_cpu(struct rseq *area, long *counters);
@@ -104,7 +104,7 @@ static void on_tick(int number, siginfo_t *info, void *context)
 	if (REGISTER(context, R8) == 88)
 		strays += pc < spin_start || pc >= spin_end || REGISTER(context, RCX) != 77 ||
 			  (uint64_t)(REGISTER(context, RDX) - REGISTER(context, RSP)) > 16;
-	stop = ++ticks >= 400;
+	stop = ++ticks >= 200;
 }
 
 static void timer(void)
@@ -112,8 +112,12 @@ static void timer(void)
 	handle(SIGALRM, on_tick, 0);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 250 }, { 0, 250 } }, NULL);
 	spin(&stop);
+	long (*generated)(volatile long *) =
+		memcpy(map(RWX, MAP_PRIVATE, -1), keep_step, (size_t)(keep_step_end - keep_step));
+	stop = ticks = 0;
+	long drift = generated(&stop);
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
-	printf("strays %ld\n", strays);
+	printf("strays %ld, drift %ld\n", strays, drift);
 }
 
 static int ends[2];
