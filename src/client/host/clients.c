@@ -12,8 +12,8 @@ typedef void client_init(client_id_t id);
 void __cxa_finalize(void *library);
 
 // A program that has the host linked in may have a client too.
-extern client_main dr_client_main __attribute__((weak, visibility("default")));
-extern client_init dr_init __attribute__((weak, visibility("default")));
+#pragma weak dr_client_main
+#pragma weak dr_init
 
 static struct client_setting linked_setting;
 

@@ -231,7 +231,7 @@ void thread_leave(void);
 // Each runs the event if it is due.
 void thread_begin(struct host_thread *thread);
 void thread_end(struct host_thread *thread);
-void threads_child_coming(struct thread *child, enum birth birth);
+void threads_child_coming(struct thread *block, enum birth birth);
 void threads_child_gone(struct thread *child);
 void threads_began(void);
 void threads_after_fork(void);

@@ -42,7 +42,7 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 	const struct builder *builder = user;
 	const struct patched_function *patched = builder->patched;
 	bool resolves = patched->entry && patched->entry->is_resolver;
-	bool wants_returns = (patched->entry_wants & WANTS_RETURNS) && !resolves;
+	bool wants_returns = patched->entry && (patched->entry_wants & WANTS_RETURNS) && !resolves;
 	if (at->place == PLACE_RETURN && wants_returns)
 		emit_hit(out, &builder->at_return, patched->entry);
 	if (at->place == PLACE_RETURN && resolves)

@@ -64,7 +64,7 @@ struct patched_module *patched_module_create_loose(struct site *site, const char
 void patched_module_destroy(struct patched_module *patched);
 // The function that a site would be planned with, or NULL.
 const struct function *patched_module_function_for(struct patched_module *patched, const struct site *site);
-const char *patched_module_arm(struct patched_module *patched, const struct function *function,
+const char *patched_module_arm(struct patched_module *module, const struct function *function,
 			       struct site *site);
 
 // batches.c
