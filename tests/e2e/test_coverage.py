@@ -2,6 +2,7 @@
 import re
 import shutil
 import struct
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -39,7 +40,9 @@ class Coverage(ClientTest):
     @classmethod
     def setUpClass(cls) -> None:
         super().setUpClass()
-        cls.program = cls.folder / cls.build("covered.c", "-O0", "-g", name="covered program")
+        cls.program = cls.folder / "covered program"
+        # From a relative path, as builds do.
+        subprocess.run(["gcc", "-g", "-o", cls.program, "programs/covered.c"], cwd=PROGRAMS.parent, check=True)
 
     def setUp(self) -> None:
         self.logs = Path(tempfile.mkdtemp(dir=self.folder))
@@ -68,6 +71,9 @@ class Coverage(ClientTest):
 
     def test_a_program_may_take_the_logs_descriptor(self) -> None:
         self.assertEqual([log.functions_run(self.program) for log in self.cover("close")], [{"taken"}])
+
+    def test_a_killed_child_is_asked_for_its_log_and_still_dies_of_the_signal(self) -> None:
+        self.assertIn({"taken", "in_child"}, [log.functions_run(self.program) for log in self.cover("kill", "-nudge_kills")])
 
     def test_each_process_has_a_log(self) -> None:
         self.assertCountEqual([log.functions_run(self.program) for log in self.cover("fork")], [{"taken"}, {"taken", "in_child"}])

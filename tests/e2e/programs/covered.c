@@ -1,6 +1,6 @@
 // Each line with a comment runs, or does not, as the comment says of the argument.
 #include <dlfcn.h>
-#include <stdio.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,6 +34,19 @@ int main(int argc, char **argv)
 	}
 	for (int fd = 3; !strcmp(argv[1], "close") && fd < 1024; fd++)
 		dup2(STDOUT_FILENO, fd);
+	if (!strcmp(argv[1], "kill")) {
+		int ends[2], status;
+		pid_t child = pipe(ends) ? -1 : fork();
+		if (!child) {
+			in_child();
+			close(ends[1]);
+			pause();
+		}
+		close(ends[1]);
+		if (child < 0 || read(ends[0], &status, 1) || kill(child, SIGKILL) ||
+		    wait(&status) != child || status != SIGKILL)
+			return 1;
+	}
 	if (!strcmp(argv[1], "exec")) {
 		execl("/nowhere", "none", NULL); // runs for exec
 		execl(argv[0], argv[0], "plain", NULL);

@@ -1,7 +1,9 @@
 #include "drsyms.h"
 
+#include <dwarf.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "client/ext/drcontainers/guard.h"
 #include "client/ext/drsyms/table.h"
 #include "client/host/host.h"
@@ -216,12 +218,16 @@ drsym_error_t drsym_enumerate_symbols_ex(const char *modpath, drsym_enumerate_ex
 static bool enumerate_unit(const struct symbol_table *table, Dwarf_Die *unit,
 			   drsym_enumerate_lines_cb callback, void *data)
 {
+	Dwarf_Attribute attribute;
+	const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
 	struct rows rows = rows_from(unit, 0);
 	for (struct row row; rows_next(&rows, &row);) {
 		// The linker leaves rows of code that it has dropped near address 0.
 		if (row.ends_sequence || !module_code_section_at(table->module, row.at.address))
 			continue;
-		drsym_line_info_t info = { dwarf_diename(unit), row.file, row.line,
+		bool is_relative = row.file && row.file[0] != '/' && folder && folder[0] == '/';
+		scoped_memory char *whole = is_relative ? text_format("%s/%s", folder, row.file) : NULL;
+		drsym_line_info_t info = { dwarf_diename(unit), whole ?: row.file, row.line,
 					   row.at.address - table->base };
 		if (!callback(&info, data))
 			return false;

@@ -7,7 +7,7 @@
 #include "drcovlib.h"
 #include "drx.h"
 
-enum { FAILED = 125, NUDGE_TO_EXIT = 1 };
+enum { FAILED = 125, NUDGE_TO_WRITE = 1, PATIENCE_MS = 5000 };
 
 static bool wants_lcov;
 static client_id_t own_id;
@@ -40,17 +40,19 @@ static void on_exit_event(void)
 		write_lcov(log);
 }
 
-// A process that SIGKILL ends writes no log, so one that runs this tool is asked to end by itself.
+// A process that SIGKILL ends writes no log, so one that runs this tool is asked for it first.
 static bool on_kill(process_id_t pid, int exit_code)
 {
-	return dr_nudge_client_ex(pid, own_id, (uint64)exit_code << 32 | NUDGE_TO_EXIT, 0) == DR_SUCCESS;
+	(void)exit_code;
+	dr_nudge_client_ex(pid, own_id, NUDGE_TO_WRITE, PATIENCE_MS);
+	return false;
 }
 
 static void on_nudge(void *drcontext, uint64 argument)
 {
 	(void)drcontext;
-	if ((uint)argument == NUDGE_TO_EXIT)
-		dr_exit_process((int)(argument >> 32));
+	if (argument == NUDGE_TO_WRITE)
+		drcovlib_dump(NULL);
 }
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
