@@ -61,7 +61,7 @@ class WholeState(InstrumentedTest):
         client, program = self.build_client("disturbing.c"), self.build("whole_state.c", "-mno-red-zone", "-lm")
         alone = self.execute(program)
         self.assertEqual((alone.status, alone.stdout.count("code")), (0, 6))
-        for level, ways in ((2, "reserve"), (2, "hold count"), (2, "expand reserve late"), (2, "expand hold"),
+        for level, ways in ((2, "reserve after"), (2, "hold count"), (2, "expand reserve late"), (2, "expand hold"),
                             (2, "count"), (2, "hand redirect"), (0, "call"), (1, "call"), (2, "reserve call"), (3, "call")):
             with self.subTest(level=level, ways=ways):
                 self.assertEqual(self.drrun("-opt_cleancall", str(level), "-c", client, *ways.split(), "--", program),

@@ -18,7 +18,10 @@ opnd_t loans_slot(void *drcontext, unsigned value)
 
 opnd_t loans_program_value(void *drcontext, enum gpr which)
 {
-	return loans_of(drcontext)->kept & GPR_BIT(which) ? loans_slot(drcontext, which) : whole(which);
+	if (loans_of(drcontext)->kept & GPR_BIT(which))
+		return loans_slot(drcontext, which);
+	bool is_late = building_of(drcontext)->loans[LAYER_LATE].kept & GPR_BIT(which);
+	return is_late ? gs_word(GS_SLOT(displaced[LAYER_LATE]) + 8 * (int)which) : whole(which);
 }
 
 static opnd_t parking_slot(unsigned value)

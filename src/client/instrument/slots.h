@@ -27,7 +27,8 @@ struct loans {
 struct building {
 	instrlist_t *block; // the cache's, between instrumentation_begin() and instrumentation_finish()
 	uint8_t layer;
-	uint8_t properties; // drreg's
+	uint8_t properties;      // drreg's
+	uint32_t released_after; // reservations that end after the instruction whose turn it is
 	struct loans loans[LAYERS];
 };
 

@@ -54,6 +54,27 @@ static void check_held(reg_t a, reg_t c)
 	DR_ASSERT(a == 77 && c == 77);
 }
 
+// One reservation spans the instruction, and others follow it.
+static void reserve_after(void *drcontext, instrlist_t *list, instr_t *instr)
+{
+	reg_id_t spanning, following;
+	instr_t *where = instr;
+	if (instr_is_cti(instr) || instr_is_syscall(instr))
+		return;
+	MUST(drreg_reserve_register(drcontext, list, where, NULL, &spanning));
+	INSERT(mov_imm, opnd_create_reg(spanning), OPND_CREATE_INT32(77));
+	where = instr_get_next(instr);
+	MUST(drreg_reserve_register(drcontext, list, where, NULL, &following));
+	MUST(drreg_reserve_aflags(drcontext, list, where));
+	INSERT(mov_imm, opnd_create_reg(following), OPND_CREATE_INT32(0));
+	INSERT(add, opnd_create_reg(following), opnd_create_reg(spanning));
+	dr_insert_clean_call(drcontext, list, where, (void *)check_held, false, 2, opnd_create_reg(spanning),
+			     opnd_create_reg(following));
+	MUST(drreg_unreserve_aflags(drcontext, list, where));
+	MUST(drreg_unreserve_register(drcontext, list, where, following));
+	MUST(drreg_unreserve_register(drcontext, list, where, spanning));
+}
+
 // From the block's top to its end.
 static void hold_across(void *drcontext, instrlist_t *list, instr_t *where)
 {
@@ -195,9 +216,9 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	static const struct {
 		const char *word;
 		disturbance *disturb;
-	} ways[] = { { "reserve", reserve_some }, { "hold", hold_across },
-		     { "count", count },          { "call", call },
-		     { "hand", by_hand },         { "redirect", redirect } };
+	} ways[] = { { "reserve", reserve_some }, { "after", reserve_after }, { "hold", hold_across },
+		     { "count", count },          { "call", call },           { "hand", by_hand },
+		     { "redirect", redirect } };
 	for (size_t i = 0; i < sizeof(ways) / sizeof(ways[0]); i++)
 		if (is_asked(ways[i].word) && (instr_is_app(where) || ways[i].disturb == hold_across))
 			ways[i].disturb(drcontext, list, where);

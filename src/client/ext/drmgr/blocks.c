@@ -19,7 +19,7 @@ struct block {
 	bool for_trace, translating;
 	unsigned flags;
 	drmgr_bb_phase_t phase;
-	instr_t *first, *first_nonlabel, *last, *current;
+	instr_t *first, *first_nonlabel, *last, *current, *next;
 	emulated_instr_t emulated; // its `size` is 0 outside a region
 	void *shared[MOST_SHARED];
 };
@@ -112,8 +112,8 @@ static void instrument(struct block *block, const struct callback_list *list)
 	block->first = instrlist_first(block->list);
 	block->first_nonlabel = instrlist_first_nonlabel(block->list);
 	block->last = instrlist_last(block->list);
-	for (instr_t *instr = block->first, *next; instr; instr = next) {
-		next = instr == block->last ? NULL : instr_get_next(instr);
+	for (instr_t *instr = block->first; instr; instr = block->next) {
+		block->next = instr == block->last ? NULL : instr_get_next(instr);
 		insert_before(block, instr, list, data);
 	}
 	block->current = NULL;
@@ -328,6 +328,12 @@ drmgr_bb_phase_t drmgr_current_bb_phase(void *drcontext)
 instr_t *blocks_current_instr(void *drcontext)
 {
 	return block_of(drcontext)->current;
+}
+
+bool blocks_is_after_current(void *drcontext, instr_t *where)
+{
+	const struct block *block = block_of(drcontext);
+	return block->current && (!where || where == block->next);
 }
 
 bool drmgr_is_first_instr(void *drcontext, instr_t *instr)

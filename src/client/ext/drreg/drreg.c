@@ -32,31 +32,41 @@ static dr_emit_flags_t before_others(void *drcontext, void *tag, instrlist_t *li
 	return DR_EMIT_DEFAULT;
 }
 
+static void check_released(void *tag, uint32_t reserved)
+{
+	if (!reserved || (error_callback && error_callback(DRREG_ERROR_IN_USE)))
+		return;
+	bool is_flags = reserved == FLAGS_BIT;
+	host_misuse("drreg_reserve_%s: the reservation of %s outlasts the block at %p",
+		    is_flags ? "aflags" : "register",
+		    is_flags ? "the flags" : get_register_name(id_of(__builtin_ctz(reserved))), tag);
+}
+
 static dr_emit_flags_t after_others(void *drcontext, void *tag, instrlist_t *list, instr_t *instr,
 				    bool for_trace, bool translating, void *user_data)
 {
 	(void)for_trace, (void)translating, (void)user_data;
+	struct building *building = building_of(drcontext);
 	struct loans *loans = loans_of(drcontext);
 	if (!loans->changed)
 		return DR_EMIT_DEFAULT;
-	unsigned properties = building_of(drcontext)->properties;
+	unsigned properties = building->properties;
 	bool is_last = drmgr_is_last_instr(drcontext, instr);
-	bool settles_all = properties & DRREG_CONTAINS_SPANNING_CONTROL_FLOW &&
-			   !(properties & DRREG_IGNORE_CONTROL_FLOW);
+	bool settles_all = is_last || (properties & DRREG_CONTAINS_SPANNING_CONTROL_FLOW &&
+				       !(properties & DRREG_IGNORE_CONTROL_FLOW));
 	if (is_last && properties & DRREG_USER_RESTORES_AT_BB_END) {
 		*loans = (struct loans){ 0 };
 		return DR_EMIT_DEFAULT;
 	}
-	if (is_last && loans->reserved && !(error_callback && error_callback(DRREG_ERROR_IN_USE))) {
-		bool is_flags = loans->reserved == FLAGS_BIT;
-		host_misuse("drreg_reserve_%s: the reservation of %s outlasts the block at %p",
-			    is_flags ? "aflags" : "register",
-			    is_flags ? "the flags" : get_register_name(id_of(__builtin_ctz(loans->reserved))),
-			    tag);
+	if (is_last) {
+		check_released(tag, loans->reserved & ~building->released_after);
+		loans->reserved &= building->released_after;
 	}
+	loans_step(PLACE(drcontext, list, instr), settles_all);
+	loans->reserved &= ~building->released_after;
+	building->released_after = 0;
 	if (is_last)
-		loans->reserved = 0;
-	loans_step(PLACE(drcontext, list, instr), settles_all || is_last);
+		loans_settle(PLACE(drcontext, list, NULL), ~0U);
 	return DR_EMIT_DEFAULT;
 }
 
@@ -123,6 +133,19 @@ static void check_started(const char *caller)
 		host_misuse("%s: drreg_init() has not been called", caller);
 }
 
+// What the insertion phase has yet to do around the current instruction is not known, so a reservation that
+// begins after that is made as in a later phase. Returns the layer to go back to.
+static uint8_t choose_layer(const struct place *at)
+{
+	struct building *building = building_of(at->drcontext);
+	uint8_t layer = building->layer;
+	if (blocks_is_after_current(at->drcontext, at->where)) {
+		loans_settle(PLACE(at->drcontext, at->list, blocks_current_instr(at->drcontext)), ~0U);
+		building->layer = LAYER_LATE;
+	}
+	return layer;
+}
+
 drreg_status_t drreg_init_and_fill_vector(drvector_t *vec, bool allowed)
 {
 	if (!vec || !drvector_init(vec, GPR_COUNT, false, NULL))
@@ -155,7 +178,10 @@ static drreg_status_t reserve_among(const struct place *at, uint32_t allowed, re
 	check_started(caller);
 	if (!reg || !at->list)
 		return DRREG_ERROR_INVALID_PARAMETER;
+	allowed &= ~loans_of(at->drcontext)->reserved;
+	uint8_t layer = choose_layer(at);
 	enum gpr which = loans_reserve_register(at, allowed);
+	building_of(at->drcontext)->layer = layer;
 	if (which == GPR_COUNT)
 		return DRREG_ERROR_REG_CONFLICT;
 	*reg = id_of(which);
@@ -177,9 +203,17 @@ drreg_status_t drreg_reserve_dead_register(void *drcontext, instrlist_t *ilist, 
 
 static drreg_status_t release(const struct place *at, unsigned value)
 {
-	if (!(loans_of(at->drcontext)->reserved >> value & 1))
+	struct building *building = building_of(at->drcontext);
+	uint8_t layer = building->layer;
+	if (building->loans[LAYER_LATE].reserved >> value & 1)
+		building->layer = LAYER_LATE;
+	else if (!((building->loans[layer].reserved & ~building->released_after) >> value & 1))
 		return DRREG_ERROR_INVALID_PARAMETER;
-	loans_release(at, value);
+	if (building->layer == LAYER_INSERTION && blocks_is_after_current(at->drcontext, at->where))
+		building->released_after |= 1U << value;
+	else
+		loans_release(at, value);
+	building->layer = layer;
 	return DRREG_SUCCESS;
 }
 
@@ -192,7 +226,12 @@ drreg_status_t drreg_unreserve_register(void *drcontext, instrlist_t *ilist, ins
 drreg_status_t drreg_reserve_aflags(void *drcontext, instrlist_t *ilist, instr_t *where)
 {
 	check_started(__func__);
-	return loans_reserve_flags(PLACE(drcontext, ilist, where)) ? DRREG_SUCCESS : DRREG_ERROR_IN_USE;
+	if (loans_of(drcontext)->reserved & FLAGS_BIT)
+		return DRREG_ERROR_IN_USE;
+	uint8_t layer = choose_layer(PLACE(drcontext, ilist, where));
+	bool is_reserved = loans_reserve_flags(PLACE(drcontext, ilist, where));
+	building_of(drcontext)->layer = layer;
+	return is_reserved ? DRREG_SUCCESS : DRREG_ERROR_IN_USE;
 }
 
 drreg_status_t drreg_unreserve_aflags(void *drcontext, instrlist_t *ilist, instr_t *where)

@@ -2,8 +2,8 @@
 // values back, also at a fault.
 //
 // In drmgr's insertion phase a reservation may span the program's instructions, and a value goes back only
-// when the program needs it. Elsewhere it goes back at once, and a reservation must not span an instruction
-// that uses it.
+// when the program needs it. `where` may also be the next instruction, for code that follows the current one.
+// In other phases a value goes back at once, and a reservation must not span an instruction that uses it.
 #pragma once
 
 #include "drmgr.h"
