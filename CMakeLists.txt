@@ -22,6 +22,7 @@ include_directories(src)
 
 add_custom_target(product ALL)
 add_subdirectory(src)
+add_subdirectory(packaging)
 add_subdirectory(samples)
 if(STYLET_TESTS)
 	enable_testing()

@@ -1,9 +1,12 @@
 # A front for CMake and CTest.
+#   make install PREFIX=DIR    by default /usr/local; DESTDIR stages it
+#   make packages              a tarball and a Debian package, in the build folder
 #   make test TESTS=REGEX      only the tests with matching names
 #   make stress ROUNDS=N       in place of 1,000; SEED=N varies the moments at which Stylet is killed
 #   make bench ROWS='NAME...'  only those rows
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 STYLET = $(BUILD)/bin/stylet
@@ -15,11 +18,19 @@ define build
 		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
 endef
 
-.PHONY: all demo test-programs test stress bench lint format clean
+.PHONY: all install packages demo test-programs test stress bench lint format clean
 .NOTPARALLEL:
 
 all:
 	$(call build,OFF)
+
+install: all
+	DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --prefix '$(PREFIX)' >/dev/null
+
+packages:
+	@scripts/packages install build packages
+	$(call build,OFF)
+	cd $(BUILD) && cpack
 
 demo:
 	@scripts/packages install build demo

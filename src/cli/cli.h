@@ -28,6 +28,7 @@ int command_exec(int count, char **arguments);
 int command_nudge(int count, char **arguments);
 int command_ps(int count, char **arguments);
 int command_detach(int count, char **arguments);
+int command_doctor(int count, char **arguments);
 
 // To standard error, with nothing in it that could steer a terminal.
 void print_line(const char *text);

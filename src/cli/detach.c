@@ -8,7 +8,9 @@ static const char usage[] =
 	"usage: stylet detach PID\n"
 	"\n"
 	"Puts the process back as it was. A run that is still probing it ends, as on Ctrl-C.\n"
-	"C clients get their exit events.\n";
+	"C clients get their exit events.\n"
+	"\n"
+	"example: stylet detach 1234\n";
 
 int command_detach(int count, char **arguments)
 {

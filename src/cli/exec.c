@@ -18,6 +18,8 @@ static const char usage[] =
 	"\n"
 	"  --engine patch|cache        patch the program in place, or run it from the code cache\n"
 	"  --stats                     print counters at exit\n"
+	"\n"
+	"example: stylet exec -c libcount_calls.so libc.so.6 malloc -- ls\n"
 	"\n";
 
 struct exec_request {

@@ -13,7 +13,9 @@ static const char usage[] =
 	"\n"
 	"Says what a trace holds, and what is missing from it, in lines of `key: value`.\n"
 	"\n"
-	"  --threads  add a line for each thread\n";
+	"  --threads  add a line for each thread\n"
+	"\n"
+	"example: stylet info stylet.trace\n";
 
 static void print_count(const char *key, uint64_t count)
 {

@@ -25,9 +25,8 @@ static const struct {
 	{ "nudge", command_nudge, "send a number to a C client" },
 	{ "ps", command_ps, "list the processes that are probed" },
 	{ "detach", command_detach, "take the probes out of a process" },
+	{ "doctor", command_doctor, "say what this machine allows, and what to do about the rest" },
 };
-
-static const char *const not_built[] = { "profile" };
 
 static void print_usage(FILE *to)
 {
@@ -60,9 +59,6 @@ int main(int count, char **arguments)
 			return commands[i].run(count - 1, arguments + 1);
 		suggestion_offer(&near, commands[i].name);
 	}
-	for (size_t i = 0; i < COUNT(not_built); i++)
-		if (strcmp(name, not_built[i]) == 0)
-			return print_misuse("", "this version has no `%s` command", name);
 	return near.best ? print_misuse("", "there is no command `%s`; did you mean `%s`?", name, near.best)
 			 : print_misuse("", "there is no command `%s`", name);
 }

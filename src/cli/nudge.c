@@ -11,7 +11,9 @@ static const char usage[] =
 	"usage: stylet nudge PID [--client ID] ARGUMENT\n"
 	"\n"
 	"Runs a client's nudge event with the argument, and waits until it has run. The client's id is 0\n"
-	"by default. Numbers are decimal, or hexadecimal after 0x.\n";
+	"by default. Numbers are decimal, or hexadecimal after 0x.\n"
+	"\n"
+	"example: stylet nudge 1234 --client 0 5\n";
 
 static bool parse_number(const char *text, uint64_t most, uint64_t *value_ret, struct error *err)
 {

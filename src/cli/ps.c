@@ -11,7 +11,9 @@ static const char usage[] =
 	"\n"
 	"Lists the probed processes that you may trace, each with the Stylet that probes it.\n"
 	"Where that has gone, `stylet detach PID` takes out what it left.\n"
-	"A process with C clients needs no Stylet; its engine and clients follow its name.\n";
+	"A process with C clients needs no Stylet; its engine and clients follow its name.\n"
+	"\n"
+	"example: stylet ps\n";
 
 static bool print_hosted(pid_t pid)
 {

@@ -30,7 +30,9 @@ static const char usage[] =
 	"  --buffer-count N    how many a session starts with, and grows by (default: 16)\n"
 	"  --memory SIZE       the cap on all sessions' buffers (default: 1G)\n"
 	"  --entries-only      record no exits, and so no times\n"
-	"  --drop              when the disk is behind, drop and count rather than wait\n";
+	"  --drop              when the disk is behind, drop and count rather than wait\n"
+	"\n"
+	"example: stylet service start --directory traces -- ./program\n";
 
 enum { KEEP_GOING = -1, EXIT_NOT_RUNNING = 1, MOST_POOL_BYTES = 1 << 30 };
 enum { INSTANCE = 256, DIRECTORY, BUFFER_SIZE, BUFFER_COUNT, MEMORY, ENTRIES_ONLY, DROP };

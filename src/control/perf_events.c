@@ -97,7 +97,7 @@ static bool is_kernel_too_old(void)
 	return uname(&system) == 0 && strverscmp(system.release, "5.19") < 0;
 }
 
-static bool can_open(const struct probe_point *point, struct error *err)
+bool perf_events_can_open(const struct probe_point *point, struct error *err)
 {
 	struct perf_event_attr attributes = point->kind == POINT_SAMPLE ? sample_attributes(&point->sample, 0)
 									: slot_attributes(0, 0, 1, 0);
@@ -120,7 +120,7 @@ void perf_events_drop_missing(struct selection *selection)
 	struct error ignored;
 	for (size_t i = 0; i < selection->script->points.count; i++) {
 		const struct probe_point *point = &selection->script->points.items[i];
-		if (point->kind == POINT_SAMPLE && point->optional && !can_open(point, &ignored))
+		if (point->kind == POINT_SAMPLE && point->optional && !perf_events_can_open(point, &ignored))
 			selection->progress[i].is_off = true;
 	}
 }
@@ -133,7 +133,7 @@ bool perf_events_check(const struct selection *selection, struct error *err)
 		bool is_needed = point->kind == POINT_SAMPLE
 					 ? !is_off(selection, point)
 					 : point->kind == POINT_WATCH && script->watch_slots;
-		if (is_needed && !can_open(point, &cause))
+		if (is_needed && !perf_events_can_open(point, &cause))
 			return script_fail_at(script, point->place, err, "%s", cause.message);
 	}
 	return true;

@@ -25,3 +25,6 @@ bool perf_events_set_slot(const struct perf_events *events, uint64_t slot, uint6
 void perf_events_stop(struct perf_events *events);
 // Returns how many hits the kernel has counted in the slots.
 uint64_t perf_events_close(struct perf_events *events);
+
+// Whether this user can have the event of a watch or a sample.
+bool perf_events_can_open(const struct probe_point *point, struct error *err);

@@ -6,7 +6,7 @@
 
 #include "base/scoped.h"
 
-static int yama_scope(void)
+int yama_scope(void)
 {
 	scoped_file file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
 	return file ? fgetc(file) - '0' : 0;

@@ -7,3 +7,5 @@
 int process_open_memory(pid_t pid, struct error *err);
 // Its CPU mode, tracers and seccomp filters.
 bool process_check_attachable(pid_t pid, bool allow_seccomp, struct error *err);
+// kernel.yama.ptrace_scope, or 0 without Yama.
+int yama_scope(void);
