@@ -18,6 +18,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra $<$<BOOL:${STYLET_WERROR}>:-Werror>)
+if(STYLET_SANITIZE)
+	add_link_options(-fsanitize=address,undefined)
+endif()
 include_directories(src)
 
 add_custom_target(product ALL)

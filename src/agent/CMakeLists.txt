@@ -7,7 +7,7 @@ set_target_properties(agent PROPERTIES
 target_compile_options(agent PRIVATE $<$<COMPILE_LANGUAGE:C>:
 	-O2 -ffreestanding -fPIE -fvisibility=hidden -mgeneral-regs-only -mno-red-zone -fno-stack-protector
 	-fcf-protection=none -fno-strict-aliasing -fasynchronous-unwind-tables -U_FORTIFY_SOURCE>)
-target_link_options(agent PRIVATE -nostdlib -static-pie
+target_link_options(agent PRIVATE -nostdlib -static-pie -fno-sanitize=all
 	LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/core/image.ld LINKER:--eh-frame-hdr LINKER:--build-id=none)
 
 add_custom_command(OUTPUT agent.bin DEPENDS agent

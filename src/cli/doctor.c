@@ -17,12 +17,13 @@
 #include "deploy/paths.h"
 #include "process/access.h"
 
-static const char usage[] = "usage: stylet doctor\n"
-			    "\n"
-			    "Says what this machine allows you, and what to do about the rest. Exits with 1 if no program\n"
-			    "can be probed at all.\n"
-			    "\n"
-			    "example: stylet doctor\n";
+static const char usage[] =
+	"usage: stylet doctor\n"
+	"\n"
+	"Says what this machine allows you, and what to do about the rest. Exits with 1 if no program\n"
+	"can be probed at all.\n"
+	"\n"
+	"example: stylet doctor\n";
 
 // `advice` is NULL if all is well.
 static void print_finding(const char *subject, const char *advice)
@@ -49,11 +50,16 @@ static bool can_trace_a_child(void)
 
 static bool examine_ptrace(void)
 {
-	const char *forbidden = "ptrace is forbidden; allow it in the container's seccomp profile, or lower kernel.yama.ptrace_scope";
+	const char *forbidden = "ptrace is forbidden; allow it in the container's seccomp profile, or lower "
+				"kernel.yama.ptrace_scope";
 	bool can_launch = can_trace_a_child();
 	print_finding("launching a program", can_launch ? NULL : forbidden);
-	print_finding("attaching to your processes", !can_launch ? forbidden
-			: yama_scope() > 0 && geteuid() != 0 ? "Yama allows only descendants; run as root, or set kernel.yama.ptrace_scope to 0" : NULL);
+	print_finding(
+		"attaching to your processes",
+		!can_launch ? forbidden
+		: yama_scope() > 0 && geteuid() != 0
+			? "Yama allows only descendants; run as root, or set kernel.yama.ptrace_scope to 0"
+			: NULL);
 	return can_launch;
 }
 
@@ -67,15 +73,25 @@ static void examine_perf_events(void)
 {
 	char profile[] = "timer.profile", cycles[] = "perf.hw.cpu_cycles";
 	examine_event("watches in hardware", &(struct probe_point){ .kind = POINT_WATCH });
-	examine_event("samples by time", &(struct probe_point){ .kind = POINT_SAMPLE, .text = profile, .sample = { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 1000000, false } });
-	examine_event("samples by CPU counters", &(struct probe_point){ .kind = POINT_SAMPLE, .text = cycles, .sample = { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 1000000, false } });
+	examine_event("samples by time",
+		      &(struct probe_point){
+			      .kind = POINT_SAMPLE,
+			      .text = profile,
+			      .sample = { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 1000000, false } });
+	examine_event("samples by CPU counters",
+		      &(struct probe_point){
+			      .kind = POINT_SAMPLE,
+			      .text = cycles,
+			      .sample = { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 1000000, false } });
 }
 
 static void examine_clients(void)
 {
 	struct error err;
 	scoped_memory char *root = path_from_executable("../dynamorio");
-	print_finding("C clients", !cpu_can_write_gs() ? "they need the FSGSBASE instructions, and Linux 5.9" : check_root(root, &err) ? NULL : err.message);
+	print_finding("C clients", !cpu_can_write_gs() ? "they need the FSGSBASE instructions, and Linux 5.9"
+				   : check_root(root, &err) ? NULL
+							    : err.message);
 }
 
 static bool can_load(const char *library)
@@ -87,9 +103,14 @@ static bool can_load(const char *library)
 static void examine_debug_files(void)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
-	print_finding("debug files installed", access("/usr/lib/debug/.build-id", X_OK) == 0 ? NULL : "variables of stock programs need their -dbg or -dbgsym packages, such as libc6-dbg");
-	print_finding("debug files from a server", !servers || !*servers ? "set DEBUGINFOD_URLS to your distribution's server"
-			: can_load("libdebuginfod.so.1") ? NULL : "install libdebuginfod1");
+	print_finding("debug files installed", access("/usr/lib/debug/.build-id", X_OK) == 0
+						       ? NULL
+						       : "variables of stock programs need their -dbg or "
+							 "-dbgsym packages, such as libc6-dbg");
+	print_finding("debug files from a server",
+		      !servers || !*servers            ? "set DEBUGINFOD_URLS to your distribution's server"
+		      : can_load("libdebuginfod.so.1") ? NULL
+						       : "install libdebuginfod1");
 }
 
 int command_doctor(int count, char **arguments)
@@ -107,7 +128,9 @@ int command_doctor(int count, char **arguments)
 	printf("stylet " STYLET_VERSION " on Linux %s, as user %u\n\n", system.release, geteuid());
 	bool can_probe = examine_ptrace();
 	examine_perf_events();
-	print_finding("the quick clock", clock.is_counter ? NULL : "the kernel's clock source is not the TSC, so each reading of the time is a system call");
+	print_finding("the quick clock", clock.is_counter ? NULL
+							  : "the kernel's clock source is not the TSC, so "
+							    "each reading of the time is a system call");
 	examine_clients();
 	examine_debug_files();
 	print_finding("export to SQLite", can_load("libsqlite3.so.0") ? NULL : "install libsqlite3-0");

@@ -227,6 +227,11 @@ static bool is_unmovable(const ZydisDecodedInstruction *z, const struct instruct
 	       z->meta.category == ZYDIS_CATEGORY_INTERRUPT || z->mnemonic == ZYDIS_MNEMONIC_SYSENTER;
 }
 
+static bool is_string_operation(const ZydisDecodedInstruction *z)
+{
+	return z->meta.category == ZYDIS_CATEGORY_STRINGOP || z->meta.category == ZYDIS_CATEGORY_IOSTRINGOP;
+}
+
 static void describe_operands(const ZydisDecodedInstruction *z, const ZydisDecodedOperand *operands,
 			      struct instruction_form *form)
 {
@@ -246,6 +251,9 @@ static void describe_operands(const ZydisDecodedInstruction *z, const ZydisDecod
 					       operand->mem.base == ZYDIS_REGISTER_EIP;
 			form->base = wide_gpr(operand->mem.base);
 			form->index = wide_gpr(operand->mem.index);
+		} else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && is_string_operation(z)) {
+			// Zydis 4.0 omits that cmps, scas, ins and outs step their pointers.
+			form->written |= (uint16_t)(1U << enclosing_gpr(operand->mem.base));
 		}
 	}
 	if (form->operation == DOES_SYSCALL)

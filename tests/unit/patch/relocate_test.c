@@ -153,6 +153,25 @@ static int destroy_decoder(void **state)
 	return 0;
 }
 
+static void string_instructions_write_their_pointers(void **state)
+{
+	static const struct {
+		const char *name, *bytes;
+		unsigned written;
+	} cases[] = {
+		{ "cmpsb", "a6", GPR_BIT(RSI) | GPR_BIT(RDI) },
+		{ "repne scasb", "f2 ae", GPR_BIT(RDI) | GPR_BIT(RCX) },
+		{ "outsb", "6e", GPR_BIT(RSI) },
+		{ "insb", "6c", GPR_BIT(RDI) },
+		{ "lodsb", "ac", GPR_BIT(RSI) | GPR_BIT(RAX) },
+	};
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		struct sample sample;
+		parse(*state, cases[i].bytes, &sample);
+		check(sample.instruction.form.written == cases[i].written, "%s\n", cases[i].name);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -160,6 +179,7 @@ int main(void)
 		cmocka_unit_test(what_cannot_be_moved_is_refused),
 		cmocka_unit_test(a_distance_that_does_not_fit_is_reported),
 		cmocka_unit_test(only_flags_that_are_sure_to_be_written_count),
+		cmocka_unit_test(string_instructions_write_their_pointers),
 		cmocka_unit_test(what_a_decoder_remembers_is_what_zydis_says),
 	};
 	return cmocka_run_group_tests(tests, create_decoder, destroy_decoder);
