@@ -42,6 +42,6 @@ def watches(bench: Bench) -> Iterator[Row]:
     # A whole run's time also shows what the core's other thread was doing.
     bursts, limit = Command((bench.build("programs/neighbours.c"),)), 3
     pairs = [(float(bursts.run()[1]), float(bench.stylet(script, bursts, "").run()[1])) for _ in range(4 * bench.rounds)]
-    alone_ns, watched_ns = map(min, zip(*pairs))
+    alone_ns, watched_ns = min(ns for ns, _ in pairs), min(ns for _, ns in pairs)
     percent = 100 * (watched_ns / alone_ns - 1)
     yield Row("the same, in the quickest of many short bursts", f"free: under {limit}% slower", f"{percent:.1f}%", percent < limit, "not tried")

@@ -196,6 +196,9 @@ class WatchTest(LiveTest):
         outcome = self.probe_unharmed(COUNT_TOTAL, "./variables", "shared_trap", "5")
         self.assertEqual(outcome.output, "5")
         self.assertIn("no samples or watches from here on", outcome.stderr)
+        # With nothing to do first, the signal meets the other thread as it is born.
+        for method in BOTH_METHODS * 5:
+            self.probe_unharmed(COUNT_TOTAL, "./variables", "shared_trap", "0", options=method)
 
     def test_an_old_kernel_is_refused(self) -> None:
         for point in (variable("level"), "probe timer.profile"):

@@ -109,6 +109,16 @@ static void die_of(const struct ucontext *context, const siginfo_t *info)
 	__asm__ volatile("mov %0, %%rsp; syscall" : : "r"(&frame.context), "a"(__NR_rt_sigreturn) : "memory");
 }
 
+static void give_back(const struct thread *thread, const siginfo_t *info, bool is_for_thread)
+{
+	signals_set_mask(SIG_BLOCK, SIGNAL_BIT(info->si_signo), NULL);
+	int64_t pid = thread->view.context.pid;
+	if (is_for_thread)
+		send_again(info);
+	else if (SYS(rt_sigqueueinfo, pid, info->si_signo, (uint64_t)info) < 0)
+		SYS(kill, pid, info->si_signo);
+}
+
 // Someone sent a kept signal that the program has blocked. Only the kernel can hold it so that sigwait() and
 // signalfd() find it, and meanwhile this thread cannot afford a fault.
 static void leave_pending(struct thread *thread, const siginfo_t *info)
@@ -120,12 +130,7 @@ static void leave_pending(struct thread *thread, const siginfo_t *info)
 	bool is_for_thread = triggers_before_blocking(thread, info) || info->si_code == SI_TKILL;
 	thread->really_blocked |= SIGNAL_BIT(info->si_signo);
 	gate_refresh(thread);
-	signals_set_mask(SIG_BLOCK, SIGNAL_BIT(info->si_signo), NULL);
-	int64_t pid = thread->view.context.pid;
-	if (is_for_thread)
-		send_again(info);
-	else if (SYS(rt_sigqueueinfo, pid, info->si_signo, (uint64_t)info) < 0)
-		SYS(kill, pid, info->si_signo);
+	give_back(thread, info, is_for_thread);
 }
 
 // The kernel has not judged a kept signal. Returns whether the program's handler is to run.
@@ -272,6 +277,12 @@ void signal_forward(struct thread *thread, struct ucontext *context, siginfo_t *
 	int number = info->si_signo;
 	struct sigaction action = thread->actions->of[number];
 	struct ucontext start = *context;
+	// A new thread has its parent's block, which it must not change. It lets the signal in once it has
+	// its own.
+	if (!is_idle(thread) && thread->blocked & SIGNAL_BIT(number) && !signal_is_fault(info)) {
+		give_back(thread, info, info->si_code == SI_TKILL);
+		signal_leave(context, &nothing, 0);
+	}
 	if (SIGNAL_BIT(number) & KEPT_SIGNALS) {
 		if (!judge_kept(thread, context, info))
 			signal_leave(context, &nothing, 0);

@@ -61,6 +61,16 @@ static void prepare_child(struct thread *child, struct thread *parent, const str
 								  : BORN_SHARER);
 }
 
+// Until it has its own block, a child would judge a kept signal by its parent's state. So those that the
+// program blocks really are blocked, unless a trampoline could fault on a watched stack.
+static void block_for_child(const struct thread *parent, const struct hook *hook,
+			    const struct clone_args *clone)
+{
+	if (parent->holds_signals && parent->blocked && !agent.translator &&
+	    !pages_are_near(hook->registers.value[RSP]) && !pages_are_near(clone->stack + clone->stack_size))
+		signals_set_mask(SIG_BLOCK, parent->blocked, NULL);
+}
+
 // A child that gets no block must not inherit this one, so the call is made as an idle thread.
 static enum verdict clone_unprobed(struct thread *thread)
 {
@@ -95,6 +105,7 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 		if (!thread->child)
 			return clone_unprobed(thread);
 		prepare_child(thread->child, thread, &clone);
+		block_for_child(thread, hook, &clone);
 		thread->pending = PENDING_THREAD;
 	} else {
 		if (agent.host)

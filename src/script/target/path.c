@@ -83,8 +83,9 @@ static bool start_at_variable(struct path *path, const char *name)
 	struct debug_value value;
 	struct variable_list variables;
 	struct error err;
+	struct reach reach = path->reach;
 	if (scope->watch)
-		return watch_find_variable(&path->reach, name, &path->object, &err) ||
+		return watch_find_variable(&reach, name, &path->object, &err) ||
 		       refuse(path, "is unavailable: %s", err.message);
 	if (strcmp(name, "return") == 0)
 		return find_result(path, &value) && start_at(path, scope->image, &value);

@@ -27,6 +27,11 @@ static struct page *page_at(uint64_t address)
 	return NULL;
 }
 
+bool pages_are_near(uint64_t sp)
+{
+	return page_at(sp - PAGE_BYTES) || page_at(sp) || page_at(sp + PAGE_BYTES);
+}
+
 static bool give_key(struct page *page)
 {
 	uint8_t key = page->users && !has_given_up ? (uint8_t)key_for(page->readers) : 0;

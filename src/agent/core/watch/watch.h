@@ -19,6 +19,8 @@ void watch_step_hit(struct thread *thread, struct registers *registers, const st
 void watch_own_slot_hit(struct thread *thread, uint32_t slot);
 void watch_own_step(struct thread *thread, const struct step *step);
 
+// Whether a few pushes and pops there could fault.
+bool pages_are_near(uint64_t sp);
 // After a fault: opens the page for one instruction. False if the fault is the program's own.
 bool pages_begin_step(struct thread *thread, struct sigcontext *machine, uint64_t address);
 // Also for a step that a signal cuts short.
