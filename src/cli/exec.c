@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/scoped.h"
 #include "cli/cli.h"
@@ -105,8 +106,10 @@ static int run_command(char **command, const struct host_order *order)
 	struct held_child child;
 	struct ending ending;
 	scoped_memory char *path = find_program(*command, &err);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (!path || !child_hold(&child, path, command, &err) || !supervise(&child, order, 0, &ending, &err))
 		return fail_to_start(&err);
+	await_followed();
 	return ending.status;
 }
 

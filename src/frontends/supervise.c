@@ -5,7 +5,6 @@
 #include "frontends/supervise.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -99,12 +98,22 @@ static void drop_descriptors(int channel)
 	vector_free(&descriptors);
 }
 
+// The two keep their pids until they are waited for by name.
+static void reap_orphans(pid_t program, pid_t witness)
+{
+	for (siginfo_t ended = { 0 }; waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+				      ended.si_pid && ended.si_pid != program && ended.si_pid != witness;
+	     ended.si_pid = 0)
+		waitpid(ended.si_pid, NULL, 0);
+}
+
 static void await_program(pid_t program, const struct held_child *witness, const sigset_t *taken,
 			  int64_t limit_ns, struct ending *ending)
 {
 	int64_t end = monotonic_ns() + limit_ns;
 	int status = 0;
 	while (wait4(program, &status, WNOHANG, &ending->usage) == 0) {
+		reap_orphans(program, witness->pid);
 		struct timespec left = timespec_of(end - monotonic_ns());
 		siginfo_t signal;
 		int number =
@@ -145,14 +154,61 @@ bool supervise(struct held_child *child, const struct host_order *order, int64_t
 	return has_started;
 }
 
+// Oldest first.
+static void list_children(pid_t pid, pid_list *children)
+{
+	scoped_memory char *name =
+		pid == getpid() ? text_copy("children") : text_format("task/%d/children", pid);
+	scoped_memory char *text = proc_read(pid, name, NULL);
+	char *rest = text;
+	for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10));)
+		vector_push(children, child);
+}
+
 pid_t supervised_by(pid_t pid)
 {
-	scoped_memory char *name = text_format("task/%d/children", pid);
-	scoped_fd fd = proc_open(pid, name, O_RDONLY);
-	char children[32] = "", *second;
-	if (read(fd, children, sizeof(children) - 1) <= 0)
-		return pid;
-	pid_t program = (pid_t)strtol(children, &second, 10), witness = (pid_t)strtol(second, NULL, 10);
+	pid_list children = { 0 };
 	struct process_status status;
-	return witness && proc_status(witness, &status) && strcmp(status.name, WITNESS_NAME) == 0 ? program : pid;
+	list_children(pid, &children);
+	if (children.count > 1 && proc_status(children.items[1], &status) &&
+	    strcmp(status.name, WITNESS_NAME) == 0)
+		pid = children.items[0];
+	vector_free(&children);
+	return pid;
+}
+
+// A child shows no host for a moment at its exec, and then it does not sleep for long.
+static bool may_be_followed(pid_t child, int64_t since_last_host_ns)
+{
+	struct process_status status;
+	return since_last_host_ns < 200 * NS_PER_MS ||
+	       (since_last_host_ns < 5 * NS_PER_SECOND && proc_status(child, &status) && status.state != 'S');
+}
+
+void await_followed(void)
+{
+	const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD };
+	sigset_t taken;
+	sigemptyset(&taken);
+	for (size_t i = 0; i < COUNT(endings); i++)
+		sigaddset(&taken, endings[i]);
+	for (int64_t last_host = monotonic_ns();;) {
+		while (waitpid(-1, NULL, WNOHANG) > 0)
+			continue;
+		pid_list children = { 0 };
+		struct host_facts facts;
+		bool goes_on = false;
+		list_children(getpid(), &children);
+		vector_each(child, &children) {
+			if (host_describe(*child, &facts))
+				last_host = monotonic_ns();
+			if ((goes_on = may_be_followed(*child, monotonic_ns() - last_host)))
+				break;
+		}
+		vector_free(&children);
+		const struct timespec nap = timespec_of(50 * NS_PER_MS);
+		int number = goes_on ? sigtimedwait(&taken, NULL, &nap) : 0;
+		if (number >= 0 && number != SIGCHLD)
+			return;
+	}
 }

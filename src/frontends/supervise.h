@@ -16,5 +16,9 @@ struct ending {
 bool supervise(struct held_child *child, const struct host_order *order, int64_t limit_ns,
 	       struct ending *ending_ret, struct error *err);
 
+// After supervise(), in a subreaper: waits for the orphans that have a host, or for a signal that asks to
+// end.
+void await_followed(void);
+
 // The program that this process supervises; or, if there is none, the same pid.
 pid_t supervised_by(pid_t pid);

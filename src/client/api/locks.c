@@ -1,8 +1,9 @@
 // Clients' locks. A fork leaves the child with locks whose holders are gone; each is mended at its next use,
-// so that no list of them is needed.
+// so that the fork need not touch them all.
 #include <linux/futex.h>
 
 #include "client/api/internal.h"
+#include "client/host/events.h"
 #include "client/host/heap.h"
 #include "client/host/lock.h"
 
@@ -15,8 +16,11 @@ struct client_lock {
 	uintptr_t owner;
 	uint32_t depth;   // beyond the first
 	uint32_t readers; // with WRITER if one waits or is in
+	uint64_t hit;     // the owner's count of hits when it took the lock
+	struct client_lock *next, **link;
 };
 
+static struct client_lock *all; // under host_lock()
 static uint32_t forks;
 static uintptr_t forker;
 static struct lock mending;
@@ -61,11 +65,18 @@ static inline bool is_mine(const struct client_lock *it)
 	return __atomic_load_n(&it->owner, __ATOMIC_RELAXED) == caller_identity();
 }
 
+static inline void note_owner(struct client_lock *it)
+{
+	const struct host_thread *thread = calling_thread();
+	it->hit = thread ? thread->hits : 0;
+	__atomic_store_n(&it->owner, caller_identity(), __ATOMIC_RELAXED);
+}
+
 static inline bool try_to_take(struct client_lock *it)
 {
 	if (!lock_try(&it->lock))
 		return false;
-	__atomic_store_n(&it->owner, caller_identity(), __ATOMIC_RELAXED);
+	note_owner(it);
 	return true;
 }
 
@@ -76,7 +87,7 @@ static inline void take(struct client_lock *it, const char *caller)
 	if (is_mine(it))
 		host_misuse("%s: this thread already holds the lock, and would wait for ever", caller);
 	lock_wait(&it->lock);
-	__atomic_store_n(&it->owner, caller_identity(), __ATOMIC_RELAXED);
+	note_owner(it);
 }
 
 static inline struct client_lock *held(void *handle, const char *caller)
@@ -96,8 +107,33 @@ static inline void release(struct client_lock *it)
 static void *create(void)
 {
 	struct client_lock *it = dr_global_alloc(sizeof(*it));
-	*it = (struct client_lock){ .forks = forks };
+	host_lock();
+	*it = (struct client_lock){ .forks = forks, .next = all, .link = &all };
+	if (all)
+		all->link = &it->next;
+	all = it;
+	host_unlock();
 	return it;
+}
+
+static void destroy(struct client_lock *it)
+{
+	host_lock();
+	if ((*it->link = it->next))
+		it->next->link = it->link;
+	host_unlock();
+	heap_free(it);
+}
+
+void events_locks_abandoned(struct host_thread *thread, bool is_only_of_hit)
+{
+	for (struct client_lock *it = all; it; it = it->next) {
+		if (it->owner != (uintptr_t)thread || (is_only_of_hit && it->hit != thread->hits))
+			continue;
+		it->depth = 0;
+		__atomic_fetch_and(&it->readers, ~WRITER, __ATOMIC_RELEASE);
+		release(it);
+	}
 }
 
 #define LOCK_KIND(kind, parameter, self_owns)                \
@@ -107,7 +143,7 @@ static void *create(void)
 	}                                                    \
 	void dr_##kind##_destroy(void *parameter)            \
 	{                                                    \
-		heap_free(usable(parameter, __func__));      \
+		destroy(usable(parameter, __func__));        \
 	}                                                    \
 	bool dr_##kind##_mark_as_app(void *parameter)        \
 	{                                                    \

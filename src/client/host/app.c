@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -105,7 +106,7 @@ static bool is_under_another(void)
 	return !calls->is_set_up() && cpu_can_write_gs() && read_gs() && host_describe(getpid(), &facts);
 }
 
-static int request(const char *routine, struct app_request *request)
+static int make_request(const char *routine, struct app_request *request)
 {
 	if (is_under_another()) {
 		request->is_running = true;
@@ -123,6 +124,43 @@ static int request(const char *routine, struct app_request *request)
 		dprintf(STDERR_FILENO, "stylet: %s: %s\n", routine, request->err.message);
 	errno = saved_errno;
 	return ok ? 0 : -1;
+}
+
+// One routine at a time, and no fork in the midst of one.
+static pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void take_turn(void)
+{
+	pthread_mutex_lock(&turn);
+}
+
+static void end_turn(void)
+{
+	pthread_mutex_unlock(&turn);
+}
+
+static void forget_turn(void)
+{
+	turn = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(take_turn, end_turn, forget_turn);
+}
+
+static int request(const char *routine, struct app_request *request)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	// A callback must not wait for a stop, which waits for it.
+	struct host_thread *thread = thread_current();
+	if (thread && !thread_view(thread)->stack_top && !request->steps)
+		return make_request(routine, request);
+	pthread_once(&once, watch_forks);
+	take_turn();
+	int result = make_request(routine, request);
+	end_turn();
+	return result;
 }
 
 #define REQUEST(...) request(__func__, &(struct app_request){ __VA_ARGS__ })

@@ -10,15 +10,14 @@
 
 static uint64_t routines[APP_ROUTINES];
 static bool is_for_good;
-// Between a stop and a start, the program's threads are not known.
-static struct lock turn;
 
 bool host_is_app_call(uint64_t address)
 {
 	for (int i = 0; i < APP_ROUTINES; i++)
 		if (routines[i] == address)
 			return address;
-	return false;
+	// Its caller may have been taken in while it waited for its turn.
+	return address == (uint64_t)app_calls.carry_out;
 }
 
 static bool is_set_up(void)
@@ -115,7 +114,6 @@ static bool carry_out(struct app_request *request)
 	struct progress progress = { request, true };
 	host.has_run = true;
 	if (request->steps && (is_set_up() || (request->steps & APP_SET_UP))) {
-		lock_take(&turn);
 		RAW(rt_sigprocmask, SIG_BLOCK, &blocked, &mask, sizeof(mask));
 		bool has_joined = (host.stage == HOST_RUNNING && thread_current()) || prepare(request);
 		if ((progress.ok = has_joined))
@@ -126,7 +124,6 @@ static bool carry_out(struct app_request *request)
 		}
 		if (has_joined && host.stage == HOST_ABSENT)
 			thread_forget_self();
-		lock_release(&turn);
 		mask = ~mask & blocked;
 		RAW(rt_sigprocmask, SIG_UNBLOCK, &mask, 0, sizeof(mask));
 	}

@@ -1,7 +1,6 @@
 // Loads the clients, and starts them.
 #include <dlfcn.h>
 #include <link.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "client/host/internal.h"
@@ -111,7 +110,7 @@ void clients_finish(void)
 		return;
 	if (!host.is_detaching)
 		__cxa_finalize(NULL);
-	fflush(NULL);
+	libc_streams_flush();
 }
 
 // A thread of a client's may still be running its code.

@@ -25,6 +25,17 @@ static void park(struct stopped_process *others, void *user)
 	}
 }
 
+// The exit events may need them.
+static void free_locks_of_parked(struct host_thread *thread, void *user)
+{
+	(void)user;
+	if (thread == thread_self() || thread->is_sharer)
+		return;
+	events_locks_abandoned(thread, false);
+	if (thread->open_depth)
+		libc_streams_abandon(thread);
+}
+
 // If they cannot be stopped, they at least begin no more callbacks.
 static void park_others(void)
 {
@@ -35,8 +46,11 @@ static void park_others(void)
 	struct error ignored;
 	if (!is_wanted || threads_count(false) <= !thread_self()->is_ours)
 		return;
-	if (world_begin_settled(NS_PER_SECOND, &is_settled, &ignored)) {
+	if (world_begin_settled(true, &is_settled, &ignored)) {
 		world_do(park, NULL);
+		if (!is_settled)
+			libc_streams_reset_list();
+		threads_visit(free_locks_of_parked, NULL);
 		world_resume();
 		return;
 	}

@@ -14,6 +14,9 @@ void events_module_unloading(struct loaded_module *module);
 // Around a fork, for locks; the second is called in both processes.
 void events_before_fork(void);
 void events_after_fork(bool is_child);
+// Under host_lock(), unlike the rest: the thread will never free its locks, or those that it took in its
+// current hit.
+void events_locks_abandoned(struct host_thread *thread, bool is_only_of_hit);
 // In the child, with all locks free.
 void events_forked(struct host_thread *thread);
 void events_attached(void);

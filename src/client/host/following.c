@@ -1,7 +1,7 @@
 // Follows the program through fork and exec.
 #include <fcntl.h>
-#include <stdio.h>
 
+#include "base/clock.h"
 #include "base/scoped.h"
 #include "client/boot/raw.h"
 #include "client/host/events.h"
@@ -9,11 +9,13 @@
 #include "client/inject/inject.h"
 #include "process/launch.h"
 
+// The thread that is on its way to an exec.
+static struct host_thread *execer;
+
 static void before_fork(void *user)
 {
 	(void)user;
-	if (host.is_private)
-		fflush(NULL);
+	libc_streams_flush();
 	events_before_fork();
 	host_lock();
 	heap_hold();
@@ -30,7 +32,12 @@ static void after_fork(void *user)
 	heap_release();
 	if (is_child) {
 		host.pid = (pid_t)thread_view(thread_self())->context.pid;
+		execer = NULL;
+		thread_self()->injector = NULL;
+		thread_self()->exec_hash = 0;
 		libc_threads_after_fork();
+		libc_streams_after_fork();
+		sites_pause(false);
 		threads_after_fork();
 		ending_after_fork();
 		sites_awaiters = 0;
@@ -83,15 +90,50 @@ static bool can_follow(const char *path, struct error *err)
 	return !gains_rights(path) || fail(err, "it is setuid or has capabilities, which it would lose");
 }
 
+// The wait is bounded, since a signal handler may have led that thread elsewhere.
+void following_await_exec(void)
+{
+	int64_t deadline = monotonic_ns() + 2 * NS_PER_SECOND;
+	for (const struct host_thread *other;
+	     (other = __atomic_load_n(&execer, __ATOMIC_ACQUIRE)) && other != thread_self();
+	     sleep_ns(NS_PER_MS))
+		if (monotonic_ns() > deadline)
+			execer = NULL;
+}
+
+static void give_up_exec(void *user)
+{
+	struct host_thread *thread = user;
+	if (thread->injector)
+		inject_cancel(thread->injector);
+	thread->injector = NULL;
+	__atomic_compare_exchange_n(&execer, &thread, NULL, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+static bool start_injector(struct host_thread *thread, const char *settings_text, struct error *err)
+{
+	// The child of a vfork is a process by itself.
+	if (!thread->is_sharer) {
+		host_lock();
+		following_await_exec();
+		execer = thread;
+		host_unlock();
+	}
+	struct host_order order = { host.root, settings_text, host.config_folder ? host.config_folder : "",
+				    0 };
+	if ((thread->injector = inject_at_exec(&order, err)))
+		return true;
+	give_up_exec(thread);
+	// The program is drrun or the like, and brings a host of its own.
+	return inject_is_under_way();
+}
+
 static void before_exec(void *user)
 {
 	struct exec *exec = user;
 	struct host_thread *thread = thread_self();
-	if (thread->injector)
-		inject_cancel(thread->injector);
-	thread->injector = NULL;
-	if (host.is_private)
-		fflush(NULL);
+	give_up_exec(thread);
+	libc_streams_flush();
 	if (!host.root || !host_may_call(__NR_openat))
 		return;
 	scoped_memory char *link = text_format("fd/%d", exec->directory);
@@ -103,18 +145,21 @@ static void before_exec(void *user)
 	exec->err.message[0] = 0;
 	host_try(find_settings, exec);
 	scoped_memory char *text = exec->settings_text;
-	if (text && can_follow(path, &exec->err)) {
-		struct host_order order = { host.root, text, host.config_folder ? host.config_folder : "",
-					    0 };
-		if ((thread->injector = inject_at_exec(&order, &exec->err)))
-			return;
-	}
+	if (text && can_follow(path, &exec->err) && start_injector(thread, text, &exec->err))
+		return;
 	if (exec->err.message[0])
 		host_tell(SEVERITY_WARNING, "%s runs natively: %s", path, exec->err.message);
 }
 
 void following_before_exec(int directory, const char *path, uint64_t environment)
 {
+	// A signal that comes meanwhile makes the call start again, so the second time must be quick.
+	uint64_t hash = environment + (uint64_t)directory;
+	for (const char *at = path; *at; at++)
+		hash = hash * 131 + (uint8_t)*at;
+	if (hash == thread_self()->exec_hash)
+		return;
+	thread_self()->exec_hash = hash;
 	struct exec exec;
 	exec.directory = directory;
 	exec.path = path;
@@ -123,15 +168,9 @@ void following_before_exec(int directory, const char *path, uint64_t environment
 	thread_call_freely(before_exec, &exec);
 }
 
-static void cancel(void *injector)
-{
-	inject_cancel(injector);
-}
-
 void following_exec_failed(void)
 {
-	struct host_thread *thread = thread_self();
-	if (thread->injector)
-		thread_call_freely(cancel, thread->injector);
-	thread->injector = NULL;
+	thread_self()->exec_hash = 0;
+	if (thread_self()->injector)
+		thread_call_freely(give_up_exec, thread_self());
 }

@@ -161,7 +161,8 @@ bool hold_take(struct error *err)
 	if (ok) {
 		beacon_raise();
 		// The first process of a namespace does not die of signals that it has no handler for.
-		host.agent->watch_fatal_signals((events_want_exit() || events_want_thread_end()) && host.pid != 1);
+		host.agent->watch_fatal_signals((events_want_exit() || events_want_thread_end()) &&
+						host.pid != 1);
 	} else {
 		host.engine->stop();
 		host.agent->give_back();
@@ -196,7 +197,7 @@ bool hold_let_go(struct error *err)
 	for (int64_t deadline = monotonic_ns() + 5 * NS_PER_SECOND; monotonic_ns() < deadline;
 	     sleep_ns(NS_PER_MS)) {
 		bool is_settled;
-		struct stopped_process *others = world_begin_settled(NS_PER_SECOND, &is_settled, err);
+		struct stopped_process *others = world_begin_settled(true, &is_settled, err);
 		if (!others)
 			return false;
 		bool ok = host.stage != HOST_RUNNING || (is_settled && let_stopped_go(others, err));

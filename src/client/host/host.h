@@ -62,7 +62,8 @@ __attribute__((noreturn)) void host_exit_process(int status);
 // Runs the calling thread's exit event and ends it as if it had made that system call.
 __attribute__((noreturn)) void host_exit_thread(int status);
 
-// Runs `work` and says whether it came back. A fault in it, at any depth, ends it.
+// Runs `work` and says whether it came back. A fault in it, at any depth, ends it; but on a thread with no
+// block, whose signals the agent does not see, a fault is the program's.
 bool host_try(void (*work)(void *user), void *user);
 // Either address may be bad. Returns how many bytes were copied.
 size_t host_safe_copy(void *to, const void *from, size_t size);

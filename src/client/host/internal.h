@@ -103,6 +103,9 @@ void following_before_fork(void);
 void following_after_fork(bool is_child);
 void following_before_exec(int directory, const char *path, uint64_t environment);
 void following_exec_failed(void);
+// Needs host_lock(). A thread can have one tracer, and a helper must not outlast an exec, so this waits for
+// another thread's to succeed or fail.
+void following_await_exec(void);
 
 // heap.c
 
@@ -118,8 +121,20 @@ bool hold_let_go(struct error *err);
 // Whether a thread with this %gs base can be taken in.
 bool hold_check_gs(uint64_t base, struct error *err);
 
+// libc_streams.c
+
+bool libc_streams_prepare(struct error *err);
+void libc_streams_flush(void);
+// Unlocks those that the thread has locked.
+void libc_streams_abandon(const struct host_thread *thread);
+// For when the thread that has locked their list may never run again.
+void libc_streams_reset_list(void);
+void libc_streams_after_fork(void);
+
 // libc_threads.c
 
+// Stores the address of one of the private C library's symbols.
+bool libc_find(void *slot, const char *name, struct error *err);
 bool libc_threads_prepare(struct error *err);
 // A control block of the private C library, for a thread that it did not start; or 0. These work with any
 // %fs.
@@ -174,6 +189,8 @@ static inline void recovery_leave(struct host_thread *thread, const struct recov
 	thread->recovery = recovery->outer;
 }
 
+// After a fault in an action, frees the locks that the calling thread has taken in that hit.
+void recovery_free_locks(void);
 bool recovery_takes_signal(const void *info, void *context);
 
 // sites.c
@@ -186,6 +203,8 @@ void sites_release_commits(void);
 void sites_arm_all(void);
 void sites_unload(const struct loaded_module *module);
 void sites_remove_all(void);
+// Needs host_lock(). Meanwhile, hits run no action.
+void sites_pause(bool is_paused);
 
 extern struct site **sites_by_number;
 // Removals up to this one hold for hits under way too.
@@ -222,6 +241,9 @@ void threads_remove(struct host_thread *thread);
 void threads_withdraw(struct host_thread *thread);
 // Those whose clone is under way.
 size_t threads_unborn(void);
+// host_lock(), if possible when no thread waits for the child of a vfork. Such a thread cannot be stopped,
+// and the child needs our locks to get on.
+void threads_lock_without_lent(void);
 struct host_thread *threads_find(pid_t tid);
 size_t threads_count(bool ours);
 void threads_visit_all(void (*visit)(struct host_thread *thread, void *user), void *user);
@@ -244,7 +266,8 @@ void thread_forget_self(void);
 
 // world.c
 
-// Tries for that long to stop them all outside our code. Unless NULL is returned, host_lock() is held.
-struct stopped_process *world_begin_settled(int64_t patience_ns, bool *is_settled_ret, struct error *err);
+// Tries for a second to stop them all outside our code. If the clients are about to end, threads that spend
+// their time in callbacks are kept from new ones. Unless NULL is returned, host_lock() is held.
+struct stopped_process *world_begin_settled(bool is_for_end, bool *is_settled_ret, struct error *err);
 
 #pragma GCC visibility pop

@@ -2,8 +2,6 @@
 // takes functions which glibc exports for itself and its debuggers.
 #include <dlfcn.h>
 #include <locale.h>
-#include <stdio.h>
-#include <stdio_ext.h>
 #include <string.h>
 
 #include "client/host/internal.h"
@@ -25,9 +23,6 @@ static struct {
 	void *(*allocate)(void *memory);
 	void (*deallocate)(void *block, bool frees_memory);
 	void (*run_destructors)(void);
-	void (*enable_locks)(void);
-	void (*reset_list_lock)(void);
-	FILE **streams;
 	char *is_single_threaded;
 	const struct field *tid, *list;
 } glibc;
@@ -52,6 +47,13 @@ static struct control_block *make_block(pid_t tid)
 	return block;
 }
 
+bool libc_find(void *slot, const char *name, struct error *err)
+{
+	void *address = dlsym(RTLD_DEFAULT, name);
+	memcpy(slot, &address, sizeof(address));
+	return address || fail(err, "this C library has no %s; clients need glibc 2.34 or later", name);
+}
+
 bool libc_threads_prepare(struct error *err)
 {
 	const pid_t no_threads_id = 0x3fffffff;
@@ -62,24 +64,16 @@ bool libc_threads_prepare(struct error *err)
 		{ &glibc.allocate, "_dl_allocate_tls" },
 		{ &glibc.deallocate, "_dl_deallocate_tls" },
 		{ &glibc.run_destructors, "__call_tls_dtors" },
-		{ &glibc.enable_locks, "_IO_enable_locks" },
-		{ &glibc.reset_list_lock, "_IO_list_resetlock" },
-		{ &glibc.streams, "_IO_list_all" },
 		{ &glibc.tid, "_thread_db_pthread_tid" },
 		{ &glibc.list, "_thread_db_pthread_list" },
 		{ &glibc.is_single_threaded, "__libc_single_threaded" },
 	};
-	for (size_t i = 0; i < COUNT(wanted); i++) {
-		void *address = dlsym(RTLD_DEFAULT, wanted[i].name);
-		if (!address)
-			return fail(err, "this C library has no %s; clients need glibc 2.34 or later",
-				    wanted[i].name);
-		memcpy(wanted[i].slot, &address, sizeof(address));
-	}
+	for (size_t i = 0; i < COUNT(wanted); i++)
+		if (!libc_find(wanted[i].slot, wanted[i].name, err))
+			return false;
 	first = (struct control_block *)read_fs();
 	first->has_other_threads = true;
 	*glibc.is_single_threaded = false;
-	glibc.enable_locks();
 	maker = make_block(no_threads_id);
 	return maker || fail(err, "there is too little memory");
 }
@@ -127,18 +121,7 @@ void libc_thread_finish(void)
 	trace_thread_ending();
 }
 
-// Threads that stayed behind may have held locks, and what they had yet to write is theirs.
 void libc_threads_after_fork(void)
 {
-	enum { STREAM_LOCK_BYTES = 16 };
-	if (!host.is_private)
-		return;
 	maker_lock = (struct lock){ 0 };
-	glibc.reset_list_lock();
-	for (FILE *stream = *glibc.streams; stream; stream = stream->_chain) {
-		if (stream->_lock)
-			memset(stream->_lock, 0, STREAM_LOCK_BYTES);
-		if (__fpending(stream))
-			__fpurge(stream);
-	}
 }

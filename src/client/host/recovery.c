@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include "client/boot/raw.h"
+#include "client/host/events.h"
 #include "client/host/internal.h"
 #include "client/host/site_entry.h"
 
@@ -72,6 +73,14 @@ bool host_try(void (*work)(void *user), void *user)
 	work(user);
 	recovery_leave(thread, &recovery);
 	return true;
+}
+
+void recovery_free_locks(void)
+{
+	libc_streams_abandon(thread_self());
+	host_lock();
+	events_locks_abandoned(thread_self(), true);
+	host_unlock();
 }
 
 static void report_crash(void *user)

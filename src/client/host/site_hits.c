@@ -53,6 +53,7 @@ static bool has_go_sites;
 static void remove_faulty(void *user)
 {
 	struct action *action = user;
+	recovery_free_locks();
 	host_lock();
 	bool was_there = !action->is_removed;
 	sites_remove(action);

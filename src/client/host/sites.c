@@ -21,6 +21,7 @@ uint64_t sites_firm_removals, sites_agent_code[2];
 typedef VECTOR(void *) pointers;
 
 static uint32_t site_count;
+static bool are_paused;
 static uint64_t removals;
 static htab_t by_address;
 static VECTOR(struct site *) changed, unused;
@@ -185,13 +186,14 @@ static void publish(struct site *site)
 	struct action_list *list = NULL, *old = site->actions;
 	// A site with returns always leaves a record, since searching for one that is not there is slow.
 	bool has_record = (site->wants & WANTS_RETURNS) && !site->is_resolver;
-	if (!site->is_resolver && (site->wanted.count || has_record)) {
-		list = allocate(1, sizeof(*list) + site->wanted.count * sizeof(*list->of));
+	size_t count = are_paused ? 0 : site->wanted.count;
+	if (!site->is_resolver && (count || has_record)) {
+		list = allocate(1, sizeof(*list) + count * sizeof(*list->of));
 		list->has_record = has_record;
 		list->record_bytes = sizeof(struct call_record);
-		vector_each(action, &site->wanted) {
-			list->record_bytes += room_for(*action);
-			list->of[list->count++] = *action;
+		for (; list->count < count; list->count++) {
+			list->of[list->count] = site->wanted.items[list->count];
+			list->record_bytes += room_for(list->of[list->count]);
 		}
 		struct action *lone = list->count == 1 ? list->of[0] : NULL;
 		if (lone && lone->quick_before && !lone->needs &&
@@ -287,6 +289,21 @@ void sites_remove_all(void)
 	sites_firm_removals = removals;
 	publish_all();
 	host_unlock();
+}
+
+static void publish_again(struct site *site, void *user)
+{
+	(void)user;
+	note_change(site);
+}
+
+void sites_pause(bool is_paused)
+{
+	if (is_paused == are_paused)
+		return;
+	are_paused = is_paused;
+	sites_visit(publish_again, NULL);
+	publish_all();
 }
 
 struct resolution {

@@ -232,7 +232,7 @@ void stylet_host_main(const struct boot_order *order)
 	adopt_environment(order);
 	// Its %gs is that of the thread which started it.
 	attempt.ok = (!cpu_can_write_gs() || hold_check_gs(read_gs(), &attempt.err)) &&
-		     libc_threads_prepare(&attempt.err);
+		     libc_threads_prepare(&attempt.err) && libc_streams_prepare(&attempt.err);
 	RAW(arch_prctl, ARCH_SET_GS, 0);
 	if (order->reason == BOOT_FOR_APP) {
 		reply->calls = &app_calls;

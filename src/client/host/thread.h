@@ -33,6 +33,7 @@ struct host_thread {
 	uint64_t hits;              // odd during one
 	struct action *lone_action; // while site_entry.S is calling one
 	uint32_t commit_holds;
+	uint64_t exec_hash; // of the arguments, during an exec
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];
 	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];

@@ -6,7 +6,8 @@
 #include "client/host/internal.h"
 
 static thread_list threads;
-static size_t our_count, unborn_count;
+static size_t our_count, unborn_count, lent_count, lent_awaiters;
+static const struct timespec nap = { .tv_nsec = 100000 };
 
 static void enlist(struct host_thread *thread, pid_t tid)
 {
@@ -58,6 +59,18 @@ size_t threads_count(bool ours)
 size_t threads_unborn(void)
 {
 	return __atomic_load_n(&unborn_count, __ATOMIC_ACQUIRE);
+}
+
+void threads_lock_without_lent(void)
+{
+	enum { MOST_NAPS = 5000 };
+	__atomic_fetch_add(&lent_awaiters, 1, __ATOMIC_SEQ_CST);
+	for (int naps = 0;
+	     naps < MOST_NAPS && !thread_self()->is_lent && __atomic_load_n(&lent_count, __ATOMIC_ACQUIRE);
+	     naps++)
+		RAW(nanosleep, &nap);
+	host_lock();
+	__atomic_fetch_sub(&lent_awaiters, 1, __ATOMIC_SEQ_CST);
 }
 
 void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user)
@@ -137,6 +150,16 @@ static void copy_clients_state(struct host_thread *to, const struct host_thread 
 	copy_plainly(to->raw_tls, from->raw_tls, sizeof(to->raw_tls));
 }
 
+// Not while the world is being stopped.
+static void count_lent(void)
+{
+	while (__atomic_load_n(&lent_awaiters, __ATOMIC_ACQUIRE))
+		RAW(nanosleep, &nap);
+	host_lock();
+	__atomic_fetch_add(&lent_count, 1, __ATOMIC_RELEASE);
+	host_unlock();
+}
+
 // To clients, the child of a vfork is its parent.
 void threads_child_coming(struct thread *block, enum birth birth)
 {
@@ -149,16 +172,17 @@ void threads_child_coming(struct thread *block, enum birth birth)
 		__atomic_fetch_add(&unborn_count, 1, __ATOMIC_RELEASE);
 		return;
 	}
+	count_lent();
 	copy_clients_state(child, parent);
 	child->private_fs = parent->private_fs;
 }
 
 void threads_child_gone(struct thread *child)
 {
-	if (host_part(child)->is_lent)
+	bool is_lent = host_part(child)->is_lent;
+	if (is_lent)
 		copy_clients_state(thread_self(), host_part(child));
-	else
-		__atomic_fetch_sub(&unborn_count, 1, __ATOMIC_RELEASE);
+	__atomic_fetch_sub(is_lent ? &lent_count : &unborn_count, 1, __ATOMIC_RELEASE);
 }
 
 static void arrive(void *user)
@@ -186,7 +210,7 @@ void threads_began(void)
 void threads_after_fork(void)
 {
 	struct host_thread *thread = thread_self();
-	threads.count = our_count = unborn_count = 0;
+	threads.count = our_count = unborn_count = lent_count = lent_awaiters = 0;
 	// The child of a vfork child has a copy of all.
 	thread->has_begun |= thread->is_lent;
 	thread->is_lent = thread->is_sharer = false;

@@ -96,6 +96,9 @@ static bool start_helper(struct error *err)
 	for (size_t i = 0; i < COUNT(needed); i++)
 		if (!host_may_call(needed[i]))
 			return fail(err, "the program's seccomp filter forbids it");
+	following_await_exec();
+	threads_lock_without_lent();
+	host_unlock();
 	if (!world.stack)
 		world.stack = reallocate(NULL, HELPER_STACK_BYTES, 1);
 	world.turn = CALLERS_TURN;
@@ -196,13 +199,16 @@ bool world_settle(void)
 }
 
 // A thread may need the locks to get out, so they are given up between attempts.
-struct stopped_process *world_begin_settled(int64_t patience_ns, bool *is_settled_ret, struct error *err)
+struct stopped_process *world_begin_settled(bool is_for_end, bool *is_settled_ret, struct error *err)
 {
-	for (int64_t deadline = monotonic_ns() + patience_ns;; sleep_ns(NS_PER_MS)) {
-		host_lock();
+	for (int64_t deadline = monotonic_ns() + NS_PER_SECOND;; sleep_ns(NS_PER_MS)) {
+		threads_lock_without_lent();
 		struct stopped_process *others = world_begin(err);
 		*is_settled_ret = others && world_settle();
-		if (others && (*is_settled_ret || monotonic_ns() > deadline))
+		bool is_last = !others || *is_settled_ret || monotonic_ns() > deadline;
+		if (is_for_end)
+			sites_pause(!is_last);
+		if (others && is_last)
 			return others;
 		if (others)
 			world_end();
@@ -215,7 +221,7 @@ struct stopped_process *world_begin_settled(int64_t patience_ns, bool *is_settle
 struct stopped_process *world_suspend(struct error *err)
 {
 	bool is_settled;
-	return world_begin_settled(NS_PER_SECOND, &is_settled, err);
+	return world_begin_settled(false, &is_settled, err);
 }
 
 void world_resume(void)

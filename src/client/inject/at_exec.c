@@ -18,8 +18,11 @@
 #include "base/memory.h"
 #include "client/boot/raw.h"
 #include "client/inject/parcel.h"
+#include "process/procfs.h"
 
 enum { STACK_BYTES = 16 << 10, SYSCALL_STOP = SIGTRAP | 0x80, EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << 8 };
+
+#define INJECTOR_NAME "stylet-injector"
 
 enum injector_state { INJECTOR_GONE, INJECTOR_WAITING, INJECTOR_ALLOWED, INJECTOR_TRACING };
 
@@ -129,6 +132,7 @@ static void inject(struct injector *injector, pid_t pid)
 static int run_injector(void *user)
 {
 	struct injector *injector = user;
+	RAW(prctl, PR_SET_NAME, INJECTOR_NAME);
 	await_change(injector, INJECTOR_WAITING);
 	injector->refusal = (int)-RAW(ptrace, PTRACE_SEIZE, injector->caller, 0,
 				      PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD);
@@ -190,6 +194,13 @@ struct injector *inject_at_exec(const struct host_order *order, struct error *er
 		return injector;
 	inject_cancel(injector);
 	return NULL;
+}
+
+bool inject_is_under_way(void)
+{
+	struct process_status status;
+	return proc_status(gettid(), &status) && status.tracer && proc_status(status.tracer, &status) &&
+	       strcmp(status.name, INJECTOR_NAME) == 0;
 }
 
 void inject_cancel(struct injector *injector)

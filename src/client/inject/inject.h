@@ -20,6 +20,8 @@ struct injector;
 // Starts a helper that puts the host into the program which the calling thread is about to exec, and then
 // goes. The program never sees it. The environment is not used.
 struct injector *inject_at_exec(const struct host_order *order, struct error *err);
+// Whether an injector is waiting for the calling thread's exec.
+bool inject_is_under_way(void);
 // For an exec that failed.
 void inject_cancel(struct injector *injector);
 

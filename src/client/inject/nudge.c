@@ -64,9 +64,16 @@ static bool fail_as_late(struct error *err, pid_t pid)
 
 enum { POLL_NS = 200000, MOST_LISTINGS = 10 };
 
+static bool is_stopped(pid_t tid)
+{
+	struct process_status status;
+	return proc_status(tid, &status) && (status.state == 'T' || status.state == 't');
+}
+
 static bool await_acknowledgement(pid_t pid, pid_t listener, unsigned token, uint32_t client,
 				  int64_t deadline, struct error *err)
 {
+	int64_t last_ran = monotonic_ns();
 	for (int64_t nap = POLL_NS; monotonic_ns() < deadline; nap += nap < 20 * NS_PER_MS ? nap / 8 : 0) {
 		scoped_memory char *name = thread_name(pid, listener);
 		// A nudge may well end the process.
@@ -75,6 +82,11 @@ static bool await_acknowledgement(pid_t pid, pid_t listener, unsigned token, uin
 		if (is_acknowledged(name, token, NUDGE_UNWANTED))
 			return fail(err, "process %d has no client with id %#x that takes nudges", pid,
 				    client);
+		if (deadline != INT64_MAX || !is_stopped(listener))
+			last_ran = monotonic_ns();
+		else if (monotonic_ns() - last_ran > NS_PER_SECOND)
+			return fail(err, "process %d is stopped; it will take the nudge when it is continued",
+				    pid);
 		sleep_ns(nap);
 	}
 	return fail_as_late(err, pid);
