@@ -149,12 +149,12 @@ static void fill_buffers(void *drcontext, instrlist_t *list, instr_t *where)
 						  i == 1 ? 7 : 72);
 			continue;
 		}
-		for (short at = 8; at < RECORD_BYTES; at++)
+		for (int at = 8; at < RECORD_BYTES; at++)
 			drx_buf_insert_buf_store(drcontext, buffers[0], list, where, pointer, DR_REG_NULL,
 						 OPND_CREATE_INT8(at == RECORD_BYTES - 1
 									  ? '!'
 									  : "abcdabcdefgh"[(at - 8) % 12]),
-						 OPSZ_1, at);
+						 OPSZ_1, (short)at);
 		drx_buf_insert_update_buf_ptr(drcontext, buffers[0], list, where, pointer, DR_REG_NULL,
 					      RECORD_BYTES);
 	}

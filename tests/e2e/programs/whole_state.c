@@ -108,7 +108,7 @@ __attribute__((target("avx2"))) static void vectors(void)
 		sum = _mm256_add_epi32(sum, _mm256_zextsi128_si256(_mm_i64gather_epi32(
 						    numbers + i, _mm256_castsi256_si128(wide), 2)));
 	}
-	signal(SIGSEGV, open_page);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = open_page }, NULL);
 	sum = _mm256_add_epi32(sum, _mm256_i32gather_epi32(numbers + 1000, indexes, 4));
 	long parts[4];
 	_mm256_storeu_si256((__m256i *)parts, sum);
