@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from attaching import attach_pause, redis_histogram
+from cache import code_cache, code_cache_start
 from children import followed_children
 from clients import callbacks, client_start_up, rest_of_program
 from constraints import failing_caller, profile_slowdown
@@ -199,5 +200,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "client-rest": rest_of_program,
     "client-start": client_start_up,
     "children": followed_children,
+    "cache": code_cache,
+    "cache-start": code_cache_start,
     "instrumented": instrumented,
 }

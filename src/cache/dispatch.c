@@ -16,14 +16,21 @@ static bool is_by_table(enum way way)
 }
 
 // Loops begin at the targets of branches backwards, and their other paths at the exits of traces.
+static bool trace_begins(const struct fragment *from, const struct exit *exit, const struct fragment *target)
+{
+	enum { SMALL_LOOP_BYTES = 128 };
+	if (!(from->flags & FRAGMENT_BLOCK))
+		return traces_are_thorough && (from->flags & FRAGMENT_TRACE);
+	return from->tag >= target->tag &&
+	       (traces_are_thorough || (!exit->is_jmp && from->tag - target->tag < SMALL_LOOP_BYTES));
+}
+
 static void find_head(struct store *store, struct fragment *target, const struct exit *exit)
 {
 	if ((target->flags & (FRAGMENT_BLOCK | FRAGMENT_HEAD)) != FRAGMENT_BLOCK || target->way != WAY_DIRECT)
 		return;
 	const struct fragment *from = exit ? fragment_holding((uint64_t)exit_end(exit) - 1, &store) : NULL;
-	bool is_head = from && exit->way == WAY_DIRECT &&
-		       ((from->flags & FRAGMENT_TRACE) ||
-			((from->flags & FRAGMENT_BLOCK) && from->tag >= target->tag));
+	bool is_head = from && exit->way == WAY_DIRECT && trace_begins(from, exit, target);
 	if (is_head || trace_is_marked(target->tag)) {
 		target->flags |= FRAGMENT_HEAD;
 		fragment_isolate(store, target);
@@ -91,7 +98,7 @@ static struct sequel travel(struct cache_thread *thread, struct hook *frame, str
 	struct spot spot = store_find(store, place);
 	if (!spot.fragment && host_is_app_call(place.pc))
 		return go_natively(thread, place.pc, false);
-	if (!spot.fragment || (exit && !(spot.fragment->flags & FRAGMENT_HEAD)))
+	if (!spot.fragment || (exit && !is_counted(spot.fragment, place.way)))
 		spot = find_or_translate(store, place, exit);
 	if (!spot.fragment && (store->is_retired || emulate_vsyscall(frame, &place)))
 		return (struct sequel){ .place = place };
@@ -99,8 +106,8 @@ static struct sequel travel(struct cache_thread *thread, struct hook *frame, str
 		return go_natively(thread, place.pc, true);
 	if (is_by_table(place.way))
 		fill_slot(thread, store, place, spot);
-	if ((spot.fragment->flags & FRAGMENT_HEAD) && place.way == WAY_DIRECT &&
-	    ++spot.fragment->arrivals >= TRACE_THRESHOLD) {
+	if (is_counted(spot.fragment, place.way) &&
+	    ++spot.fragment->arrivals >= (traces_are_thorough ? TRACE_THRESHOLD : LOOP_THRESHOLD)) {
 		spot.fragment->arrivals = 0;
 		code = record(thread, place);
 	}

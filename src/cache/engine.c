@@ -24,7 +24,8 @@ void cache_wishes_changed(void)
 {
 	bool dumps = cache_options.tracedump_text || cache_options.tracedump_binary ||
 		     cache_options.tracedump_origins;
-	traces_are_on |= (cache_wishes.traces || dumps) && !cache_options.disable_traces;
+	traces_are_thorough |= (cache_wishes.traces || dumps) && !cache_options.disable_traces;
+	traces_are_on = traces_are_thorough || (cache_wishes.blocks && !cache_options.disable_traces);
 	if (is_started)
 		host.agent->set_translator(&cache_translator, cache_wishes.signals);
 }
@@ -64,7 +65,7 @@ static void stop(void)
 	host.agent->set_translator(NULL, false);
 	for (size_t i = 0; i < modules_count(); i++)
 		files_remove(modules_at(i));
-	is_started = cache_is_leaving = traces_are_on = false;
+	is_started = cache_is_leaving = traces_are_on = traces_are_thorough = false;
 	stores_forget_others(NULL);
 	stops_remove(0, UINT64_MAX);
 	traces_forget();

@@ -4,7 +4,7 @@
 #include "client/host/lock.h"
 
 struct cache_wishes cache_wishes;
-bool traces_are_on;
+bool traces_are_on, traces_are_thorough;
 
 // Threads take them one by one.
 static struct deletion {

@@ -18,12 +18,13 @@ extern struct cache_wishes cache_wishes;
 // After a change.
 void cache_wishes_changed(void);
 
-// Blocks are counted, and hot ones are joined into traces. That only pays for a client that works on traces.
-extern bool traces_are_on;
+// Hot blocks are joined into traces. Those of loops are cheap to find; all others only pay for a client that
+// works on traces.
+extern bool traces_are_on, traces_are_thorough;
 
 static inline bool lists_are_wanted(void)
 {
-	return cache_wishes.blocks || traces_are_on;
+	return cache_wishes.blocks || traces_are_thorough;
 }
 
 static inline bool blocks_are_watched(void)

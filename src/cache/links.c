@@ -40,7 +40,8 @@ static void aim(const struct exit *exit, const uint8_t *target)
 
 void exit_link(struct store *store, struct exit *exit, struct spot target)
 {
-	if (exit->is_linked || (target.fragment->flags & (FRAGMENT_DEAD | FRAGMENT_HEAD)))
+	if (exit->is_linked || (target.fragment->flags & FRAGMENT_DEAD) ||
+	    is_counted(target.fragment, exit->way))
 		return;
 	if (!fits_32(target.code - exit_end(exit))) {
 		uint8_t *far = store_cold_room(store, &zones[exit->zone], FAR_JUMP_BYTES);

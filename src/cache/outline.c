@@ -200,7 +200,20 @@ static enum role special(struct reading *r, uint8_t opcode)
 	}
 }
 
-struct outline outline_of(const uint8_t *bytes)
+// Past the ModRM byte and all that it calls for.
+static inline __attribute__((always_inline)) const uint8_t *past_operand(const uint8_t *modrm)
+{
+	unsigned mode = *modrm >> 6, has_index = (mode != 3) & ((*modrm & 7) == 4);
+	unsigned has_no_base = (mode == 0) & ((modrm[has_index] & 7) == 5);
+	return modrm + 1 + has_index + (0x0410 >> 4 * mode & 7) + 4UL * has_no_base;
+}
+
+static bool is_pc_relative(uint8_t modrm)
+{
+	return (modrm & 0xc7) == 5;
+}
+
+static __attribute__((noinline)) struct outline outline_slowly(const uint8_t *bytes)
 {
 	struct reading r = { .next = bytes };
 	uint8_t opcode;
@@ -220,17 +233,37 @@ struct outline outline_of(const uint8_t *bytes)
 	if (r.follows & SPECIAL)
 		r.outline.role = special(&r, opcode);
 	if (r.follows & M) {
-		unsigned modrm = *r.next, mode = modrm >> 6, has_index = mode != 3 && (modrm & 7) == 4;
-		bool has_no_base = mode == 0 && (r.next[has_index] & 7) == 5;
 		r.outline.modrm_at = (uint8_t)(r.next - bytes);
-		r.outline.is_pc_relative = has_no_base && !has_index;
-		r.next += 1 + has_index + (0x0410 >> 4 * mode & 7) + 4 * has_no_base;
+		r.outline.is_pc_relative = is_pc_relative(*r.next);
+		r.next = past_operand(r.next);
 	}
 	r.outline.immediate_size += (r.follows & SIZE) >> (r.is_short && (r.follows & WORD));
 	r.outline.size = (uint8_t)(r.next - bytes + r.outline.immediate_size);
 	if (r.outline.size > OUTLINE_LONGEST)
 		return (struct outline){ .size = 1, .role = ROLE_INVALID };
 	return r.outline;
+}
+
+// Most instructions have no prefix but REX, and need no more than the tables. Which of those one is cannot be
+// foreseen, so this takes no branch on it.
+struct outline outline_of(const uint8_t *bytes)
+{
+	unsigned has_rex = *bytes >> 4 == 4, has_escape = bytes[has_rex] == 0x0f;
+	const uint8_t *opcode = bytes + has_rex + has_escape;
+	unsigned follows = (has_escape ? second_map : first_map)[*opcode];
+	bool is_branch = *opcode >> 4 == 7 + has_escape, is_call = (*opcode == 0xe8) & !has_escape;
+	if ((follows & (SPECIAL | PREFIX)) && !(is_branch | is_call))
+		return outline_slowly(bytes);
+	unsigned has_modrm = follows / M & 1, head = has_rex + has_escape + 1;
+	unsigned operand = (unsigned)(past_operand(opcode + 1) - (opcode + 1)) & -has_modrm;
+	return (struct outline){ .size = (uint8_t)(head + operand + (follows & SIZE)),
+				 .role = (uint8_t)(is_branch * ROLE_BRANCH + is_call * ROLE_CALL),
+				 .opcode_at = (uint8_t)has_rex,
+				 .modrm_at = (uint8_t)(head & -has_modrm),
+				 .rex = (uint8_t)(*bytes & -has_rex),
+				 .map = (uint8_t)has_escape,
+				 .immediate_size = follows & SIZE,
+				 .is_pc_relative = has_modrm & is_pc_relative(opcode[1]) };
 }
 
 static bool only_loads(struct outline outline, uint8_t opcode, unsigned middle)

@@ -160,6 +160,30 @@ static bool guess(uint64_t pc, struct code_extent *extent_ret)
 	return host_safe_copy(&byte, (void *)pc, 1);
 }
 
+// That of the code which was last asked about.
+static struct {
+	uint64_t start, end, plt_start, plt_end, flush_count;
+} latest;
+
+static bool is_in_module(uint64_t pc)
+{
+	if (latest.flush_count == flush_count && pc >= latest.start && pc < latest.end)
+		return true;
+	const struct loaded_module *module = modules_holding(pc);
+	if (!module)
+		return false;
+	const struct module_facts *facts = module->file ? module_facts(module->file) : NULL;
+	latest =
+		(__typeof__(latest)){ module->start, module->end, facts ? facts->plt_start + module->bias : 0,
+				      facts ? facts->plt_end + module->bias : 0, flush_count };
+	return true;
+}
+
+bool regions_may_be_stub(uint64_t pc)
+{
+	return pc >= latest.plt_start && pc < latest.plt_end;
+}
+
 bool regions_peek(uint64_t pc, struct code_extent *extent_ret)
 {
 	const struct region *region = executable_at(pc);
@@ -168,16 +192,8 @@ bool regions_peek(uint64_t pc, struct code_extent *extent_ret)
 	// A private mapping shows what is written to its file. The loader's files are trusted to stay as they
 	// are.
 	*extent_ret = (struct code_extent){ region->end, region->traits & (WRITABLE | SHARED) };
-	if ((region->traits & FROM_FILE) && !extent_ret->is_changeable) {
-		static uint64_t trusted_start, trusted_end, trusted_at;
-		if (trusted_at != flush_count || pc < trusted_start || pc >= trusted_end) {
-			const struct loaded_module *module = modules_holding(pc);
-			extent_ret->is_changeable = !module;
-			trusted_start = module ? module->start : 0;
-			trusted_end = module ? module->end : 0;
-			trusted_at = flush_count;
-		}
-	}
+	if ((region->traits & FROM_FILE) && !extent_ret->is_changeable)
+		extent_ret->is_changeable = !is_in_module(pc);
 	// An instruction may run on into the next region.
 	const struct region *next = region + 1;
 	if (region->end - pc < 16 && next < regions + count && next->start == region->end &&

@@ -14,6 +14,8 @@ struct code_extent {
 bool regions_find(uint64_t pc, struct code_extent *extent_ret);
 // The same, but by what is known already.
 bool regions_peek(uint64_t pc, struct code_extent *extent_ret);
+// Whether it lies among the PLT stubs of the module whose code was last found.
+bool regions_may_be_stub(uint64_t pc);
 // Whether it is a module's data that cannot change without a flush, as the loader makes its table of
 // addresses.
 bool regions_is_sealed(uint64_t address);

@@ -19,7 +19,7 @@ static uint64_t sealed_target(struct writer *w, struct outline outline, const ui
 static uint64_t past_stub(struct writer *w, uint64_t pc)
 {
 	struct code_extent extent;
-	if (pc % 8 || !regions_peek(pc, &extent) || extent.is_changeable ||
+	if (!regions_may_be_stub(pc) || !regions_peek(pc, &extent) || extent.is_changeable ||
 	    extent.end - pc < 2UL * OUTLINE_READS)
 		return 0;
 	const uint8_t *jump = (const uint8_t *)pc + (*(const loose32 *)pc == ENDBR64 ? 4 : 0);

@@ -90,6 +90,8 @@ void stops_remove(uint64_t start, uint64_t end)
 
 bool stops_has_site(uint64_t pc)
 {
+	if (!table)
+		return false;
 	const struct stop *stop = stop_at(pc);
 	return stop->site || stop->sequence;
 }

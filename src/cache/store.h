@@ -144,6 +144,12 @@ static inline ref *bucket_of(const struct store *store, uint64_t pc)
 	return &store->tables->buckets[(pc >> 4) % BUCKETS];
 }
 
+// Whether the dispatcher must see each arrival.
+static inline bool is_counted(const struct fragment *fragment, enum way way)
+{
+	return (fragment->flags & FRAGMENT_HEAD) && way == WAY_DIRECT;
+}
+
 // Needs no lock.
 static inline struct spot store_find(const struct store *store, struct place place)
 {

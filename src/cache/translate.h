@@ -47,7 +47,7 @@ struct block_order {
 // Shows the block to clients, and adds what they make of it.
 void block_build(void *order);
 
-enum { TRACE_THRESHOLD = 50 };
+enum { TRACE_THRESHOLD = 50, LOOP_THRESHOLD = 200 };
 
 struct trace_step {
 	struct cache_thread *thread;

@@ -164,7 +164,11 @@ static void settle_exit(struct writer *w, const struct pending *pending)
 {
 	struct store *store = w->store;
 	struct spot target = { 0 };
-	if (pending->place.way < WAY_SITE && !w->is_scout)
+	bool is_within = (w->fragment->flags & FRAGMENT_OPEN) && pending->place.way == WAY_DIRECT &&
+			 pending->place.pc - w->fragment->tag - 1 < w->fragment->span - 1U;
+	if (is_within && (target.code = pieces_find_copy(w->fragment, pending->place.pc)))
+		target.fragment = w->fragment;
+	else if (pending->place.way < WAY_SITE && !w->is_scout && !store->keeps_unlinked)
 		target = store_search(store, pending->place);
 	// No thread can stay in a dead fragment by branching forwards.
 	if (target.fragment == w->fragment && target.code >= pending->code) {

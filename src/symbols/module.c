@@ -198,6 +198,10 @@ static void read_sections(struct module *module)
 	keyed_sort(&module->code_sections);
 	keyed_sort(&module->plt_sections);
 	keyed_sort(&module->data_sections);
+	vector_each(plt, &module->plt_sections) {
+		module->facts.plt_start = module->plt_sections.items->address;
+		module->facts.plt_end = plt->address + plt->size;
+	}
 	if (module->code_sections.count)
 		return;
 
@@ -252,7 +256,8 @@ static bool open_elf(struct module **module_ret, Elf *elf, const char *path, str
 	return true;
 }
 
-bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path, struct error *err)
+bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path,
+		       struct error *err)
 {
 	elf_version(EV_CURRENT);
 	return open_elf(module_ret, elf_memory((char *)bytes, size), path, err);

@@ -17,6 +17,7 @@ struct module_facts {
 	uint64_t start, end;     // of all loaded segments, rounded to pages
 	uint64_t entry;
 	uint64_t rseq_table, rseq_table_size; // the descriptors of its restartable sequences
+	uint64_t plt_start, plt_end;          // around all of its stubs
 	bool is_fixed;                        // ET_EXEC
 	bool is_go;
 };
@@ -50,7 +51,8 @@ typedef VECTOR(uint64_t) address_list;
 // Takes the descriptor. `path` is for names and messages. Refuses all but x86-64 executables and libraries.
 bool module_open(struct module **module_ret, int fd, const char *path, struct error *err);
 // The bytes must outlive it.
-bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path, struct error *err);
+bool module_open_bytes(struct module **module_ret, const void *bytes, size_t size, const char *path,
+		       struct error *err);
 // A second view of the same bytes, for another thread. The original must outlive its use.
 bool module_open_twin(struct module **module_ret, const struct module *original, struct error *err);
 void module_close(struct module *module);

@@ -46,6 +46,8 @@ void files_remove(struct loaded_module *module)
 void files_save(void *unused)
 {
 	(void)unused;
+	if (cache_statistics.fragments - cache_statistics.persisted <= cache_statistics.persisted / 16)
+		return;
 	host_lock();
 	for (size_t i = 0; i < modules_count(); i++)
 		save(modules_at(i));

@@ -150,9 +150,8 @@ static bool shares_call(struct encoding *e, instr_t *instr)
 {
 	struct writer *w = &e->w;
 	struct place place = { (uint64_t)instr->origin, WAY_BARE };
-	if (!(e->draft->flags & FRAGMENT_BLOCK) || e->draft->checked || instr->next ||
-	    !ir_is_unchanged(instr) || e->draft->list->return_target ||
-	    e->draft->fall_through != place.pc + instr->length)
+	if (w->is_scout || e->draft->checked || instr->next || !ir_is_unchanged(instr) ||
+	    e->draft->list->return_target || e->draft->fall_through != place.pc + instr->length)
 		return false;
 	if (store_find(w->store, place).fragment) {
 		write_exit(w, place);

@@ -91,8 +91,8 @@ static bool wants_more(const struct recording *recording, struct place place)
 	host_lock();
 	bool is_head = store_find_tagged(recording->store, place.pc, FRAGMENT_HEAD | FRAGMENT_TRACE);
 	host_unlock();
-	return !is_head &&
-	       (place.way == WAY_CALL || (place.way == WAY_DIRECT && place.pc > recording->last_tag));
+	return !is_head && ((place.way == WAY_CALL && traces_are_thorough) ||
+			    (place.way == WAY_DIRECT && place.pc > recording->last_tag));
 }
 
 static void join(struct recording *recording, struct draft *block, uint64_t tag)

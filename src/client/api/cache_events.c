@@ -147,6 +147,8 @@ unsigned events_block(uint64_t tag, instrlist_t *list, bool for_trace)
 unsigned events_trace(uint64_t tag, instrlist_t *list)
 {
 	unsigned flags = 0;
+	if (!event_list(&trace_event))
+		return flags;
 	instrumentation_begin(thread_self(), list);
 	event_each(each, &trace_event)
 		flags |= callback_call(each, dr_emit_flags_t, (void *, void *, instrlist_t *, bool),

@@ -125,7 +125,7 @@ bool dr_mark_trace_head(void *drcontext, void *tag)
 		return false;
 	struct store *store;
 	host_lock();
-	traces_are_on = true;
+	traces_are_on = traces_are_thorough = true;
 	trace_mark((uint64_t)tag);
 	struct fragment *block = find(drcontext, tag, FRAGMENT_BLOCK, &store);
 	if (block && !(block->flags & FRAGMENT_HEAD)) {

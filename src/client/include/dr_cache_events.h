@@ -21,8 +21,8 @@ DR_API void dr_register_bb_event(dr_emit_flags_t (*func)(void *drcontext, void *
 DR_API bool dr_unregister_bb_event(dr_emit_flags_t (*func)(void *drcontext, void *tag, instrlist_t *bb,
 							   bool for_trace, bool translating));
 
-// The blocks keep their own branches, and a label lies between each two. Traces are made only for a client
-// that has one of these two events or marks heads, and for a dump.
+// The blocks keep their own branches, and a label lies between each two. Only small loops get traces, unless
+// a client has one of these two events or marks heads, or there is a dump.
 DR_API void dr_register_trace_event(dr_emit_flags_t (*func)(void *drcontext, void *tag, instrlist_t *trace,
 							    bool translating));
 DR_API bool dr_unregister_trace_event(dr_emit_flags_t (*func)(void *drcontext, void *tag, instrlist_t *trace,

@@ -1,0 +1,68 @@
+"""The code cache with no client, beside Valgrind. DynamoRIO joins when PEER_DYNAMORIO names a build of it."""
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+
+from clients import ABSENT
+from measure import ENVIRONMENT, Bench, Command, Failure, Row, Times
+from stock import stock_commands
+
+LIMITS = {"python3": 1.4, "sqlite3": 1.4, "lua5.4": 1.3, "gzip": 1.05, "cc1": 2.0}
+MOST_MB = 35
+
+
+def under(command: Command, *launcher: str, rounds: int = 1000) -> Command:
+    return replace(command, argv=(*launcher, *command.argv), most_rounds=rounds)
+
+
+def cached(bench: Bench, command: Command, *options: str) -> Command:
+    return under(command, str(bench.stylet_path.parents[1] / "dynamorio/bin64/drrun"), *options, "--")
+
+
+def peers(bench: Bench, command: Command) -> dict[str, list[Command]]:
+    """Each with the settings of which the best counts."""
+    found: dict[str, list[Command]] = {}
+    if bench.wants_peer and (root := os.environ.get("PEER_DYNAMORIO")):
+        found["DynamoRIO"] = [under(command, f"{root}/bin64/drrun", *options, "--", rounds=2) for options in ((), ("-disable_traces",))]
+    if bench.wants_peer and shutil.which("valgrind", path=ENVIRONMENT["PATH"]):
+        found["Valgrind"] = [under(command, "valgrind", "-q", "--tool=none", rounds=1)]
+    return found
+
+
+def compare(bench: Bench, subject: str, alone: Command, limits: dict[tuple[str, ...], float], rounds: int) -> Iterator[Row]:
+    ours, others = {options: cached(bench, alone, *options) for options in limits}, peers(bench, alone)
+    times = Times([alone, *ours.values(), *(command for settings in others.values() for command in settings)], rounds)
+    by_peers = "; ".join(f"{name}: {min(times.least[command] for command in settings) / times.least[alone]:.2f} times"
+                         for name, settings in others.items())
+    for options, command in ours.items():
+        if times.output[command] != times.output[alone]:
+            raise Failure(f"{subject} prints something else in the cache")
+        ratio = times.least[command] / times.least[alone]
+        yield Row(f"{subject} in the code cache" + (f", with `{options[0]}`" if options else ""), f"at most {limits[options]} times native",
+                  f"{ratio:.2f} times {times.least[alone]:.3f} s", ratio <= limits[options], by_peers or ABSENT)
+
+
+def peak_mb(command: Command) -> float:
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    _, status, usage = os.wait4(os.posix_spawn(command.argv[0], command.argv, ENVIRONMENT, file_actions=quiet), 0)
+    if status:
+        raise Failure(f"{command.argv[0]}, wait status {status}")
+    return usage.ru_maxrss / 1024
+
+
+def code_cache(bench: Bench) -> Iterator[Row]:
+    commands = stock_commands(bench)
+    for name, alone in commands.items():
+        yield from compare(bench, name, alone, {(): LIMITS[name]}, bench.rounds)
+    cc1 = commands["cc1"]
+    alone_mb = peak_mb(cc1)
+    added = peak_mb(cached(bench, cc1)) - alone_mb
+    by_peer = [peak_mb(command) - alone_mb for command in peers(bench, cc1).get("DynamoRIO", [])]
+    yield Row("memory that the code cache adds to cc1", f"at most {MOST_MB} MB", f"{added:.0f} MB", added <= MOST_MB,
+              f"DynamoRIO: {min(by_peer):.0f} MB" if by_peer else ABSENT)
+
+
+def code_cache_start(bench: Bench) -> Iterator[Row]:
+    limits: dict[tuple[str, ...], float] = {(): 6, ("-persist", "-persist_dir", str(bench.folder / "persisted")): 3}
+    yield from compare(bench, "`python3 -c pass`", Command(("python3", "-c", "pass")), limits, 4 * bench.rounds)
