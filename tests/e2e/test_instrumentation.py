@@ -46,6 +46,13 @@ class AgainstSingleStepping(InstrumentedTest):
         self.assertEqual((sum(counts.values()), counts["_start"]), (self.instructions, 5))
         self.assertEqual(next(iter(counts)), "fibonacci")
 
+    def test_functions_of_a_stripped_program(self) -> None:
+        tool_output("strip", "-o", self.folder / "stripped", self.folder / "repeatable")
+        address = re.findall(r"(\w+) t fibonacci", tool_output("nm", self.folder / "repeatable"))[0]
+        named, unnamed = (self.drrun("-t", "inscount", "-top", "1", "--", program).stderr.splitlines()[2].split()
+                          for program in ("./repeatable", "./stripped"))
+        self.assertEqual(unnamed, [*named[:2], "stripped", f"+{int(address, 16) - 0x400000:#x}"])
+
     def test_memory_accesses(self) -> None:
         outcome = self.drrun("-t", "memtrace", "-outdir", "the traces", "--", "./repeatable")
         self.assertEqual(outcome.status, 0, outcome.stderr)

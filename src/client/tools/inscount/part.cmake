@@ -1,4 +1,5 @@
 add_library(inscount_tool SHARED tools/inscount/count.c tools/inscount/report.c)
-target_link_libraries(inscount_tool PRIVATE client_headers base)
+target_link_libraries(inscount_tool PRIVATE client_headers symbols)
+target_link_options(inscount_tool PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(inscount_tool PROPERTIES OUTPUT_NAME inscount LIBRARY_OUTPUT_DIRECTORY ${DR_ROOT}/tools/lib64/release)
 add_dependencies(product inscount_tool)

@@ -1,18 +1,20 @@
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/scoped.h"
 #include "base/text.h"
 #include "client/tools/inscount/blocks.h"
 #include "drsyms.h"
+#include "symbols/module.h"
 
-struct function {
+struct tally {
 	size_t start, end; // from its module's start
 	char *name;        // mangled; NULL for the rest of the module
 	const char *module;
 	uint64_t instructions;
 };
 
-typedef VECTOR(struct function) function_list;
+typedef VECTOR(struct tally) function_list;
 
 static const char *path_of(const struct block *block)
 {
@@ -26,7 +28,7 @@ static int by_path(const void *a, const void *b)
 
 static int by_count(const void *left, const void *right)
 {
-	const struct function *a = left, *b = right;
+	const struct tally *a = left, *b = right;
 	if (a->instructions != b->instructions)
 		return a->instructions < b->instructions ? 1 : -1;
 	return strcmp(a->name ?: "", b->name ?: "");
@@ -38,12 +40,42 @@ static bool add_symbol(drsym_info_t *symbol, drsym_error_t status, void *user)
 	(void)status;
 	function_list *list = user;
 	if (!list->count || list->items[list->count - 1].start != symbol->start_offs)
-		vector_push(list, (struct function){ symbol->start_offs, symbol->end_offs,
-						     .name = text_copy(symbol->name) });
+		vector_push(list, (struct tally){ symbol->start_offs, symbol->end_offs,
+						  .name = text_copy(symbol->name) });
 	return true;
 }
 
-static struct function *function_at(const function_list *symbols, size_t offset)
+// A stripped file's unwind entries still tell its functions apart.
+static void add_unnamed(const char *path, function_list *list)
+{
+	struct module *file;
+	struct error err;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || !module_open(&file, fd, path, &err))
+		return;
+	size_t count;
+	const struct function *found = module_functions(file, &count);
+	for (size_t i = 0; i < count; i++) {
+		size_t start = found[i].address - module_facts(file)->start;
+		vector_push(list, (struct tally){ start, start + found[i].size,
+						  .name = text_format("+%#zx", start) });
+	}
+	module_close(file);
+}
+
+static void move_counted(function_list *found, function_list *list, const char *module)
+{
+	vector_each(function, list) {
+		function->module = module;
+		if (function->instructions)
+			vector_push(found, *function);
+		else
+			free(function->name);
+	}
+	vector_free(list);
+}
+
+static struct tally *function_at(const function_list *symbols, size_t offset)
 {
 	size_t low = 0, high = symbols->count;
 	while (low < high) {
@@ -60,29 +92,26 @@ static struct function *function_at(const function_list *symbols, size_t offset)
 static void add_functions(function_list *found, struct block **blocks, size_t count)
 {
 	const module_data_t *module = blocks[0]->module;
-	function_list symbols = { 0 };
-	if (module)
+	function_list symbols = { 0 }, unnamed = { 0 };
+	if (module) {
+		add_unnamed(module->full_path, &unnamed);
 		drsym_enumerate_symbols_ex(module->full_path, add_symbol, sizeof(drsym_info_t), &symbols,
 					   DRSYM_LEAVE_MANGLED);
-	struct function rest = { 0 };
+	}
+	struct tally rest = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		const struct block *block = blocks[i];
 		size_t offset = module ? (size_t)(block->start - block->module->start) : 0;
 		for (uint32_t k = 0; k < block->length_count; offset += block->lengths[k++])
-			(function_at(&symbols, offset) ?: &rest)->instructions += block->runs;
+			(function_at(&symbols, offset) ?: function_at(&unnamed, offset) ?: &rest)->instructions += block->runs;
 	}
-	vector_push(&symbols, rest);
-	vector_each(function, &symbols) {
-		function->module = module ? dr_module_preferred_name(module) : "(no module)";
-		if (function->instructions)
-			vector_push(found, *function);
-		else
-			free(function->name);
-	}
-	vector_free(&symbols);
+	vector_push(&unnamed, rest);
+	const char *name = module ? dr_module_preferred_name(module) : "(no module)";
+	move_counted(found, &symbols, name);
+	move_counted(found, &unnamed, name);
 }
 
-static void print_row(file_t file, const struct function *function, uint64_t total)
+static void print_row(file_t file, const struct tally *function, uint64_t total)
 {
 	char plain[1024] = "(no symbol)";
 	if (function->name)
