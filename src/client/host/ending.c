@@ -147,7 +147,7 @@ static void end_thread(void *user)
 static void exit_process(void *status)
 {
 	end_process(NULL);
-	trace_process_ending(*(int *)status);
+	stylet_trace_process_ending(*(int *)status);
 }
 
 void ending_of_thread(int status)

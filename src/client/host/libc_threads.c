@@ -118,7 +118,7 @@ void libc_thread_finish(void)
 	if (!host.is_private)
 		return;
 	glibc.run_destructors();
-	trace_thread_ending();
+	stylet_trace_thread_ending();
 }
 
 void libc_threads_after_fork(void)

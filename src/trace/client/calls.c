@@ -94,7 +94,7 @@ static void note_exit(int status, void *unused)
 	}
 }
 
-void trace_process_ending(int status)
+void stylet_trace_process_ending(int status)
 {
 	note_exit(status, NULL);
 }

@@ -55,7 +55,7 @@ static void end_thread(void *unused)
 	step_outside();
 }
 
-void trace_thread_ending(void)
+void stylet_trace_thread_ending(void)
 {
 	if (thread.session)
 		end_thread(NULL);

@@ -1,5 +1,5 @@
 // For a copy of the library whose C library sees neither a thread's end nor the process's.
 #pragma once
 
-void trace_thread_ending(void);
-void trace_process_ending(int status);
+void stylet_trace_thread_ending(void);
+void stylet_trace_process_ending(int status);
