@@ -202,6 +202,7 @@ class StartedByTheProgram(HostTest):
         mode = "probe" if self.engine == "patch" else "code"
         self.assertEqual(self.execute("env", f"DYNAMORIO_OPTIONS=-mode {mode} {options}", program), Outcome(0, "", ""))
         self.assertEqual([report[:4] for report in self.reports()], [(620, 620, 5, 5)] * 3 + [(310, 310, 5, 5)] * 3)
+        self.assertEqual(self.execute("env", f"DYNAMORIO_OPTIONS=-mode {mode} {options}", program, "rivals"), Outcome(0, "", ""))
 
     def test_a_shared_runtime_loads_a_client(self) -> None:
         libraries = self.root / "lib64/release"

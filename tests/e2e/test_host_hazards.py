@@ -52,6 +52,12 @@ class Hazards(ClientTest, LiveTest):
                     self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
                 self.assertEqual(program.ask(""), "done")
 
+    def test_a_signal_handler_that_began_before_the_attach_returns(self) -> None:
+        for engine in ("patch", "cache"):
+            with self.subTest(engine), self.running("./crowded", "in-handler") as program:
+                self.assertEqual(self.execute(*self.host("quiet", "--engine", engine, "-p", str(program.pid))), Outcome(0, "", ""))
+                self.assertEqual(program.ask(""), "done")
+
     def test_an_exec_gets_through_signals_and_rivals_and_leaves_no_child(self) -> None:
         for scene in ("timed-exec", "two-execs", "two-execs"):
             with self.subTest(scene):

@@ -219,3 +219,8 @@ bool dr_app_running_under_dynamorio(void)
 	request(__func__, &question);
 	return question.is_running;
 }
+
+void *dr_app_handle_mbr_target(void *target)
+{
+	return target;
+}

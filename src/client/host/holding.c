@@ -136,7 +136,9 @@ static bool take_stopped(struct stopped_process *others, struct error *err)
 	if (!give_blocks(others, err))
 		return false;
 	host.agent->take_signals(host.has_run ? UINT64_MAX : 0);
-	take_frames(others, memory);
+	// The code cache sees the program's own restorer, and could not translate the agent's.
+	if (host.engine == &patch_engine)
+		take_frames(others, memory);
 	world_do(switch_threads, &switching);
 	if (!switching.ok) {
 		struct error ignored;

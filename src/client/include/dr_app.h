@@ -16,3 +16,5 @@ DR_API int dr_app_setup_and_start(void);
 DR_API void dr_app_stop_and_cleanup(void);
 DR_API void dr_app_stop_and_cleanup_with_stats(dr_stats_t *drstats);
 DR_API bool dr_app_running_under_dynamorio(void);
+// Where a program that runs in part natively should branch to: always `target` itself.
+DR_API void *dr_app_handle_mbr_target(void *target);

@@ -60,6 +60,13 @@ static void on_signal(int number)
 	(void)number;
 }
 
+static void wait_in_handler(int number)
+{
+	char order;
+	if (write(STDOUT_FILENO, "ready\n", 6) < 0 || read(STDIN_FILENO, &order, 1) < 0)
+		_exit(number);
+}
+
 static void start(void *(*run)(void *), int count)
 {
 	for (pthread_t thread; count--;)
@@ -93,6 +100,9 @@ int main(int argc, char **argv)
 		start(IS("spin") ? spin : IS("spawn") ? spawn : call_both, IS("one-call") ? 1 : 4);
 		dprintf(IS("one-call") ? STDERR_FILENO : STDOUT_FILENO, "ready\n");
 		getchar();
+	} else if (IS("in-handler")) {
+		signal(SIGUSR1, wait_in_handler);
+		raise(SIGUSR1);
 	} else if (IS("two-execs")) {
 		start(exec_next, 1);
 		exec_next(NULL);
@@ -100,5 +110,5 @@ int main(int argc, char **argv)
 		start_timer();
 		exec_next(NULL);
 	}
-	return waitpid(-1, NULL, WNOHANG | __WALL) > 0 || puts("done") < 0;
+	return (IS("childless") && waitpid(-1, NULL, WNOHANG | __WALL) >= 0) || puts("done") < 0;
 }

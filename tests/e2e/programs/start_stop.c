@@ -1,7 +1,10 @@
-// Starts and stops its clients itself, in six rounds. Each stretch between a start and a stop calls target() 310 times.
+// Starts and stops its clients itself, in six rounds. Each stretch between a start and a stop calls target()
+// 310 times.
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "dr_api.h"
 #include "orders.h"
@@ -76,8 +79,36 @@ static void run_stopped(void)
 	check_signal();
 }
 
-int main(void)
+static void *start_and_stop(void *unused)
 {
+	for (int round = 0; round < 2; round++) {
+		CHECK(dr_app_setup_and_start() == 0);
+		call(10);
+		dr_app_stop_and_cleanup();
+	}
+	return unused;
+}
+
+// Two threads at once, while a third forks.
+static int run_rivals(void)
+{
+	pthread_t rivals[2];
+	int status;
+	for (int i = 0; i < 2; i++)
+		CHECK(pthread_create(&rivals[i], NULL, start_and_stop, NULL) == 0);
+	usleep(2000);
+	if (fork() == 0)
+		_exit(dr_app_setup());
+	CHECK(wait(&status) > 0 && status == 0);
+	CHECK(pthread_join(rivals[0], NULL) == 0 && pthread_join(rivals[1], NULL) == 0);
+	return dr_app_running_under_dynamorio() || dr_app_handle_mbr_target(rivals) != rivals;
+}
+
+int main(int argc, char **argv)
+{
+	(void)argv;
+	if (argc > 1)
+		return run_rivals();
 	pthread_t thread;
 	signal(SIGUSR1, count_signal);
 	for (int i = 0; i < THREADS; i++)
