@@ -1,5 +1,5 @@
-// `drrun -t inscount`. Each thread counts the runs of each block in an array of its own, so none is lost and
-// no cache line is shared. Functions are looked up only at the end.
+// `drrun -t inscount`. Each block has a counter. From the second thread on, each thread has an array of its
+// own for those, so no count is lost and no cache line is shared. Functions are looked up only at the end.
 #include <string.h>
 #include <sys/mman.h>
 
@@ -13,6 +13,7 @@ enum { MOST_BLOCKS = 1 << 23, ARRAY_BYTES = MOST_BLOCKS * sizeof(uint64_t), STAT
 static size_t top = 30;
 static const char *folder;
 static int array_field;
+static int threads_begun;
 
 // Under `lock`.
 static void *lock;
@@ -59,7 +60,7 @@ static bool is_same(const struct block *a, const struct block *b)
 	       memcmp(a->lengths, b->lengths, a->length_count) == 0;
 }
 
-static uint32_t number_of(void *drcontext, app_pc start, instrlist_t *list)
+static struct block *block_for(void *drcontext, app_pc start, instrlist_t *list)
 {
 	struct block *block = allocate(1, sizeof(*block) + drx_instrlist_app_size(list));
 	block->start = start;
@@ -78,7 +79,7 @@ static uint32_t number_of(void *drcontext, app_pc start, instrlist_t *list)
 		give_up("the program has more blocks than the limit of ", "8,388,608");
 	}
 	dr_mutex_unlock(lock);
-	return known->number;
+	return known;
 }
 
 static void insert_increment(void *drcontext, instrlist_t *list, instr_t *where, opnd_t counter)
@@ -104,11 +105,17 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	(void)for_trace, (void)translating, (void)user_data;
 	if (!drmgr_is_first_instr(drcontext, instr))
 		return DR_EMIT_DEFAULT;
-	uint32_t number = number_of(drcontext, dr_fragment_app_pc(tag), list);
+	struct block *block = block_for(drcontext, dr_fragment_app_pc(tag), list);
+	if (dr_atomic_load32(&threads_begun) == 1) {
+		drx_insert_counter_update(drcontext, list, instr, SPILL_SLOT_1, &block->runs_alone, 1,
+					  DRX_COUNTER_64BIT);
+		return DR_EMIT_DEFAULT;
+	}
 	reg_id_t array;
 	drreg_reserve_register(drcontext, list, instr, NULL, &array);
 	drmgr_insert_read_tls_field(drcontext, array_field, list, instr, array);
-	insert_increment(drcontext, list, instr, OPND_CREATE_MEM64(array, (int)(number * sizeof(uint64_t))));
+	insert_increment(drcontext, list, instr,
+			 OPND_CREATE_MEM64(array, (int)(block->number * sizeof(uint64_t))));
 	drreg_unreserve_register(drcontext, list, instr, array);
 	return DR_EMIT_DEFAULT;
 }
@@ -121,6 +128,9 @@ static void thread_begins(void *drcontext)
 		give_up("there is no address space for a thread's counters", "");
 	madvise(array, ARRAY_BYTES, MADV_WIPEONFORK);
 	drmgr_set_tls_field(drcontext, array_field, array);
+	// After an attach the cache may have yet to start.
+	if (dr_atomic_add32_return_sum(&threads_begun, 1) == 2 && blocks.count)
+		dr_unlink_flush_region(NULL, SIZE_MAX);
 }
 
 static void thread_ends(void *drcontext)
@@ -137,7 +147,7 @@ static void forked(void *drcontext)
 {
 	(void)drcontext;
 	vector_each(block, &blocks)
-		(*block)->runs = 0;
+		(*block)->runs = (*block)->runs_alone = 0;
 }
 
 static void process_ends(void)
