@@ -120,7 +120,7 @@ class Stress(LiveTest):
 
     def liveness_of(self, program: Running) -> Callable[[], None]:
         def await_progress() -> None:
-            if program.ask("") != "alive":
+            if program.process.poll() is not None or program.ask("") != "alive":
                 self.fail(f"the program died: {program.finish()}")
         return await_progress
 

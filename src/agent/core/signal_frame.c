@@ -93,8 +93,10 @@ static void die_of(const struct ucontext *context, const siginfo_t *info)
 	show_original_place(&frame);
 	frame.context.uc_sigmask = ~SIGNAL_BIT(info->si_signo);
 	if (agent.host && this_thread()->view.stack_top) {
-		// A second such signal does not wait for the clients.
-		SYS(rt_sigaction, info->si_signo, (uint64_t) & (struct sigaction){ 0 }, 0, sizeof(sigset_t));
+		// A second such signal does not wait for the clients. Other threads still need the faults.
+		if (!(SIGNAL_BIT(info->si_signo) & KEPT_SIGNALS))
+			SYS(rt_sigaction, info->si_signo, (uint64_t) & (struct sigaction){ 0 }, 0,
+			    sizeof(sigset_t));
 		signals_set_mask(SIG_SETMASK, frame.context.uc_sigmask & ~KEPT_SIGNALS, NULL);
 		agent.host->process_dying();
 	}
