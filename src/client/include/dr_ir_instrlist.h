@@ -16,7 +16,7 @@ DR_API void instrlist_init(instrlist_t *ilist);
 DR_API void instrlist_destroy(void *drcontext, instrlist_t *ilist);
 DR_API void instrlist_clear(void *drcontext, instrlist_t *ilist);
 DR_API void instrlist_clear_and_destroy(void *drcontext, instrlist_t *ilist);
-// Operands that name instructions of the list name their copies.
+// Operands that name instructions of the list name their copies. Only one thread at a time may clone a list.
 DR_API instrlist_t *instrlist_clone(void *drcontext, instrlist_t *ilist);
 
 // clang-format off

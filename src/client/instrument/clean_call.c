@@ -5,6 +5,7 @@
 #include "client/api/callbacks.h"
 #include "client/host/heap.h"
 #include "client/host/host.h"
+#include "client/host/lock.h"
 #include "client/instrument/callee.h"
 #include "client/instrument/frame.h"
 #include "client/instrument/loans.h"
@@ -132,7 +133,9 @@ static void log_leaf_call(const struct call *call, bool is_inline, uint32_t save
 
 static void put_body(const struct place *at, instrlist_t *body)
 {
+	host_lock(); // cloning writes to the original
 	instrlist_t *copy = instrlist_clone(at->drcontext, body);
+	host_unlock();
 	if (instrlist_first(copy))
 		instrlist_preinsert(at->list, at->where, instrlist_first(copy));
 	instrlist_init(copy);
