@@ -53,10 +53,18 @@ void signal_frames_find(signal_frame_list *frames, int memory, const mapping_lis
 		sp = search_stack(frames, memory, sp, stack->end);
 }
 
-bool is_plain_restorer(int memory, uint64_t address)
+// Whether the code at the address is just the system call that ends a handler.
+static bool is_plain_restorer(int memory, uint64_t address)
 {
 	static const char wide[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", narrow[] = "\xb8\x0f\0\0\0\x0f\x05";
 	char code[sizeof(wide) - 1];
 	return memory_read(memory, address, code, sizeof(code)) &&
 	       (memcmp(code, wide, sizeof(wide) - 1) == 0 || memcmp(code, narrow, sizeof(narrow) - 1) == 0);
+}
+
+// What is left of a frame that is over may lie across a live one, whose word must then stay.
+void signal_frame_take(int memory, const struct signal_frame *frame, uint64_t restorer)
+{
+	if (is_plain_restorer(memory, frame->restorer))
+		memory_write(memory, frame->address, &restorer, sizeof(restorer));
 }

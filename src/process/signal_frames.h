@@ -14,5 +14,5 @@ typedef VECTOR(struct signal_frame) signal_frame_list;
 
 // Appends them. One whose handler has used over 256 KB of stack is missed; one that is over may be listed.
 void signal_frames_find(signal_frame_list *frames, int memory, const mapping_list *mappings, uint64_t sp);
-// Whether the code at the address is just the system call that ends a handler.
-bool is_plain_restorer(int memory, uint64_t address);
+// Has the handler return to another restorer, if its own is just the system call that ends a handler.
+void signal_frame_take(int memory, const struct signal_frame *frame, uint64_t restorer);

@@ -58,8 +58,7 @@ static void take_frames(const struct stopped_process *others, int memory)
 	vector_each(tracee, &others->threads)
 		signal_frames_find(&frames, memory, &mappings, state_sp(&tracee->state));
 	vector_each(frame, &frames)
-		if (is_plain_restorer(memory, frame->restorer))
-			memory_write(memory, frame->address, &restorer, sizeof(restorer));
+		signal_frame_take(memory, frame, restorer);
 	vector_free(&frames);
 }
 

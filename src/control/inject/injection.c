@@ -116,14 +116,16 @@ static bool check_threads(const struct injection *injection, struct error *err)
 	vector_each(thread, &injection->stopped->threads) {
 		uint64_t base = state_thread_base(&thread->state);
 		struct thread_view view = { 0 };
-		memory_read(injection->link.memory, base + GS_THREAD, &view, offsetof(struct thread_view, program_sp));
+		memory_read(injection->link.memory, base + GS_THREAD, &view,
+			    offsetof(struct thread_view, program_sp));
 		if (!state_is_64_bit(&thread->state))
 			return fail(err, "it is a 32-bit program, and Stylet probes only x86-64");
 		if (base && (uint64_t)view.self != base + GS_THREAD)
 			return fail(err, "it uses the %%gs register itself, which Stylet needs");
 		// Only an agent's idle block has no services.
 		if (base && view.services)
-			return fail(err, "it runs C clients; end those first, with `stylet detach %d`", injection->link.pid);
+			return fail(err, "it runs C clients; end those first, with `stylet detach %d`",
+				    injection->link.pid);
 	}
 	return true;
 }
@@ -199,8 +201,7 @@ static bool send_threads(struct injection *injection, const struct arrival *arri
 	struct stopped_process *stopped = injection->stopped;
 	// The end of a handler sets the mask and the alternate stack, which the agent must see.
 	vector_each(frame, &arrival->frames)
-		if (is_plain_restorer(link->memory, frame->restorer))
-			link_take_frame(link, frame);
+		link_take_frame(link, frame);
 	struct agent_command prepare = { .kind = COMMAND_PREPARE,
 					 .arguments = { stopped->threads.count },
 					 .will_be_stopped = stopped->threads.count > 1 };

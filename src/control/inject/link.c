@@ -121,7 +121,7 @@ int64_t link_command(struct link *link, const struct agent_command *command, con
 void link_take_frame(const struct link *link, const struct signal_frame *frame)
 {
 	uint64_t restorer = link->agent + agent_image.restorer;
-	memory_write(link->memory, frame->address, &restorer, sizeof(restorer));
+	signal_frame_take(link->memory, frame, restorer);
 }
 
 bool link_send_thread(const struct link *link, struct tracee *thread, int64_t block, pid_t tid,
