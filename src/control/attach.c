@@ -86,10 +86,9 @@ bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 // A controller that has given up on the probes still waits for a program that it launched.
 static bool has_finished(const struct link *link, uint64_t shared)
 {
-	uint32_t finished;
-	return memory_read(link->memory, shared + offsetof(struct shared_header, finished), &finished,
-			   sizeof(finished)) &&
-	       finished;
+	struct shared_header header;
+	return memory_read(link->memory, shared, &header, offsetof(struct shared_header, losses)) &&
+	       header.finished && header.frozen;
 }
 
 bool detach_process(pid_t pid, struct error *err)
