@@ -14,7 +14,7 @@ FLAG(follow_children, true, "follow exec into programs that have no configuratio
 FLAG(keep_plans, true, "keep where large modules are patched, to start sooner the next time")
 FLAG(stats, false, "print counters at exit")
 SIZE(stack_size, 256 << 10, 16 << 10, 1 << 30, "the stack that clients run on, for each thread")
-SIZE(signal_stack_size, 32 << 10, 8 << 10, 1 << 30, "the stack for signal events, for each thread")
+SIZE(signal_stack_size, 32 << 10, 8 << 10, 1 << 30, "the stack for signal events; each thread gets at least 192K")
 FLAG(multi_thread_exit, false, "run the exit event without stopping other threads")
 FLAG(skip_thread_exit_at_exit, false, "give no exit event to threads that are alive at exit")
 MASK(stderr_mask, 0xe, 0xf, "messages to print: 1 information, 2 warning, 4 error, 8 critical")
