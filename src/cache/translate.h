@@ -44,8 +44,8 @@ struct block_order {
 	uint64_t flush_count; // when it was read
 };
 
-// Shows the block to clients, and adds what they make of it.
-void block_build(void *order);
+// Takes a block_order: shows the block to clients, and adds what they make of it.
+void block_build(void *user);
 
 enum { TRACE_THRESHOLD = 50, LOOP_THRESHOLD = 200 };
 
@@ -55,9 +55,9 @@ struct trace_step {
 	const uint8_t *code; // the result: where to go on, or NULL if the recording is over
 };
 
-// Begins or goes on with the recording of a trace.
-void trace_step(void *step);
-void trace_abandon(void *thread);
+// The first begins or goes on with the recording of a trace, by a trace_step. The second takes the thread.
+void trace_step(void *user);
+void trace_abandon(void *user);
 // Whether clients have asked for a trace to begin there. Needs host_lock().
 bool trace_is_marked(uint64_t pc);
 void trace_mark(uint64_t pc);

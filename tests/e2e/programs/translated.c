@@ -167,7 +167,9 @@ static void changes(void)
 {
 	int fd = memfd_create("code", 0), sums[5] = { 0 };
 	uint8_t *open = map(RWX, MAP_PRIVATE, -1), *flipped = map(PROT_NONE, MAP_PRIVATE, -1);
-	uint8_t *writer = ftruncate(fd, PAGE) ? NULL : map(PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+	if (ftruncate(fd, PAGE) < 0)
+		exit(1);
+	uint8_t *writer = map(PROT_READ | PROT_WRITE, MAP_SHARED, fd);
 	uint8_t *runner = map(PROT_READ | PROT_EXEC, MAP_SHARED, fd),
 		*private = map(PROT_READ | PROT_EXEC, MAP_PRIVATE, fd);
 	for (int i = 0; i < 300; i++) {
