@@ -48,7 +48,7 @@ def peak_mb(command: Command) -> float:
     _, status, usage = os.wait4(os.posix_spawn(command.argv[0], command.argv, ENVIRONMENT, file_actions=quiet), 0)
     if status:
         raise Failure(f"{command.argv[0]}, wait status {status}")
-    return usage.ru_maxrss / 1024
+    return float(usage.ru_maxrss) / 1024
 
 
 def code_cache(bench: Bench) -> Iterator[Row]:
