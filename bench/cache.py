@@ -44,11 +44,10 @@ def compare(bench: Bench, subject: str, alone: Command, limits: dict[tuple[str, 
 
 
 def peak_mb(command: Command) -> float:
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(os.posix_spawn(command.argv[0], command.argv, ENVIRONMENT, file_actions=quiet), 0)
-    if status:
-        raise Failure(f"{command.argv[0]}, wait status {status}")
-    return float(usage.ru_maxrss) / 1024
+    """A child's peak includes its parent's, so a small process starts it."""
+    script = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+              "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
+    return int(Command(("python3", "-c", script, *command.argv)).run()[1]) / 1024
 
 
 def code_cache(bench: Bench) -> Iterator[Row]:
