@@ -14,8 +14,9 @@ static inline bool is_loader_call(int64_t number)
 // These matter only to a host, whose own thread must not keep rights that the program gives up.
 static inline bool is_identity_call(int64_t number)
 {
-	return number == __NR_setuid || number == __NR_setgid || number == __NR_setreuid || number == __NR_setregid ||
-	       number == __NR_setresuid || number == __NR_setresgid || number == __NR_setgroups;
+	return number == __NR_setuid || number == __NR_setgid || number == __NR_setreuid ||
+	       number == __NR_setregid || number == __NR_setresuid || number == __NR_setresgid ||
+	       number == __NR_setgroups;
 }
 
 static inline bool is_hooked_call(int64_t number)

@@ -23,7 +23,8 @@ static struct module_file *find(const struct catalog *catalog, const struct stat
 	return NULL;
 }
 
-static struct module_file *add_module(struct catalog *catalog, struct module *module, const struct stat *identity)
+static struct module_file *add_module(struct catalog *catalog, struct module *module,
+				      const struct stat *identity)
 {
 	struct module_file *file = allocate(1, sizeof(*file));
 	*file = (struct module_file){ module, *identity, (uint32_t)catalog->files.count, NULL };
@@ -137,7 +138,10 @@ static struct module_file *open_from_memory(struct catalog *catalog, int memory,
 		return known;
 	struct module *module;
 	if (catalog->is_own && !mapping->inode)
-		return module_open_bytes(&module, (const void *)mapping->start, mapping->end - mapping->start, mapping->path, err) ? add_module(catalog, module, &identity) : NULL;
+		return module_open_bytes(&module, (const void *)mapping->start, mapping->end - mapping->start,
+					 mapping->path, err)
+			       ? add_module(catalog, module, &identity)
+			       : NULL;
 	uint64_t start = 0, end = 0;
 	vector_each(part, mappings) {
 		if (is_part_of(part, mapping) && part->offset == 0 && part->start <= mapping->start)

@@ -22,7 +22,7 @@ struct needed_file {
 
 struct catalog {
 	VECTOR(struct module_file *) files;
-	bool is_own; // of the calling process's modules, which it depends on anyway
+	bool is_own;                       // of the calling process's modules, which it depends on anyway
 	VECTOR(struct needed_file) needed; // so that each search of the library path is made once
 };
 

@@ -37,7 +37,8 @@ static bool is_wanted(int64_t number, enum module_role role, enum plumbing_wishe
 {
 	bool is_loader = role != ROLE_LIBRARY;
 	return number == SYSCALL_UNKNOWN || is_hooked_call(number) || (is_loader && is_loader_call(number)) ||
-	       ((wishes & PLUMB_EXIT) && number == __NR_exit_group) || (is_loader && (wishes & PLUMB_CLOSE) && number == __NR_close) ||
+	       ((wishes & PLUMB_EXIT) && number == __NR_exit_group) ||
+	       (is_loader && (wishes & PLUMB_CLOSE) && number == __NR_close) ||
 	       ((wishes & PLUMB_IDENTITY) && is_identity_call(number));
 }
 
@@ -46,9 +47,11 @@ static bool is_ever_wanted(int64_t number)
 	return is_wanted(number, ROLE_LOADER, PLUMB_ALL);
 }
 
-void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes, syscall_sites *sites)
+void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes,
+			    syscall_sites *sites)
 {
-	planner_find_syscalls(planner, role == ROLE_LIBRARY && !wishes ? is_hooked_call : is_ever_wanted, sites);
+	planner_find_syscalls(planner, role == ROLE_LIBRARY && !wishes ? is_hooked_call : is_ever_wanted,
+			      sites);
 	size_t kept = 0;
 	vector_each(site, sites)
 		if (is_wanted(site->number, role, wishes))

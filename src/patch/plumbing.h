@@ -22,7 +22,8 @@ enum plumbing_wishes {
 	PLUMB_ALL = 7,
 };
 
-void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes, syscall_sites *sites);
+void plumbing_find_syscalls(struct planner *planner, enum module_role role, enum plumbing_wishes wishes,
+			    syscall_sites *sites);
 // Takes out those that must not be patched.
 void plumbing_spare_syscalls(syscall_sites *sites);
 

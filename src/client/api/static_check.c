@@ -7,15 +7,16 @@
 #include "client/api/internal.h"
 #include "client/host/lock.h"
 
-#define ALLOCATORS(X)                                                                                        \
-	X(malloc, "malloc")                                                                                  \
-	X(calloc, "calloc") X(realloc, "realloc") X(reallocarray, "reallocarray") X(free, "free")            \
-		X(strdup, "strdup") X(strndup, "strndup") X(posix_memalign, "posix_memalign")                \
-			X(aligned_alloc, "aligned_alloc") X(memalign, "memalign") X(asprintf, "asprintf")    \
-				X(vasprintf, "vasprintf") X(fopen, "fopen") X(_Znwm, "operator new")         \
-					X(_Znam, "operator new[]") X(_ZdlPv, "operator delete")              \
-						X(_ZdlPvm, "operator delete") X(_ZdaPv, "operator delete[]") \
-							X(_ZdaPvm, "operator delete[]")
+// clang-format off
+#define ALLOCATORS(X) \
+	X(malloc, "malloc") X(calloc, "calloc") X(realloc, "realloc") X(reallocarray, "reallocarray") \
+	X(free, "free") X(strdup, "strdup") X(strndup, "strndup") \
+	X(posix_memalign, "posix_memalign") X(aligned_alloc, "aligned_alloc") X(memalign, "memalign") \
+	X(asprintf, "asprintf") X(vasprintf, "vasprintf") X(fopen, "fopen") \
+	X(_Znwm, "operator new") X(_Znam, "operator new[]") \
+	X(_ZdlPv, "operator delete") X(_ZdlPvm, "operator delete") \
+	X(_ZdaPv, "operator delete[]") X(_ZdaPvm, "operator delete[]")
+// clang-format on
 
 static void refuse(const char *call)
 {

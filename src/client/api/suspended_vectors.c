@@ -23,7 +23,8 @@ static void move_part(struct move *move, unsigned part, void *first, size_t coun
 	if (part != PART_XMM)
 		__cpuid_count(XSAVE_LEAF, part, unused, offset, unused, unused);
 	for (size_t i = 0; i < count; i++) {
-		char *ours = (char *)first + i * sizeof(dr_zmm_t), *theirs = move->state.bytes + offset + i * size;
+		char *ours = (char *)first + i * sizeof(dr_zmm_t),
+		     *theirs = move->state.bytes + offset + i * size;
 		memcpy(move->is_to_thread ? theirs : ours, move->is_to_thread ? ours : theirs, size);
 	}
 	move->state.bytes[PRESENT_PARTS_OFFSET] |= (char)(1 << part);

@@ -9,7 +9,8 @@ struct attempt {
 
 _Static_assert(offsetof(struct attempt, return_address) == 56, "dr_try_start() knows the layout");
 
-// A setjmp() for the host's __builtin_longjmp(), which loads %rbp, a place and %rsp from the first three words.
+// A setjmp() for the host's __builtin_longjmp(), which loads %rbp, a place and %rsp from the first three
+// words.
 __asm__(".text\n"
 	".globl dr_try_start\n"
 	".type dr_try_start, @function\n"

@@ -35,7 +35,8 @@ void nudges_change_identity(int64_t number, const uint64_t arguments[6])
 {
 	enum { MOST_NAPS = 20000 };
 	static const struct timespec nap = { .tv_nsec = 50000 };
-	if (!listener || thread_self()->is_sharer || !host_may_call(__NR_tgkill) || !host_may_call(__NR_nanosleep))
+	if (!listener || thread_self()->is_sharer || !host_may_call(__NR_tgkill) ||
+	    !host_may_call(__NR_nanosleep))
 		return;
 	lock_take(&identity_call.lock);
 	copy_plainly(identity_call.arguments, arguments, sizeof(identity_call.arguments));

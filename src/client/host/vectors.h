@@ -27,6 +27,7 @@ static inline bool has_upper_halves(const dr_mcontext_t *context)
 	for (int word = 2; word < (vector_features.has_avx512 ? 8 : 4); word += 2)
 #pragma GCC unroll 16
 		for (int i = 0; i < 16; i++)
+			// NOLINTNEXTLINE(clang-analyzer-core.*): assembly filled them
 			any |= context->simd[i].u64[word] | context->simd[i].u64[word + 1];
 	return any;
 }

@@ -85,19 +85,19 @@ DR_API bool dr_memory_is_in_client(const byte *pc);
 DR_API bool dr_safe_read(const void *base, size_t size, void *out_buf, size_t *bytes_read);
 DR_API bool dr_safe_write(void *base, size_t size, const void *in_buf, size_t *bytes_written);
 
-// Runs the first block; a fault in it, at any depth, goes on in the second. The first must be left by its end, and
-// local variables that it changes must be volatile.
+// Runs the first block; a fault in it, at any depth, goes on in the second. The first must be left by its
+// end, and local variables that it changes must be volatile.
 #define DR_TRY_EXCEPT(drcontext, try_statement, except_statement) \
-	do { \
-		void *try_cxt; \
-		dr_try_setup(drcontext, &try_cxt); \
-		if (dr_try_start(try_cxt) == 0) { \
-			try_statement; \
-			dr_try_stop(drcontext, try_cxt); \
-		} else { \
-			dr_try_stop(drcontext, try_cxt); \
-			except_statement; \
-		} \
+	do {                                                      \
+		void *try_cxt;                                    \
+		dr_try_setup(drcontext, &try_cxt);                \
+		if (dr_try_start(try_cxt) == 0) {                 \
+			try_statement;                            \
+			dr_try_stop(drcontext, try_cxt);          \
+		} else {                                          \
+			dr_try_stop(drcontext, try_cxt);          \
+			except_statement;                         \
+		}                                                 \
 	} while (0)
 
 DR_API void dr_try_setup(void *drcontext, void **try_cxt);

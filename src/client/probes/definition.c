@@ -93,6 +93,7 @@ static bool find_callback(struct probe *probe, const struct location *location)
 		return *address || probe_fail(probe, DR_PROBE_STATUS_INVALID_LIB_OFFS,
 					      "%s has no offset %#lx", location->library, location->number);
 	}
+	// NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a location of this kind has a name
 	*address = (uint64_t)dlsym(library, location->function);
 	return *address || probe_fail(probe, DR_PROBE_STATUS_INVALID_FUNC, "%s does not export %s",
 				      location->library, location->function);

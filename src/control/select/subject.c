@@ -313,7 +313,9 @@ static void find_syscalls(const struct script *script, struct subject *subject)
 	    head_start_take(subject->file->head_start, &subject->planner, &subject->syscalls))
 		return;
 	subject->planner = planner_create(subject->file->module);
-	plumbing_find_syscalls(subject->planner, subject->role, (wants_exit ? PLUMB_EXIT : 0) | (wants_close ? PLUMB_CLOSE : 0), &subject->syscalls);
+	plumbing_find_syscalls(subject->planner, subject->role,
+			       (wants_exit ? PLUMB_EXIT : 0) | (wants_close ? PLUMB_CLOSE : 0),
+			       &subject->syscalls);
 }
 
 static void add_syscalls(const struct subjects *subjects, struct subject *subject)

@@ -70,7 +70,8 @@ static char *ask_to_start_itself(void)
 {
 	char *folder = config_folder_to_write(false, true, &err);
 	must(folder != NULL);
-	must((setenv("DYNAMORIO_TAKEOVER_IN_INIT", "1", true) == 0 && setenv("DYNAMORIO_HOME", request->root, true) == 0) ||
+	must((setenv("DYNAMORIO_TAKEOVER_IN_INIT", "1", true) == 0 &&
+	      setenv("DYNAMORIO_HOME", request->root, true) == 0) ||
 	     fail_os(&err, "cannot set a variable"));
 	return folder;
 }

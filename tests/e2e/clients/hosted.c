@@ -1,6 +1,7 @@
-// hosted LOG FUNCTION...: wraps the program's functions with callbacks that lean on the private C library. At each
-// exit or detach it adds a line to the log: calls, returns, threads begun, threads ended, and threads that called.
-// A nudge moves the wrap to one more instruction, which makes the engine patch the function anew.
+// hosted LOG FUNCTION...: wraps the program's functions with callbacks that lean on the private C library. At
+// each exit or detach it adds a line to the log: calls, returns, threads begun, threads ended, and threads
+// that called. A nudge moves the wrap to one more instruction, which makes the engine patch the function
+// anew.
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -83,7 +84,8 @@ static void probe_instruction(void *context, uint64 number)
 	module_data_t *module = dr_get_main_module();
 	// From the file, since memory has the jumps.
 	file_t file = dr_open_file(module->full_path, DR_FILE_READ);
-	DR_ASSERT(dr_file_seek(file, first - module->start, DR_SEEK_SET) && dr_read_file(file, code, sizeof(code)) > 0);
+	DR_ASSERT(dr_file_seek(file, first - module->start, DR_SEEK_SET) &&
+		  dr_read_file(file, code, sizeof(code)) > 0);
 	dr_close_file(file);
 	dr_free_module_data(module);
 	while (number--)
@@ -91,7 +93,8 @@ static void probe_instruction(void *context, uint64 number)
 	dr_probe_desc_t probe = { .insert_loc = { DR_PROBE_ADDR_VIRTUAL, .vaddr = pc },
 				  .callback_func = { DR_PROBE_ADDR_VIRTUAL, .vaddr = (app_pc)pass } };
 	dr_register_probes(&probe, 1);
-	DR_ASSERT(probe.status == DR_PROBE_STATUS_INJECTED || probe.status == DR_PROBE_STATUS_WAITING_FOR_EXEC);
+	DR_ASSERT(probe.status == DR_PROBE_STATUS_INJECTED ||
+		  probe.status == DR_PROBE_STATUS_WAITING_FOR_EXEC);
 }
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])

@@ -39,7 +39,7 @@ static inline void watch_unlock(uint32_t *lock)
 struct term {
 	uint64_t value, address;
 	const char *name; // NULL if it cannot be read
-	uint64_t kind; // enum term_kind
+	uint64_t kind;    // enum term_kind
 };
 
 struct watch_state {
