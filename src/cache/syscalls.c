@@ -140,6 +140,16 @@ static void follow_memory(const struct system_call_state *call, uint64_t result)
 	deletions_report();
 }
 
+// A call that fails at a hole has changed what lies before it.
+static void doubt_protection(const uint64_t *argument)
+{
+	host_lock();
+	regions_emptied(argument[0], page_end(argument[0], argument[1]));
+	regions_doubt();
+	host_unlock();
+	deletions_report();
+}
+
 static bool changes_memory(const struct system_call_state *call)
 {
 	switch (call->number) {
@@ -165,6 +175,9 @@ static struct sequel conclude(struct cache_thread *thread, struct hook *frame)
 	frame->registers.value[R11] = frame->flags;
 	if (result < -(uint64_t)MOST_ERRNO && changes_memory(call))
 		follow_memory(call, result);
+	else if (result == -(uint64_t)ENOMEM &&
+		 (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect))
+		doubt_protection(call->arguments);
 	if (call->number == SYS_rseq && !result)
 		thread->rseq = call->arguments[2] ? 0 : call->arguments[0];
 	call->is_over = true;

@@ -161,6 +161,16 @@ class Events(CacheTest):
     def test_changed_instruction(self) -> None:
         self.assertEqual(self.cached(("-c", self.client, "rewriting"), "loop").stdout, "1001000\n")
 
+    def test_blocks_that_are_cut_short(self) -> None:
+        self.expect_counts_of(self.saw("truncating", "loop", "branches"), hits=LOOP_INSTRUCTIONS, longest=1)
+
+    def test_module_that_is_not_instrumented(self) -> None:
+        self.expect_counts_of(self.saw("exempting", "loop"), hits=0, shown=0)
+
+    def test_jump_to_a_label_in_no_list(self) -> None:
+        outcome = self.stylet("exec", "-c", self.client, "straying", "--", self.program, "loop")
+        self.assertIn("`jmp` leads to an instruction that is not in the block", outcome.stderr)
+
     def test_no_system_call_escapes(self) -> None:
         """From generated code, and twice from a signal handler."""
         self.expect_counts_of(self.saw("calls", "changes", "restart"), hits=3)

@@ -63,6 +63,23 @@ static void decode_block(struct draft *draft, struct reading *reading)
 	}
 }
 
+// A client may cut a block short by removing its last instructions, which then begin the next block.
+static uint64_t end_of_kept(const struct draft *draft, app_pc last)
+{
+	app_pc kept = NULL;
+	for (instr_t *instr = draft->list->last; instr; instr = instr->prev) {
+		if (instr_is_meta(instr) || instr_is_label(instr))
+			continue;
+		if (instr->translation == last)
+			return draft->fall_through;
+		kept = kept ?: instr->translation;
+	}
+	for (size_t i = 0; i < draft->extent_count; i++)
+		if ((uint64_t)kept >= draft->extents[i].start && (uint64_t)kept < draft->extents[i].end)
+			return address_after(kept);
+	return draft->fall_through;
+}
+
 unsigned block_draft(struct draft *draft, struct reading *reading, bool for_trace)
 {
 	draft->list = instrlist_create(thread_self());
@@ -70,9 +87,9 @@ unsigned block_draft(struct draft *draft, struct reading *reading, bool for_trac
 	host_lock();
 	decode_block(draft, reading);
 	host_unlock();
+	app_pc last = draft->list->last ? draft->list->last->translation : NULL;
 	unsigned flags = events_block(reading->start, draft->list, for_trace);
-	if (draft->list->fall_through_target)
-		draft->fall_through = (uint64_t)draft->list->fall_through_target;
+	draft->fall_through = (uint64_t)draft->list->fall_through_target ?: end_of_kept(draft, last);
 	return flags;
 }
 

@@ -107,14 +107,19 @@ static void write_meta(struct encoding *e, instr_t *instr)
 		vector_push(&e->references, (struct reference){ instr, start, w->at, false });
 }
 
+uint64_t address_after(const void *pc)
+{
+	uint8_t bytes[OUTLINE_READS] = { 0 };
+	host_safe_copy(bytes, pc, OUTLINE_LONGEST);
+	return (uint64_t)pc + outline_of(bytes).size;
+}
+
 // What follows the instruction that it stands for.
 static uint64_t next_address(instr_t *instr)
 {
 	if (ir_is_unchanged(instr) && instr->origin == instr->translation)
 		return (uint64_t)instr->origin + instr->length;
-	uint8_t bytes[OUTLINE_READS] = { 0 };
-	host_safe_copy(bytes, instr->translation, OUTLINE_LONGEST);
-	return (uint64_t)instr->translation + outline_of(bytes).size;
+	return address_after(instr->translation);
 }
 
 static uint64_t expected_after(const instr_t *instr)
@@ -237,6 +242,8 @@ static void resolve_references(struct encoding *e)
 	vector_each(each, &e->references) {
 		if (each->is_branch) {
 			instr_t *target = opnd_get_instr(instr_get_target(each->instr));
+			if (!target->prev && target != e->draft->list->first)
+				refuse(each->instr, e, "leads to an instruction that is not in the block");
 			*(loose32 *)(each->end - 4) =
 				(uint32_t)(e->w.fragment->code + target->offset - each->end);
 		} else if (instr_encode(thread_self(), each->instr, each->start) != each->end) {

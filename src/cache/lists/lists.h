@@ -31,3 +31,6 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 
 // Needs host_lock().
 void dump_trace(const struct draft *draft, const struct writer *w);
+
+// Past the program's instruction there.
+uint64_t address_after(const void *pc);

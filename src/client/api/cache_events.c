@@ -135,6 +135,8 @@ WITH_USER_DATA(post_syscall, void, void *, int)
 
 unsigned events_block(uint64_t tag, instrlist_t *list, bool for_trace)
 {
+	if (!dr_module_should_instrument((module_handle_t)tag))
+		return DR_EMIT_DEFAULT;
 	unsigned flags = 0;
 	instrumentation_begin(thread_self(), list);
 	event_each(each, &bb_event)
@@ -146,6 +148,8 @@ unsigned events_block(uint64_t tag, instrlist_t *list, bool for_trace)
 
 unsigned events_trace(uint64_t tag, instrlist_t *list)
 {
+	if (!dr_module_should_instrument((module_handle_t)tag))
+		return DR_EMIT_DEFAULT;
 	unsigned flags = 0;
 	if (!event_list(&trace_event))
 		return flags;

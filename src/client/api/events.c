@@ -86,6 +86,7 @@ void events_module_unloading(struct loaded_module *module)
 			callback_call(each, void, (void *, const module_data_t *), calling_thread(), data);
 		dr_free_module_data(data);
 	}
+	dr_module_set_should_instrument((module_handle_t)module->start, true);
 	module_forget(module);
 }
 

@@ -17,6 +17,47 @@ struct iterator {
 // Those that have been asked about, under host_lock().
 static VECTOR(module_data_t *) descriptions;
 
+// The starts of those whose code clients do not want to see, likewise.
+static VECTOR(uint64_t) exempt;
+
+static uint64_t *exemption_of(uint64_t start)
+{
+	vector_each(each, &exempt)
+		if (*each == start)
+			return each;
+	return NULL;
+}
+
+static void set_exempt(uint64_t start, bool is_exempt)
+{
+	uint64_t *old = exemption_of(start);
+	if (old)
+		*old = exempt.items[--exempt.count];
+	if (is_exempt)
+		vector_push(&exempt, start);
+}
+
+bool dr_module_set_should_instrument(module_handle_t handle, bool should_instrument)
+{
+	host_lock();
+	bool is_module = modules_holding((uint64_t)handle);
+	set_exempt((uint64_t)handle, is_module && !should_instrument);
+	host_unlock();
+	return is_module;
+}
+
+// Any address in the module will do for its handle.
+bool dr_module_should_instrument(module_handle_t handle)
+{
+	if (!__atomic_load_n(&exempt.count, __ATOMIC_RELAXED))
+		return true;
+	host_lock();
+	const struct loaded_module *module = modules_holding((uint64_t)handle);
+	bool should = !module || !exemption_of(module->start);
+	host_unlock();
+	return should;
+}
+
 static uint rights_of(Elf64_Word flags)
 {
 	return (flags & PF_R ? DR_MEMPROT_READ : 0) | (flags & PF_W ? DR_MEMPROT_WRITE : 0) |
@@ -109,6 +150,7 @@ void module_forget_all(void)
 	vector_each(data, &descriptions)
 		dr_free_module_data(*data);
 	vector_free(&descriptions);
+	vector_free(&exempt);
 	host_unlock();
 }
 

@@ -97,3 +97,7 @@ DR_API dr_symbol_import_iterator_t *dr_symbol_import_iterator_start(module_handl
 DR_API bool dr_symbol_import_iterator_hasnext(dr_symbol_import_iterator_t *iter);
 DR_API dr_symbol_import_t *dr_symbol_import_iterator_next(dr_symbol_import_iterator_t *iter);
 DR_API void dr_symbol_import_iterator_stop(dr_symbol_import_iterator_t *iter);
+
+// A module that is not to be instrumented has no block or trace events. Say so in its load event, or flush.
+DR_API bool dr_module_set_should_instrument(module_handle_t handle, bool should_instrument);
+DR_API bool dr_module_should_instrument(module_handle_t handle);

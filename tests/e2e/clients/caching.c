@@ -146,6 +146,47 @@ static void rewriting(void)
 	dr_register_bb_event(add_more);
 }
 
+static dr_emit_flags_t keep_first(void *drcontext, void *tag, instrlist_t *bb, bool for_trace,
+				  bool translating)
+{
+	(void)tag, (void)for_trace, (void)translating;
+	for (instr_t *second; (second = instr_get_next(instrlist_first(bb)));) {
+		instrlist_remove(bb, second);
+		instr_destroy(drcontext, second);
+	}
+	return DR_EMIT_DEFAULT;
+}
+
+static void truncating(void)
+{
+	blocks();
+	dr_register_bb_event(keep_first);
+}
+
+static void exempting(void)
+{
+	module_data_t *program = dr_get_main_module();
+	blocks();
+	CHECK(dr_module_should_instrument(program->handle));
+	CHECK(dr_module_set_should_instrument(program->handle, false));
+	CHECK(!dr_module_should_instrument(program->handle));
+	dr_free_module_data(program);
+}
+
+static dr_emit_flags_t jump_astray(void *drcontext, void *tag, instrlist_t *bb, bool for_trace,
+				   bool translating)
+{
+	(void)tag, (void)for_trace, (void)translating;
+	opnd_t nowhere = opnd_create_instr(INSTR_CREATE_label(drcontext));
+	instrlist_meta_preinsert(bb, instrlist_first(bb), INSTR_CREATE_jmp(drcontext, nowhere));
+	return DR_EMIT_DEFAULT;
+}
+
+static void straying(void)
+{
+	dr_register_bb_event(jump_astray);
+}
+
 static dr_emit_flags_t note_thread(void *drcontext, void *tag, instrlist_t *bb, bool for_trace,
 				   bool translating)
 {
@@ -268,10 +309,11 @@ static void restoring(void)
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
-	static const struct mode modes[] = { MODE(blocks),   MODE(traces),       MODE(long_traces),
-					     MODE(flushing), MODE(rewriting),    MODE(by_thread),
-					     MODE(calls),    MODE(another_call), MODE(skipped_call),
-					     MODE(signals),  MODE(restoring),    { 0 } };
+	static const struct mode modes[] = { MODE(blocks),    MODE(traces),       MODE(long_traces),
+					     MODE(flushing),  MODE(rewriting),    MODE(by_thread),
+					     MODE(calls),     MODE(another_call), MODE(skipped_call),
+					     MODE(signals),   MODE(restoring),    MODE(truncating),
+					     MODE(exempting), MODE(straying),     { 0 } };
 	(void)argc;
 	loop_start = program_symbol("counted");
 	loop_head = program_symbol("counted_head");

@@ -187,6 +187,12 @@ static void changes(void)
 		munmap(brief, PAGE);
 	}
 	printf("%d %d %d %d %d\n", sums[0], sums[1], sums[2], sums[3], sums[4]);
+	uint8_t *before_hole = mmap(NULL, 2 * PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mprotect(write_return(before_hole, 1), PAGE, PROT_READ | PROT_EXEC);
+	printf("before a hole %d", run(before_hole));
+	munmap(before_hole + PAGE, PAGE);
+	printf(" %d", mprotect(before_hole, 2 * PAGE, RWX));
+	printf(" %d\n", run(write_return(before_hole, 2)));
 	memcpy(open, "\xfe\x05\x01\0\0\0\xb8\x07\0\0\0\xc3", 12); // incb 1(%rip); mov $7, %eax; ret
 	printf("next instruction %d\n", run(open) * 100 + run(open));
 	if (pipe(ends) || write(ends[1], write_return(writer, 42), 6) < 0 || read(ends[0], open, 6) < 0)
