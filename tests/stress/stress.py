@@ -189,11 +189,11 @@ class Spinner(Stress):
                 process.wait()
                 program = Running(process)
                 if has_started := program.line() == "ready":
-                    self.liveness_of(program)()
+                    self.assertEqual(program.ask(""), "alive")
                     outcome = self.stylet("detach", str(children[0]))
                     self.assertTrue(outcome.status == 0 or "is not probed" in outcome.stderr, outcome)
                     self.expect_clean(children[0])
-                    self.liveness_of(program)()
+                    self.assertEqual(program.ask(""), "alive")
                 self.assertEqual(program.finish().stderr, "")
                 # Killed early enough, Stylet has not started the program.
                 self.assertEqual(os.waitpid(children[0], 0)[1], 0 if has_started else STYLET_FAILED << 8)

@@ -8,6 +8,6 @@ set_target_properties(stylet-trace stylet-trace-static PROPERTIES OUTPUT_NAME st
 	ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 set_target_properties(stylet-trace PROPERTIES SOVERSION 0)
 # Its handlers for exit and for the end of a thread must outlast dlclose().
-target_link_options(stylet-trace PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+target_link_options(stylet-trace PRIVATE LINKER:-z,nodelete LINKER:-z,defs -fno-sanitize=all)
 
 configure_file(stylet_trace.h ${CMAKE_BINARY_DIR}/include/stylet_trace.h COPYONLY)
