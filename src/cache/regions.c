@@ -5,11 +5,12 @@
 
 #include "agent/hosted.h"
 #include "cache/store.h"
+#include "client/boot/raw.h"
 #include "client/host/heap.h"
 #include "client/host/modules.h"
 #include "process/procfs.h"
 
-enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8, SEALED = 16 };
+enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8, SEALED = 16, UNREADABLE = 32 };
 
 struct region {
 	uint64_t start, end;
@@ -69,6 +70,8 @@ static void set(uint64_t start, uint64_t end, enum traits traits)
 
 static enum traits traits_of(int protection)
 {
+	if (protection == PROT_EXEC)
+		return EXECUTABLE | UNREADABLE;
 	return (protection & PROT_EXEC ? EXECUTABLE : 0) | (protection & PROT_WRITE ? WRITABLE : 0);
 }
 
@@ -135,19 +138,29 @@ static void read_mappings(void *unused)
 		return;
 	count = 0;
 	vector_each(each, &mappings) {
-		enum traits traits = (each->is_executable ? EXECUTABLE : 0) |
-				     (each->is_writable ? WRITABLE : 0) | (each->is_shared ? SHARED : 0);
+		int protection = (each->is_readable ? PROT_READ : 0) | (each->is_writable ? PROT_WRITE : 0) |
+				 (each->is_executable ? PROT_EXEC : 0);
+		enum traits traits = traits_of(protection) | (each->is_shared ? SHARED : 0);
 		if (!traits && each->is_readable && modules_holding(each->start))
 			traits = SEALED;
 		set(each->start, each->end, traits | (each->inode ? FROM_FILE : 0));
 	}
 }
 
+// Protection keys keep execute-only code from being read, and so from being translated.
+static bool make_readable(struct region *region)
+{
+	if ((region->traits & UNREADABLE) && host.agent->allows(SYS_mprotect) &&
+	    !RAW(mprotect, region->start, region->end - region->start, PROT_READ | PROT_EXEC))
+		region->traits &= ~UNREADABLE;
+	return !(region->traits & UNREADABLE);
+}
+
 static const struct region *executable_at(uint64_t pc)
 {
 	size_t at = position_of(pc);
-	return at < count && regions[at].start <= pc && (regions[at].traits & EXECUTABLE) ? &regions[at]
-											  : NULL;
+	bool is_code = at < count && regions[at].start <= pc && (regions[at].traits & EXECUTABLE);
+	return is_code && make_readable(&regions[at]) ? &regions[at] : NULL;
 }
 
 // Where /proc cannot be read, whatever is readable is taken for code that may change.
@@ -195,9 +208,7 @@ bool regions_peek(uint64_t pc, struct code_extent *extent_ret)
 	if ((region->traits & FROM_FILE) && !extent_ret->is_changeable)
 		extent_ret->is_changeable = !is_in_module(pc);
 	// An instruction may run on into the next region.
-	const struct region *next = region + 1;
-	if (region->end - pc < 16 && next < regions + count && next->start == region->end &&
-	    (next->traits & EXECUTABLE))
+	if (region->end - pc < 16 && executable_at(region->end))
 		*extent_ret = (struct code_extent){ region->end + 16, true };
 	return true;
 }

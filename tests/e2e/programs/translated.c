@@ -187,6 +187,12 @@ static void changes(void)
 		munmap(brief, PAGE);
 	}
 	printf("%d %d %d %d %d\n", sums[0], sums[1], sums[2], sums[3], sums[4]);
+	uint8_t *unreadable = mmap(NULL, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	for (int i = 1; i <= 2; i++) {
+		mprotect(unreadable, PAGE, PROT_READ | PROT_WRITE);
+		mprotect(write_return(unreadable, i), PAGE, PROT_EXEC);
+		printf("execute-only %d\n", run(unreadable));
+	}
 	uint8_t *before_hole = mmap(NULL, 2 * PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	mprotect(write_return(before_hole, 1), PAGE, PROT_READ | PROT_EXEC);
 	printf("before a hole %d", run(before_hole));
