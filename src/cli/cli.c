@@ -26,6 +26,12 @@ void print_lines(const char *text)
 	print_keeping(text, "\n\t");
 }
 
+void print_on_terminal(const char *text)
+{
+	if (isatty(STDERR_FILENO))
+		print_line(text);
+}
+
 int print_error(const struct error *err)
 {
 	print_lines(err->message);

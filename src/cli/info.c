@@ -9,9 +9,10 @@
 #include "trace/file/reader.h"
 
 static const char usage[] =
-	"usage: stylet info [--threads] FILE\n"
+	"usage: stylet info [--threads] [FILE]\n"
 	"\n"
-	"Says what a trace holds, and what is missing from it, in lines of `key: value`.\n"
+	"Says what a trace holds, and what is missing from it, in lines of `key: value`. The default FILE\n"
+	"is " DEFAULT_TRACE ".\n"
 	"\n"
 	"  --threads  add a line for each thread\n"
 	"\n"
@@ -127,10 +128,10 @@ int command_info(int count, char **arguments)
 			return print_bad_option("info", option, arguments);
 		with_threads = true;
 	}
-	if (count - optind != 1)
+	if (count - optind > 1)
 		return print_misuse("info", "info takes one trace file");
 	struct error err;
-	const struct trace *trace = trace_open(arguments[optind], &err);
+	const struct trace *trace = trace_open(optind < count ? arguments[optind] : DEFAULT_TRACE, &err);
 	if (!trace)
 		return print_error(&err);
 	print_trace(trace, with_threads);

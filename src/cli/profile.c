@@ -48,6 +48,7 @@ static int profile(struct run_options run, bool is_quiet)
 	struct script_options script = { 0 };
 	profile_script(run.profile, &script);
 	run.source = &script;
+	run.inform = is_quiet ? NULL : print_on_terminal;
 	int status = run_script(&run);
 	free((char *)script.arguments.items[0]);
 	vector_free(&script.arguments);

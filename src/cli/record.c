@@ -200,6 +200,7 @@ static int record(struct request *request)
 	if (is_watched && terminal && strcmp(terminal, "dumb") != 0)
 		settings->show_progress = show_progress;
 	request->run.script = &script;
+	request->run.inform = is_watched ? print_line : NULL;
 	int status = run_script(&request->run);
 	request->run.script = NULL;
 	script_free(&script);

@@ -10,7 +10,7 @@ static const char usage[] =
 	"example: stylet report -n 20 --sort total\n"
 	"\n"
 	"      --format FORMAT      text (the default), csv, or html for a page with a flame graph\n"
-	"  -o, --output FILE        instead of standard output\n"
+	"  -o, --output FILE        instead of standard output; a name in .html or .csv implies that format\n"
 	"  -s, --sort COLUMN        self (the default), total, calls, longest, function or module\n"
 	"  -r, --reverse            in the opposite order\n"
 	"  -n, --top N              only the first N lines\n"
@@ -80,6 +80,12 @@ static bool take_options(struct request *request, struct reading *reading, int c
 	return true;
 }
 
+static const char *format_of_file(const char *path)
+{
+	const char *dot = path ? strrchr(path, '.') : NULL;
+	return dot && (strcmp(dot, ".html") == 0 || strcmp(dot, ".csv") == 0) ? dot + 1 : "text";
+}
+
 static bool is_html(const struct request *request)
 {
 	return strcmp(request->format, "html") == 0;
@@ -126,10 +132,11 @@ static bool write_report(struct request *request, const struct reading *reading,
 int command_report(int count, char **arguments)
 {
 	scoped_reading reading = { .command = "report", .usage = usage };
-	struct request request = { .format = "text" };
+	struct request request = { 0 };
 	struct error err;
 	if (!take_options(&request, &reading, count, arguments))
 		return reading.status;
+	request.format = request.format ?: format_of_file(reading.output_path);
 	if (!settle_options(&request, &reading.choice, &err))
 		return print_misuse("report", "%s", err.message);
 	if (!reading_open(&reading, count, arguments) ||

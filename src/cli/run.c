@@ -199,7 +199,10 @@ int command_run(int count, char **arguments)
 	struct clock_keeper clock;
 	clock_begin(&clock);
 	struct request request = { .script.name = "<input>",
-				   .run = { .clock = &clock, .warn = print_line, .complain = print_lines } };
+				   .run = { .clock = &clock,
+					    .warn = print_line,
+					    .inform = print_on_terminal,
+					    .complain = print_lines } };
 	int status = parse(&request, count, arguments);
 	if (status == KEEP_GOING)
 		status = read_and_run(&request);

@@ -99,6 +99,7 @@ int short_command_parse(struct short_command *command, int count, char **argumen
 	command->run = (struct run_options){ .source = &command->script,
 					     .clock = &command->clock,
 					     .warn = print_line,
+					     .inform = print_on_terminal,
 					     .complain = print_lines };
 	int status = parse(command, count, arguments);
 	if (status != SHORT_COMMAND_READY)

@@ -102,7 +102,7 @@ static bool list_named(struct listing *listing, size_t index, struct error *err)
 				    ? "the process has not loaded %s"
 				    : "cannot find %s in PATH or among the system's libraries; give its path",
 			    point->library ? point->library : point->module);
-	scoped_memory char *why = describe_no_match(point, progress->last_tried);
+	scoped_memory char *why = describe_no_match(selection, index);
 	return fail(err, "%s", why);
 }
 

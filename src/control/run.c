@@ -134,7 +134,7 @@ static bool set_up(struct job *job, struct error *err)
 	return true;
 }
 
-static void attach(struct job *job, const struct loaded_modules *loaded)
+static bool attach(struct job *job, const struct loaded_modules *loaded)
 {
 	struct error err;
 	vector_each(module, &loaded->all)
@@ -143,7 +143,9 @@ static void attach(struct job *job, const struct loaded_modules *loaded)
 	if (!process_stop(&stopped, &err) || !follow(job, &stopped, false, NULL, &err)) {
 		fail_within(&err, "cannot attach to process %d", stopped.pid);
 		job_fail(job, &err);
+		return false;
 	}
+	return true;
 }
 
 static bool target_lives(const struct job *job)
@@ -282,8 +284,9 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 		launch_go(&job->launch);
 	if (options->command && probes)
 		selection_get_ahead(&job->selection);
-	else if (options->pid && probes)
-		attach(job, loaded);
+	else if (options->pid && probes && attach(job, loaded) && options->inform)
+		notice(options->inform, "attached to process %d; Ctrl-C ends the run and leaves it running",
+		       options->pid);
 	bool has_thread = (errno = pthread_create(&job->script_thread, NULL, script_thread, job)) == 0;
 	if (!has_thread) {
 		fail_os(&err, "cannot start a thread");

@@ -24,6 +24,7 @@ struct run_options {
 	struct profile_settings *profile; // or NULL; see control/profiler.h
 	struct clock_keeper *clock;
 	notice_sink *warn;
+	notice_sink *inform;   // or NULL; takes what only someone who is watching needs
 	notice_sink *complain; // takes errors, which may have several lines
 };
 

@@ -34,6 +34,14 @@ class Threads(LiveTest):
             program.ask("turn")
             self.expect_clean(program.pid)
 
+    def test_a_terminal_is_told_when_the_probes_are_in(self) -> None:
+        with self.running("./servant") as program:
+            program.ask("crowd 1")
+            # script(1) gives the command a terminal.
+            shown = self.execute("script", "-qec", f"./stylet latency -T 0.01 target -p {program.pid}", "/dev/null")
+            self.assertIn(f"stylet: attached to process {program.pid}; Ctrl-C", shown.stdout)
+            self.assertNotIn("attached", self.stylet("latency", "-T", "0.01", "target", "-p", str(program.pid)).stderr)
+
     def test_threads_come_and_go_meanwhile(self) -> None:
         with self.running("./servant") as program:
             for _ in range(3):

@@ -25,6 +25,17 @@ class CompileErrors(StyletTest):
         self.refused('probe begin { print("no") } probe process("./calls").function("takes_recrod") { }',
                      "bad.stp:1:", "takes_record")
 
+    def test_a_function_of_a_library_is_no_function_of_the_program(self) -> None:
+        self.refused('probe process.function("getpwnam") { }', 'process("*") takes in the libraries')
+
+    def test_a_suggestion_comes_from_any_module_that_a_glob_takes_in(self) -> None:
+        for command in ("latency", "trace"):
+            self.assertIn('"getpwnma" in any module; did you mean "getpwnam"?',
+                          self.stylet(command, "getpwnma", "--", "true").stderr)
+
+    def test_a_library_without_its_suffix_is_suggested(self) -> None:
+        self.assertIn('did you mean "libc.so.6"?', self.probe('probe process("libc").function("exit") { }', "true").stderr)
+
     def test_types_must_agree(self) -> None:
         self.refused('probe begin {\n x = 1\n x = "one"\n print(x) }', "bad.stp:3:", "string")
 

@@ -20,6 +20,10 @@ class Info(StyletTest):
         self.assertIn("loss: 2, functions that could not be probed", lines)
         self.assertIn("process: 50, exited with 3, /bin/child, run as child", lines)
 
+    def test_the_default_file_is_the_one_that_record_writes(self) -> None:
+        (self.folder / "stylet.trace").write_bytes(SAMPLE.read_bytes())
+        self.assertEqual(self.lines(), self.lines("sample.trace"))
+
     def test_text_from_the_file_stays_text(self) -> None:
         lines = self.lines("--threads", "sample.trace")
         self.assertIn(r"process: 40, killed by signal 9, /bin/sample, run as sample -x \x1b[2J\x0acalls: 0", lines)
@@ -37,4 +41,4 @@ class Info(StyletTest):
         self.expect_refusal(self.stylet("info", self.write("text", "hello\n")), "not a Stylet trace")
         self.expect_refusal(self.stylet("info", "absent"), "cannot open absent")
         self.expect_refusal(self.stylet("info", "."), "not a regular file")
-        self.expect_refusal(self.stylet("info"), "one trace file")
+        self.expect_refusal(self.stylet("info", "one", "two"), "one trace file")

@@ -29,6 +29,13 @@ class Report(TraceTest):
                          "function,module,calls,total_ns,self_ns,longest_ns,untimed_calls,address\n"
                          "fib,/bin/app,3,6000,5900,6000,0,0x3\n")
 
+    def test_the_files_name_implies_a_format_unless_one_is_given(self) -> None:
+        trace = self.trace(SMALL)
+        for name, options, start in (("a.csv", (), "function,"), ("a.html", (), "<!doctype"), ("a.txt", (), "/bin/app: "),
+                                     ("b.html", ("--format", "text"), "/bin/app: ")):
+            self.printed("report", *options, "-o", name, trace)
+            self.assertEqual((self.folder / name).read_text()[:len(start)].lower(), start)
+
     def test_random_traces_match_the_model(self) -> None:
         for seed in range(4):
             with self.subTest(seed=seed):

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 
 struct cached_matches {
 	const struct module_file *file;
@@ -144,16 +145,47 @@ bool selection_files(struct selection *selection, const struct probe_point *poin
 	return ok && files_named(&selection->catalog, name, program, anywhere, files, err);
 }
 
-char *describe_no_match(const struct probe_point *point, const struct module_file *file)
+// Of the functions in all the files that the point was tried in.
+static const char *nearest_function(struct selection *selection, size_t index)
 {
-	head_start_await(file->head_start);
-	const char *near = is_glob(point->function) ? NULL : module_suggest(file->module, point->function);
+	struct suggestion suggestion = { .wanted = selection->script->points.items[index].function };
+	vector_each(cached, &selection->matches) {
+		if (!cached->is_known[index])
+			continue;
+		head_start_await(cached->file->head_start);
+		const char *near = module_suggest(cached->file->module, suggestion.wanted);
+		if (near)
+			suggestion_offer(&suggestion, near);
+	}
+	return suggestion.best;
+}
+
+char *describe_no_match(struct selection *selection, size_t index)
+{
+	const struct probe_point *point = &selection->script->points.items[index];
+	const char *name = named_module(point);
+	const char *where =
+		name && is_glob(name) ? name : module_path(selection->progress[index].last_tried->module);
+	const char *near = is_glob(point->function) ? NULL : nearest_function(selection, index);
 	scoped_memory char *hint =
 		near ? text_format("did you mean \"%s\"?", near)
-		     : text_format("`stylet list 'process(\"%s\").function(\"*\")'` shows what there is",
-				   module_path(file->module));
-	return text_format("no function matches \"%s\" in %s; %s", point->function, module_path(file->module),
-			   hint);
+		     : text_format("`stylet list 'process(\"%s\").function(\"*\")'` shows what there is%s",
+				   where, name ? "" : ", and process(\"*\") takes in the libraries too");
+	return text_format("no function matches \"%s\" in %s; %s", point->function,
+			   strcmp(where, "*") == 0 ? "any module" : where, hint);
+}
+
+// A library is often named without its suffix or version.
+static char *describe_absence(const struct selection *selection, const char *name)
+{
+	vector_each(file, &selection->catalog.files) {
+		const char *soname = module_facts((*file)->module)->soname;
+		if (name && soname && strlen(soname) > strlen(name) &&
+		    strncmp(soname, name, strlen(name)) == 0 && soname[strlen(name)] == '.')
+			return text_format("%s was never loaded by a probed process; did you mean \"%s\"?",
+					   name, soname);
+	}
+	return text_format("%s was never loaded by a probed process", name ? name : "the program");
 }
 
 static bool check_point(struct selection *selection, size_t index, const file_list *loaded, bool anywhere,
@@ -173,8 +205,7 @@ static bool check_point(struct selection *selection, size_t index, const file_li
 	const struct point_progress *progress = &selection->progress[index];
 	if (point->optional || progress->has_matched || (found && !progress->last_tried))
 		return true;
-	scoped_memory char *why =
-		found ? describe_no_match(point, progress->last_tried) : text_copy(cause.message);
+	scoped_memory char *why = found ? describe_no_match(selection, index) : text_copy(cause.message);
 	return script_fail_at(selection->script, point->place, err, "%s", why);
 }
 
@@ -234,11 +265,9 @@ void selection_report(struct selection *selection, notice_sink *sink)
 		}
 		if (!is_code_point(point) || point->optional || progress->is_off || progress->was_placed)
 			continue;
-		const char *name = named_module(point);
 		scoped_memory char *why = progress->last_tried && !progress->has_matched
-						  ? describe_no_match(point, progress->last_tried)
-						  : text_format("%s was never loaded by a probed process",
-								name ? name : "the program");
+						  ? describe_no_match(selection, i)
+						  : describe_absence(selection, named_module(point));
 		notice(sink, "warning: %s never fired: %s", point->text, why);
 	}
 }

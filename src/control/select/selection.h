@@ -72,5 +72,5 @@ const function_matches *selection_match(struct selection *selection, size_t poin
 void selection_get_ahead(struct selection *selection);
 // At the end of a run: warns of each point that never matched.
 void selection_report(struct selection *selection, notice_sink *sink);
-// "no function matches ...", with a suggestion, to be freed.
-char *describe_no_match(const struct probe_point *point, const struct module_file *file);
+// "no function matches ...", with a suggestion, to be freed. The point must have been tried in a file.
+char *describe_no_match(struct selection *selection, size_t point);

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "script/check/check.h"
 #include "script/target/scope.h"
 
@@ -281,6 +282,18 @@ static void search_image(struct resolver *resolver)
 	}
 }
 
+static const char *nearest_function(struct resolver *resolver)
+{
+	struct suggestion suggestion = { .wanted = resolver->point.function };
+	vector_each(module, &resolver->compiler->found) {
+		const struct image *image = image_of(resolver->compiler, *module);
+		const char *near = module_suggest(debug_symbols(image->debug), suggestion.wanted);
+		if (near)
+			suggestion_offer(&suggestion, near);
+	}
+	return suggestion.best;
+}
+
 static _Noreturn void refuse_no_match(struct resolver *resolver)
 {
 	static const char *const nouns[] = { [FORM_FUNCTION] = "function",
@@ -305,10 +318,11 @@ static _Noreturn void refuse_no_match(struct resolver *resolver)
 		compile_error(compiler, point->place, "no %s is at %#" PRIx64 " in %s", nouns[point->form],
 			      point->address, path);
 	const char *near = can_match_by_name(point) && !strpbrk(point->function, "*?[")
-				   ? module_suggest(debug_symbols(image->debug), point->function)
+				   ? nearest_function(resolver)
 				   : NULL;
 	compile_error(compiler, point->place, "no %s matches \"%s%s%s\" in %s; %s", nouns[point->form],
-		      point->function, point->source ? "@" : "", point->source ?: "", path,
+		      point->function, point->source ? "@" : "", point->source ?: "",
+		      strcmp(path, "*") == 0 ? "any module" : path,
 		      near ? pool_format(compiler, "did you mean \"%s\"?", near)
 			   : pool_format(compiler, "`stylet list 'process(\"%s\").%s'` shows what there is",
 					 path, wildcards[point->form]));
