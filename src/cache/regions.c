@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "agent/hosted.h"
 #include "cache/store.h"
 #include "client/boot/raw.h"
 #include "client/host/heap.h"
 #include "client/host/modules.h"
 #include "process/procfs.h"
+#include "protocol/hosted.h"
 
 enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8, SEALED = 16, UNREADABLE = 32 };
 

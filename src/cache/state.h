@@ -5,10 +5,10 @@
 // guards all that threads share.
 #pragma once
 
-#include "agent/hosted.h"
 #include "cache/inserted.h"
 #include "cache/offsets.h"
 #include "client/host/host.h"
+#include "protocol/hosted.h"
 
 // How an address of the program's is reached, which decides what must be done on arrival.
 enum way {

@@ -2,11 +2,11 @@
 
 #include <sys/mman.h>
 
-#include "agent/hosted.h"
 #include "cache/pieces.h"
 #include "cache/stops.h"
 #include "client/boot/raw.h"
 #include "client/host/lock.h"
+#include "protocol/hosted.h"
 
 // Between two looks at the limit a store grows by less than this.
 enum { SLACK_BYTES = 4 << 20 };

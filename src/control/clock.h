@@ -2,7 +2,7 @@
 // kernel's.
 #pragma once
 
-#include "agent/shared.h"
+#include "protocol/shared.h"
 
 struct clock_reading {
 	uint64_t cycles;

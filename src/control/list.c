@@ -5,6 +5,7 @@
 #include "base/scoped.h"
 #include "control/inject/loaded.h"
 #include "control/select/finder.h"
+#include "script/compile.h"
 
 struct listing {
 	struct selection selection;

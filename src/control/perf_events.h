@@ -1,4 +1,4 @@
-// The perf events of a run's processes; see agent/triggers.h.
+// The perf events of a run's processes; see protocol/triggers.h.
 #pragma once
 
 #include <sys/types.h>

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/backtrace.h"
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "protocol/backtrace.h"
 #include "script/host/frame_names.h"
 
 enum { LINE_BYTES = 256, MOST_DEPTH = BACKTRACE_MOST_FRAMES + 1 };

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "script/script.h"
+#include "script/compiled/script.h"
 #include "trace/file/writer.h"
 
 struct profile_settings {

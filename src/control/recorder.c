@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "control/job.h"
+#include "script/compile.h"
 
 #define PROGRESS_NS (200 * NS_PER_MS)
 

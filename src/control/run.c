@@ -11,6 +11,7 @@
 #include "control/inject/loaded.h"
 #include "control/job.h"
 #include "control/select/finder.h"
+#include "script/compile.h"
 
 #define SWEEP_NS (20 * NS_PER_MS)
 #define BIRTH_PATIENCE_NS NS_PER_SECOND

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "base/notice.h"
 #include "control/clock.h"
-#include "control/notice.h"
-#include "script/script.h"
+#include "script/compiled/script.h"
 
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 

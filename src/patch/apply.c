@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/shared.h"
+#include "protocol/shared.h"
 
 enum { RUN_BYTES = 16 * PAGE_BYTES };
 

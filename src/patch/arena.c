@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "agent/protocol.h"
 #include "process/procfs.h"
+#include "protocol/controller.h"
 
 void arena_begin(struct trampolines *out, uint64_t start, uint64_t bias)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/x86_64/registers.h"
-#include "patch/plan.h"
+#include "patch/plan/plan.h"
 
 struct arena {
 	uint64_t start;

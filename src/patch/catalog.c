@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
-#include "agent/shared.h"
 #include "base/scoped.h"
+#include "protocol/shared.h"
 
 #define MOST_COPIED_BYTES (INT64_C(2) << 30)
 

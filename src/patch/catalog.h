@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "patch/head_start.h"
+#include "patch/plan/head_start.h"
 #include "process/procfs.h"
 
 struct module_file {

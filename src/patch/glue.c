@@ -2,8 +2,8 @@
 
 #include <sys/syscall.h>
 
-#include "agent/thread.h"
 #include "arch/x86_64/registers.h"
+#include "protocol/thread.h"
 
 struct callee glue_callee(struct trampolines *out, uint64_t address)
 {

@@ -1,9 +1,9 @@
-// What trampolines run at their points: calls of handlers and of the agent's hooks, as agent/protocol.h has
-// them.
+// What trampolines run at their points: calls of handlers and of the agent's hooks, as protocol/controller.h
+// has them.
 #pragma once
 
-#include "agent/protocol.h"
-#include "patch/plan.h"
+#include "patch/plan/plan.h"
+#include "protocol/controller.h"
 
 // Something to call, with a slot in the arena that holds its address in case it is far away.
 struct callee {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/hooked_calls.h"
+#include "protocol/hooked_calls.h"
 
 static const struct {
 	const char *symbol;

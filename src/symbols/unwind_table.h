@@ -1,7 +1,7 @@
 // Compiles a module's .eh_frame to the table that the agent unwinds by.
 #pragma once
 
-#include "agent/backtrace.h"
+#include "protocol/backtrace.h"
 #include "symbols/module.h"
 
 typedef VECTOR(struct unwind_row) unwind_rows;

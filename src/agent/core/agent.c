@@ -3,6 +3,7 @@
 #include "agent/core/system.h"
 
 struct agent agent;
+uint8_t syscall_filter[256];
 struct block *agent_blocks[SHARD_LIMIT];
 struct agent_status agent_status;
 struct block_head idle_block;

@@ -7,11 +7,11 @@
 #include <asm/sigcontext.h>
 #include <asm/ucontext.h>
 
-#include "agent/arena.h"
 #include "agent/core/offsets.h"
-#include "agent/hosted.h"
-#include "agent/protocol.h"
-#include "agent/thread.h"
+#include "protocol/arena.h"
+#include "protocol/controller.h"
+#include "protocol/hosted.h"
+#include "protocol/thread.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -118,6 +118,11 @@ struct agent {
 	struct shared_header *shared;
 	const struct host_calls *host; // NULL under a controller
 	const struct translator *translator;
+	// What the top folder hands down when the agent starts.
+	const struct services *services;
+	void (*run_command)(struct agent_command *command, char *data); // `data` is the mailbox's, or NULL
+	// From a system call's hook: has the host detach, and makes the call natively. Returns if it cannot.
+	void (*give_way)(struct thread *thread, const struct hook *hook, enum obstacle obstacle);
 	uint64_t watched_signals; // are caught for the translator, even where the action is the default
 	uint64_t signal_stack_bytes;
 	uint32_t process_number;
@@ -164,7 +169,7 @@ static inline bool is_idle(const struct thread *thread)
 	return thread == &idle_block.thread;
 }
 
-// Host code has called code that is hooked, or may: see agent/hosted.h.
+// Host code has called code that is hooked, or may: see protocol/hosted.h.
 static inline bool is_in_host(const struct thread *thread)
 {
 	return !thread->view.stack_top && !is_idle(thread);
@@ -221,5 +226,22 @@ void *memcpy(void *to, const void *from, size_t size);
 void *memmove(void *to, const void *from, size_t size);
 void *memset(void *to, int value, size_t size);
 int memcmp(const void *left, const void *right, size_t size);
+
+// Copies at most `size` bytes, stopping after a NUL. Returns the length without it, or -1 on a bad address.
+static inline int64_t safe_copy_string(char *to, uint64_t from, size_t size)
+{
+	// A piece never crosses into a page that the string may not reach.
+	enum { PIECE = 64 };
+	for (size_t length = 0; length < size;) {
+		size_t end = length + PIECE - (from + length) % PIECE;
+		end = end < size ? end : size;
+		if (!safe_copy(to + length, (const char *)from + length, end - length))
+			return -1;
+		for (; length < end; length++)
+			if (!to[length])
+				return (int64_t)length;
+	}
+	return (int64_t)size;
+}
 
 #pragma GCC visibility pop

@@ -2,8 +2,16 @@
 #pragma once
 
 #include "agent/core/agent.h"
+#include "protocol/notes.h"
 
 #pragma GCC visibility push(hidden)
+
+static inline const struct module_notes *notes_of(const struct arena_entry *arena)
+{
+	return __atomic_load_n(&arena->size, __ATOMIC_ACQUIRE) && arena->notes
+		       ? (const struct module_notes *)(arena->start + arena->notes)
+		       : NULL;
+}
 
 // Maps room within a 32-bit jump of the whole module. Returns its address or a negative errno.
 int64_t arena_map(const struct arena_entry *wanted);

@@ -1,4 +1,4 @@
-// Writes a recording's events into the buffers of agent/trace_queue.h. The usual case is in entry.S.
+// Writes a recording's events into the buffers of protocol/trace_queue.h. The usual case is in entry.S.
 #pragma once
 
 #include "agent/core/agent.h"

@@ -22,10 +22,8 @@ void hook_begin(struct thread *thread, struct hook *hook);
 void hook_hosted(struct thread *thread, struct hook *hook);
 void command_from_controller(void);
 
-// See agent/hosted.h.
+// See protocol/hosted.h.
 agent_hosted_entry hosted_entry;
-// From a system call's hook: has the host detach, and makes the call natively. Returns if the host cannot.
-void hosted_give_way(struct thread *thread, const struct hook *hook, enum obstacle obstacle);
 void enter_hosted(void (*work)(struct hook *hook, void *user), void *user);
 __attribute__((noreturn)) void hosted_resume(const struct registers *registers, uint64_t flags, uint64_t pc);
 __attribute__((noreturn)) void hosted_resume_switched(const struct registers *registers, uint64_t flags,

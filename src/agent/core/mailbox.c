@@ -56,7 +56,7 @@ static bool await_answer(struct mailbox *box, struct letter *letter)
 			return true;
 		if (state == MAILBOX_COMMANDED) {
 			if (letter->has_command)
-				command_run(&letter->command, letter->data);
+				agent.run_command(&letter->command, letter->data);
 			__atomic_store_n(&letter->has_command, 0, __ATOMIC_RELEASE);
 			replace(&box->state, MAILBOX_COMMANDED, MAILBOX_SERVING);
 			futex_wake(&box->state);

@@ -10,9 +10,6 @@ bool controller_is_alive(void);
 int64_t mailbox_ask(struct thread *thread, const struct agent_request *request, const char *text);
 void ring(uint32_t *bell);
 
-// Runs one command. `data` is the mailbox's, or NULL.
-void command_run(struct agent_command *command, char *data);
-
 // For a request that went unanswered. Once the run is over, nothing is missed by that.
 void count_missed_process(void);
 

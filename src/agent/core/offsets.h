@@ -16,7 +16,7 @@
 #define STUB_RESUME_SLOT (-48)
 #define COMMAND_STACK_SIZE 32768
 
-// In agent/trace_queue.h.
+// In protocol/trace_queue.h.
 #define BUFFER_BYTES 32
 #define BUFFER_EVENTS 64
 #define WHAT_FRAME_SHIFT 20

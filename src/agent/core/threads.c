@@ -2,7 +2,6 @@
 
 #include "agent/core/arenas.h"
 #include "agent/core/events.h"
-#include "agent/core/host.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/system.h"
 
@@ -118,7 +117,7 @@ struct thread *thread_take(void)
 	}
 	thread->view = (struct thread_view){
 		.self = thread,
-		.services = host_services(),
+		.services = agent.services,
 		.stack_top = (uint64_t)block + block_bytes(),
 		.calls_top = block->calls,
 		.calls_limit = block->calls + CALL_STACK_BYTES,

@@ -1,8 +1,8 @@
 // Between the agent's registers and a client's.
 #pragma once
 
-#include "agent/thread.h"
 #include "dr_defines.h"
+#include "protocol/thread.h"
 
 enum { CONTEXT_SP = 4, OVERFLOW_FLAG_SHIFT = 11, INTERRUPT_FLAG = 0x200 };
 

@@ -2,9 +2,9 @@
 //
 // It is either *private*, with its own loader and C library, or *linked* into a program that calls
 // dr_app_setup(), and then shares the program's. Its code runs on each thread's own stack (see
-// agent/thread.h), where the program's signals wait. In a private host, code that may call the C library also
-// needs the thread's private %fs: see thread_open(). Whatever the host calls, other than a site's actions,
-// has both.
+// protocol/thread.h), where the program's signals wait. In a private host, code that may call the C library
+// also needs the thread's private %fs: see thread_open(). Whatever the host calls, other than a site's
+// actions, has both.
 #pragma once
 
 #include "deploy/settings.h"

@@ -1,11 +1,11 @@
 // What the files of this folder share.
 #pragma once
 
-#include "agent/hosted.h"
 #include "client/boot/boot.h"
 #include "client/host/engine.h"
 #include "client/host/host.h"
 #include "client/host/lock.h"
+#include "protocol/hosted.h"
 
 #pragma GCC visibility push(hidden)
 

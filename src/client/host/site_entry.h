@@ -1,5 +1,5 @@
 // The ways from a trampoline to a site's actions. Each is called with the site's number at SITE_SLOT(%rsp),
-// as it is before the call, and keeps to the rule for handlers in agent/thread.h.
+// as it is before the call, and keeps to the rule for handlers in protocol/thread.h.
 #pragma once
 
 #define SITE_SLOT (-16)

@@ -409,7 +409,7 @@ void site_returning(struct site *site, dr_mcontext_t *context)
 		resume(context, return_address, context->xsp);
 }
 
-// The thunks do this for themselves: see agent/hosted.h.
+// The thunks do this for themselves: see protocol/hosted.h.
 HOT void set_stack_top(struct host_thread *thread, uint64_t top)
 {
 	__atomic_store_n(&thread_view(thread)->stack_top, top, __ATOMIC_RELEASE);

@@ -1,8 +1,8 @@
 // The host's part of each thread's block: the page at %gs:0, which is also the clients' `drcontext`.
 #pragma once
 
-#include "agent/thread.h"
 #include "dr_defines.h"
+#include "protocol/thread.h"
 
 enum {
 	GS_API = 0x100,     // the interface's own state for the thread

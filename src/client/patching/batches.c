@@ -1,11 +1,11 @@
 // Builds the trampolines of changed functions, and works out what must go to make way for them.
 #include <string.h>
 
-#include "agent/hosted.h"
 #include "arch/x86_64/decode.h"
 #include "client/host/host.h"
 #include "client/host/site_entry.h"
 #include "client/patching/patched.h"
+#include "protocol/hosted.h"
 
 struct builder {
 	struct patched_module *module;

@@ -2,12 +2,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "agent/hosted.h"
 #include "arch/x86_64/relocate.h"
 #include "base/scoped.h"
 #include "client/host/host.h"
 #include "client/patching/patched.h"
 #include "patch/apply.h"
+#include "protocol/hosted.h"
 
 static bool read_code(void *user, uint64_t address, void *to, size_t size)
 {

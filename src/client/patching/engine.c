@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-#include "agent/hosted.h"
 #include "client/host/context.h"
 #include "client/host/host.h"
 #include "client/patching/patched.h"
+#include "protocol/hosted.h"
 
 static patched_modules all;
 static uint64_t stop_count;

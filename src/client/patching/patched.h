@@ -47,7 +47,7 @@ struct patched_module {
 	struct planner *planner;
 	enum module_role role;
 	bool is_fresh;     // none of its code has run
-	uint64_t keystone; // see agent/arena.h
+	uint64_t keystone; // see protocol/arena.h
 	syscall_sites syscalls;
 	struct htab *by_function;
 	VECTOR(struct patched_function *) changed;

@@ -4,15 +4,15 @@
 #include <libiberty/hashtab.h>
 #include <string.h>
 
-#include "agent/hosted.h"
 #include "arch/x86_64/relocate.h"
 #include "base/scoped.h"
 #include "client/host/host.h"
 #include "client/host/modules.h"
 #include "client/patching/patched.h"
 #include "client/patching/plan_files.h"
-#include "patch/plan_detail.h"
-#include "patch/saved_plans.h"
+#include "patch/plan/plan_detail.h"
+#include "patch/plan/saved_plans.h"
+#include "protocol/hosted.h"
 
 struct loose_plan {
 	struct patched_function patched;

@@ -8,11 +8,11 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "agent/thread.h"
 #include "base/scoped.h"
 #include "control/inject/loaded.h"
 #include "control/inject/removal.h"
 #include "process/borrowed.h"
+#include "protocol/thread.h"
 
 static bool map_agent(struct link *link, struct borrowed_thread *thread, int code_fd, struct error *err)
 {

@@ -2,10 +2,10 @@
 // thread waits for an answer.
 #pragma once
 
-#include "agent/protocol.h"
 #include "patch/apply.h"
 #include "process/signal_frames.h"
 #include "process/tracee.h"
+#include "protocol/controller.h"
 
 // The names of the two memfds, as a process's memory map shows them.
 #define CODE_FILE_NAME "stylet-agent"

@@ -1,4 +1,4 @@
-// Writes what the agent must know about a module: see agent/notes.h.
+// Writes what the agent must know about a module: see protocol/notes.h.
 #pragma once
 
 #include "control/inject/placement.h"

@@ -1,11 +1,11 @@
 // Puts a subject's patches into a process.
 #pragma once
 
-#include "agent/notes.h"
 #include "control/inject/link.h"
 #include "control/inject/run_memory.h"
 #include "control/select/subject.h"
 #include "process/signal_frames.h"
+#include "protocol/notes.h"
 
 // What an injection must see to besides the threads' registers.
 struct arrival {

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "agent/thread.h"
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "process/borrowed.h"
+#include "protocol/thread.h"
 
 enum { MOST_NUDGES = 300 };
 #define MOST_ARENA_BYTES (UINT64_C(1) << 30)

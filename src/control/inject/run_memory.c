@@ -8,10 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/backtrace.h"
 #include "arch/x86_64/emit.h"
 #include "base/scoped.h"
 #include "control/inject/link.h"
+#include "protocol/backtrace.h"
 #include "script/host/host.h"
 
 static void lay_out(struct shared_layout *layout, const struct script *script,

@@ -3,9 +3,9 @@
 
 #include <linux/futex.h>
 
-#include "agent/protocol.h"
+#include "protocol/controller.h"
 #include "script/codegen/codegen.h"
-#include "script/script.h"
+#include "script/compiled/script.h"
 
 struct run_memory {
 	int code_fd, shared_fd;

@@ -1,6 +1,6 @@
 #include "control/select/callers.h"
 
-#include "script/script.h"
+#include "script/compiled/script.h"
 #include "symbols/debug/debug.h"
 #include "symbols/sorted.h"
 

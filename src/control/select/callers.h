@@ -1,7 +1,7 @@
 // The functions that the globs of `.caller` and `.within` name.
 #pragma once
 
-#include "agent/callers.h"
+#include "protocol/callers.h"
 #include "symbols/module.h"
 
 struct script;

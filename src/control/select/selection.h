@@ -1,9 +1,9 @@
 // Which functions of which files a script's probe points stand for.
 #pragma once
 
-#include "control/notice.h"
+#include "base/notice.h"
 #include "control/select/naming.h"
-#include "script/script.h"
+#include "script/compiled/script.h"
 
 struct point_progress {
 	bool is_off; // an earlier point of its list, marked `!`, has matched

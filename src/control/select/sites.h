@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "agent/shared.h"
 #include "base/vector.h"
+#include "protocol/shared.h"
 
 // The controller's own record of a site. The strings are the module's.
 struct site_origin {

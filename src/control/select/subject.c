@@ -3,8 +3,8 @@
 #include <libiberty/hashtab.h>
 #include <string.h>
 
-#include "agent/protocol.h"
 #include "base/scoped.h"
+#include "protocol/controller.h"
 
 enum { MOST_SKIPS_NAMED = 5 };
 

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "agent/runtime/format.h"
+#include "runtime/format.h"
 #include "script/check/checker.h"
 
 static const char *const printers[] = { "print",  "println",  "printd",  "printdln",  "printf",

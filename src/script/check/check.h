@@ -1,8 +1,8 @@
 // Resolves names, infers types, and works out what each handler does.
 #pragma once
 
-#include "script/builtin.h"
-#include "script/compiler.h"
+#include "script/tree/builtin.h"
+#include "script/tree/compiler.h"
 
 // What some code does, itself or in the functions that it calls. Functions that call each other share one.
 struct effects {
@@ -25,7 +25,6 @@ void check_routine(struct compiler *compiler, struct routine *routine);
 void analyse_effects(struct compiler *compiler);
 // For a unit whose functions are already analysed.
 void summarise_unit(struct compiler *compiler, struct unit *unit);
-enum side side_of(const struct probe_point *point);
 
 // -D and -G.
 void apply_limits(struct compiler *compiler);

@@ -120,25 +120,6 @@ static void spread_sides(struct unit *unit, enum side sides)
 			spread_sides(&call->node->function->unit, sides);
 }
 
-enum side side_of(const struct probe_point *point)
-{
-	switch (point->kind) {
-	case POINT_ENTRY:
-		return SIDE_ENTRY;
-	case POINT_RETURN:
-		return SIDE_RETURN;
-	case POINT_TIMER:
-	case POINT_INPUT:
-		return SIDE_TIMER;
-	case POINT_BEGIN:
-	case POINT_END:
-	case POINT_ERROR:
-		return SIDE_ONCE;
-	default:
-		return SIDE_ELSEWHERE;
-	}
-}
-
 static const struct node *witness(const struct unit *unit, enum effect need)
 {
 	return unit->effects->witnesses[__builtin_ctz(need)];

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agent/backtrace.h"
+#include "protocol/backtrace.h"
 #include "script/check/checker.h"
 
 static bool read_number(const char *text, int64_t *number)

@@ -1,7 +1,7 @@
 // Which functions the probed processes need, and what each needs along with all that it calls.
 #pragma once
 
-#include "script/ir.h"
+#include "script/compiled/ir.h"
 
 struct function_needs {
 	uint64_t stack_bytes;

@@ -1,9 +1,9 @@
-// Turns the handlers that run in probed processes into x86-64 code, by the rules in agent/thread.h. The code
-// holds no addresses, so one copy of the bytes serves every process.
+// Turns the handlers that run in probed processes into x86-64 code, by the rules in protocol/thread.h. The
+// code holds no addresses, so one copy of the bytes serves every process.
 #pragma once
 
 #include "base/error.h"
-#include "script/ir.h"
+#include "script/compiled/ir.h"
 
 enum convention { CONVENTION_C, CONVENTION_GO, CONVENTION_COUNT };
 

@@ -1,7 +1,7 @@
 #include "script/codegen/flow.h"
 
-#include "agent/runtime/calls.h"
 #include "base/scoped.h"
+#include "runtime/calls.h"
 
 uint32_t jump_label(const struct ir_instruction *instruction)
 {

@@ -1,7 +1,7 @@
 // What a function's jumps say about each of its instructions.
 #pragma once
 
-#include "script/ir.h"
+#include "script/compiled/ir.h"
 
 struct instruction_flow {
 	bool reachable;

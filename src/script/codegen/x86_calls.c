@@ -1,5 +1,5 @@
 // Calls, frames and changes of stack.
-#include "agent/runtime/calls.h"
+#include "runtime/calls.h"
 #include "script/codegen/x86_generator.h"
 
 enum { DETOUR_SAVED = SYSV_CALLER_SAVED & ~GPR_BIT(RAX) };

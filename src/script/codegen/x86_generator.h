@@ -7,8 +7,8 @@
 // A frame holds, upwards from %rsp: arguments for calls, spilled values, and the IR's own `frame_bytes`.
 #pragma once
 
-#include "agent/thread.h"
 #include "arch/x86_64/assemble.h"
+#include "protocol/thread.h"
 #include "script/codegen/allocation.h"
 #include "script/codegen/call_graph.h"
 #include "script/codegen/codegen.h"

@@ -1,5 +1,5 @@
 // A handler's two entry points: the gate, the lock, and keeping the program's state intact.
-#include "agent/runtime/calls.h"
+#include "runtime/calls.h"
 #include "script/codegen/x86_generator.h"
 
 enum { THUNK_ALIGNMENT = 64, BODY_ALIGNMENT = 32 };

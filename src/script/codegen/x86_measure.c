@@ -1,5 +1,5 @@
 // Clocks, and the counters and aggregates in the thread's shard.
-#include "agent/runtime/calls.h"
+#include "runtime/calls.h"
 #include "script/codegen/x86_generator.h"
 
 #define RATE(base, field) mem(base, offsetof(struct shared_header, clock.rates[0].field))

@@ -2,8 +2,8 @@
 // it.
 #pragma once
 
-#include "agent/runtime/calls.h"
-#include "script/ir.h"
+#include "runtime/calls.h"
+#include "script/compiled/ir.h"
 
 typedef int64_t runtime_function(struct script_context *context, int64_t, int64_t, int64_t, int64_t, int64_t);
 

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/runtime/untrusted.h"
 #include "base/scoped.h"
+#include "runtime/untrusted.h"
 #include "symbols/debug/debug.h"
 
 struct known_module {

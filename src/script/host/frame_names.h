@@ -1,5 +1,5 @@
-// The modules that backtraces pass through, and the names of their frames; see agent/backtrace.h. The thread
-// that places probes adds modules while another prints.
+// The modules that backtraces pass through, and the names of their frames; see protocol/backtrace.h. The
+// thread that places probes adds modules while another prints.
 #pragma once
 
 #include "symbols/unwind_table.h"

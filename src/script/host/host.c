@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/runtime/lock.h"
-#include "agent/runtime/queue.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "runtime/lock.h"
+#include "runtime/queue.h"
 #include "script/host/state.h"
 
 // For a lock that changes hands and never comes free: how long before the gates are paused, and then in all.

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "agent/runtime/context.h"
-#include "script/script.h"
+#include "runtime/context.h"
+#include "script/compiled/script.h"
 
 struct script_host;
 

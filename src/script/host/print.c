@@ -3,12 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/runtime/aggregate.h"
-#include "agent/runtime/formatter.h"
-#include "agent/runtime/queue.h"
-#include "agent/runtime/untrusted.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "runtime/aggregate.h"
+#include "runtime/formatter.h"
+#include "runtime/queue.h"
+#include "runtime/untrusted.h"
 #include "script/host/state.h"
 
 static void note_failure(struct script_host *host)

@@ -3,9 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/runtime/aggregate.h"
-#include "agent/runtime/lock.h"
-#include "agent/runtime/queue.h"
+#include "runtime/aggregate.h"
+#include "runtime/lock.h"
+#include "runtime/queue.h"
 #include "script/host/state.h"
 
 // A thread that was stopped in a handler holds up every other while it is waited for, so only the first wait

@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/runtime/lock.h"
 #include "base/scoped.h"
+#include "runtime/lock.h"
 #include "script/host/state.h"
 
 enum { SPINNING_ROUNDS = 200, SLEEP_NS = 50 * 1000 };

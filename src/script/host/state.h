@@ -1,7 +1,7 @@
 // What the parts of the script's host share.
 #pragma once
 
-#include "agent/runtime/sink.h"
+#include "runtime/sink.h"
 #include "script/host/evaluate.h"
 #include "script/host/frame_names.h"
 #include "script/host/host.h"

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "agent/callers.h"
+#include "protocol/callers.h"
 #include "script/lower/lowering.h"
-#include "script/pattern.h"
+#include "script/tree/pattern.h"
 
 enum {
 	MOST_ARGUMENT_NUMBER = 32,

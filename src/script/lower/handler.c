@@ -1,5 +1,5 @@
 // Probes become handlers: one for each kind of point in a probe's list that needs different code.
-#include "agent/runtime/regex.h"
+#include "runtime/regex.h"
 #include "script/lower/lower.h"
 #include "script/lower/lowering.h"
 #include "script/target/scope.h"

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#include "agent/runtime/calls.h"
+#include "runtime/calls.h"
 #include "script/check/check.h"
 
 // Where a global lives.
@@ -263,7 +263,7 @@ struct value read_pouch(struct lowering *lowering, const struct node *node, cons
 uint32_t add_shared_handler(struct program_builder *builder, struct ir_handler handler);
 void drop_last_function(struct ir_program *program);
 
-// target/path.c
+// path.c
 struct value lower_target(struct lowering *lowering, const struct node *node, struct ir_value buffer);
 struct value lower_target_change(struct lowering *lowering, const struct node *node);
 struct value lower_defined(struct lowering *lowering, const struct node *node, struct ir_value buffer);
@@ -271,7 +271,7 @@ struct value lower_defined(struct lowering *lowering, const struct node *node, s
 bool is_read_at_entry(const struct lowering *lowering, const struct node *node);
 void refuse_value(struct lowering *lowering, uint32_t place, const char *message);
 
-// target/watch.c
+// watch.c
 // The body of a watch's `locate` handler.
 void lower_locate(struct lowering *lowering, struct watch *watch);
 // Goes to the label unless the condition is to fire.

@@ -1,5 +1,5 @@
 // Values that a return probe takes from its call's entry: @entry, and the program's variables.
-#include "agent/thread.h"
+#include "protocol/thread.h"
 #include "script/lower/lowering.h"
 
 static uint32_t reserve(struct lowering *lowering, const struct node *node, uint32_t *pouch_bytes,

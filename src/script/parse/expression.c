@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "script/parse/parser.h"
-#include "script/pattern.h"
+#include "script/tree/pattern.h"
 
 static const char *const statistic_names[] = {
 	[AGGREGATE_COUNT] = "@count", [AGGREGATE_SUM] = "@sum", [AGGREGATE_MIN] = "@min",

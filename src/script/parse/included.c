@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "script/builtin.h"
 #include "script/parse/outline.h"
+#include "script/tree/builtin.h"
 
 enum { NUMBERED_ARGUMENTS = 32, MOST_INCLUDED_BYTES = 16 << 20 };
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "script/compiler.h"
+#include "script/parse/lexer.h"
 
 // clang-format off
 static const char spellings[TOKEN_KINDS][9] = {

@@ -1,6 +1,7 @@
 // A text's declarations as runs of tokens. Libraries are chosen from, and aliases expanded in, this form.
 #pragma once
 
+#include "script/parse/lexer.h"
 #include "script/parse/parser.h"
 
 enum declared { DECLARES_FUNCTION, DECLARES_GLOBALS, DECLARES_ALIAS, DECLARES_PROBE, DECLARES_NOTHING };

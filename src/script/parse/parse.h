@@ -1,7 +1,7 @@
 // From text to the tree.
 #pragma once
 
-#include "script/compiler.h"
+#include "script/tree/compiler.h"
 
 // Adds a text's globals, functions and probes to the compiler's.
 void parse_source(struct compiler *compiler, uint32_t source, enum origin origin);

@@ -1,6 +1,7 @@
 // Shared by the files of the recursive-descent parser.
 #pragma once
 
+#include "script/parse/lexer.h"
 #include "script/parse/parse.h"
 
 struct parser {

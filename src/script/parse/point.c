@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agent/callers.h"
-#include "script/check/check.h"
+#include "protocol/callers.h"
 #include "script/parse/point_reader.h"
 
 enum { MOST_COMPONENTS = 16 };

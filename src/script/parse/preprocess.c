@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "script/compiler.h"
+#include "script/parse/lexer.h"
 
 // The release of SystemTap whose language this is, for scripts that ask.
 #define LANGUAGE_VERSION "4.8"

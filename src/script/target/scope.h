@@ -1,7 +1,7 @@
 // Resolves probe points to sites, and finds what a name means at a site.
 #pragma once
 
-#include "script/compiler.h"
+#include "script/tree/compiler.h"
 #include "symbols/debug/debug.h"
 
 // A module and its debug information.
@@ -52,6 +52,11 @@ bool scope_result(const struct scope *scope, struct debug_value *value_ret, stru
 // "$NAME:TYPE" for each that is available, between spaces.
 const char *scope_describe(struct compiler *compiler, const struct scope *scope, bool at_return);
 
-// watch.c: whether the module has the variables that a watch names.
+// watch.c
+
+// By debug information, or else by symbol.
+bool find_watched_global(const struct image *image, const char *name, struct debug_value *value,
+			 struct error *err);
+// Whether the module has the variables that a watch names.
 bool watch_fits(struct compiler *compiler, const struct watch *watch, const struct image *image,
 		struct error *err);

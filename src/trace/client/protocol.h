@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "agent/trace_queue.h"
+#include "protocol/trace_queue.h"
 
 enum { PROTOCOL_VERSION = 1, SESSIONS_PER_PROCESS = 4, POOLS_PER_SESSION = 1024 };
 

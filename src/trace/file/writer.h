@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "agent/trace_queue.h"
 #include "base/error.h"
+#include "protocol/trace_queue.h"
 #include "trace/file/trace.h"
 
 struct trace_writer_options {

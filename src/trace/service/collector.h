@@ -1,4 +1,4 @@
-// The transport of `stylet record`: takes buffers from the queue of agent/trace_queue.h. Only the file's
+// The transport of `stylet record`: takes buffers from the queue of protocol/trace_queue.h. Only the file's
 // scribe calls these, except where noted.
 #pragma once
 

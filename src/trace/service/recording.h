@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "agent/trace_queue.h"
 #include "base/error.h"
+#include "protocol/trace_queue.h"
 #include "trace/file/trace.h"
 
 // The strings last as long as the recording. Functions are the same if their modules and addresses are.

@@ -1,7 +1,7 @@
 // Writes IR by hand. Instructions go to the program's last function.
 #pragma once
 
-#include "script/ir.h"
+#include "script/compiled/ir.h"
 
 extern struct ir_program program;
 

@@ -1,4 +1,4 @@
-// The rules of agent/thread.h: gates, locks, records, faults, clocks and limits.
+// The rules of protocol/thread.h: gates, locks, records, faults, clocks and limits.
 #include <string.h>
 #include <x86intrin.h>
 

@@ -8,9 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "agent/runtime/calls.h"
-#include "agent/thread.h"
 #include "arch/x86_64/convention.h"
+#include "protocol/thread.h"
+#include "runtime/calls.h"
 #include "script/codegen/codegen.h"
 
 // Last, since its fail() macro hides the function of that name.

@@ -4,7 +4,7 @@
 // dead, and replace return addresses. A wrong promise therefore breaks the program.
 #pragma once
 
-#include "patch/plan.h"
+#include "patch/plan/plan.h"
 
 struct live_counts {
 	uint64_t entries, returns, syscalls, instructions;

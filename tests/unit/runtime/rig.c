@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/runtime/lock.h"
+#include "runtime/lock.h"
 
 int64_t rig_haste = 1;
 

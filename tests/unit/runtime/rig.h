@@ -10,7 +10,7 @@
 #include <cmocka.h>
 #undef fail // base/error.h has a function of this name
 
-#include "agent/runtime/calls.h"
+#include "runtime/calls.h"
 #include "script/host/host.h"
 
 struct rig {

@@ -1,8 +1,8 @@
 // Aggregates and the text of their histograms.
 #include <string.h>
 
-#include "agent/runtime/aggregate.h"
 #include "rig.h"
+#include "runtime/aggregate.h"
 
 static struct script_context context;
 

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "agent/runtime/floating.h"
 #include "rig.h"
+#include "runtime/floating.h"
 
 static uint64_t bits_of(double number)
 {

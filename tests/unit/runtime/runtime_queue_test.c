@@ -7,8 +7,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "agent/runtime/queue.h"
 #include "rig.h"
+#include "runtime/queue.h"
 
 enum { THREADS = 8, LINES = 40000, HITS = 300000 };
 

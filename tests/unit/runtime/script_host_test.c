@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/runtime/queue.h"
-#include "agent/runtime/untrusted.h"
 #include "rig.h"
+#include "runtime/queue.h"
+#include "runtime/untrusted.h"
 
 #define EMIT(rig, ...) rig_emit(rig, (struct ir_instruction){ __VA_ARGS__ })
 

@@ -4,6 +4,6 @@
 // as a string. Shards are not pretended.
 #pragma once
 
-#include "script/ir.h"
+#include "script/compiled/ir.h"
 
 void pretend_target(struct ir_program *program);

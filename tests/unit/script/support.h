@@ -7,7 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "script/script.h"
+#include "script/compile.h"
+#include "script/compiled/script.h"
 
 // Last, because it makes fail() a macro.
 #include <cmocka.h>

@@ -1,8 +1,8 @@
 // Runs the callbacks of a wrapped function, and answers their questions. This file uses general registers
 // only.
-#include "agent/hosted.h"
 #include "client/ext/drwrap/functions.h"
 #include "client/host/host.h"
+#include "protocol/hosted.h"
 
 struct wrap_context {
 	dr_mcontext_t *registers; // the site's, or `room` once that has been handed out

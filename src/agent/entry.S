@@ -1,0 +1,274 @@
+// The image's header, and the ways from the program's code into the agent's C.
+#include "agent/core/offsets.h"
+#include "arch/x86_64/resume.h"
+
+#define GS(field) %gs:THREAD_AT_GS + field
+
+// struct agent_header
+	.section .header, "a"
+	.globl image_start
+image_start:
+	.quad 0x0154454c59545300
+	.irp symbol, text_end, image_end, stubs, agent_status, controller_command, command_entry, resume, switch_entry, switched, begin_entry, agent_restorer, idle_block-THREAD_AT_GS, seccomp_filters, letters, hosted_entry, refused_callers
+	.long \symbol - image_start
+	.endr
+#define HOOK(NAME, name) .long enter_##name - image_start
+#include "protocol/hook_list.h"
+
+	.text
+	.globl hooks_start, hooks_end, enter_stub_return, enter_signal_return, enter_hosted
+
+// From here to hooks_end, %rsp follows the rule in protocol/thread.h.
+hooks_start:
+
+.macro save_scratch
+	mov %rcx, -8(%rsp)
+	mov %r11, -16(%rsp)
+	mov %rax, -24(%rsp)
+.endm
+
+.macro restore_after_event
+	mov -32(%rsp), %rax
+	add $0x7f, %al
+	sahf
+	mov -8(%rsp), %rax
+	mov -16(%rsp), %rcx
+	mov -24(%rsp), %rdx
+.endm
+
+.macro hook name
+enter_\name:
+	save_scratch
+	mov GS(THREAD_SELF), %r11
+	lea hook_\name(%rip), %rax
+	jmp enter
+.endm
+
+// A system call changes %rcx and %r11 anyway. Most calls at a site whose number is not fixed end here.
+enter_syscall:
+	lea syscall_filter(%rip), %r11
+	movzbl %al, %ecx
+	movzbl (%r11,%rcx), %ecx
+	jrcxz 1f
+	save_scratch
+	mov GS(THREAD_SELF), %r11
+	lea hook_syscall(%rip), %rax
+	jmp enter
+1:	ret
+
+// A new child, whose result is 0, has its block in %r9.
+enter_after_syscall:
+	save_scratch
+	mov %r9, %r11
+	mov %rax, %rcx
+	jrcxz 1f
+	mov GS(THREAD_SELF), %r11
+1:	lea hook_after_syscall(%rip), %rax
+	jmp enter
+
+// Appends a struct trace_event. Anything unusual, a diversion included, is left to C.
+	.p2align 6
+enter_event:
+	mov %rax, -8(%rsp)
+	mov %rcx, -16(%rsp)
+	mov %rdx, -24(%rsp)
+	lahf
+	seto %al
+	mov %rax, -32(%rsp)
+	mov GS(THREAD_EVENT_NEXT), %rcx
+	cmp GS(THREAD_EVENT_LIMIT), %rcx
+	je 2f
+	mov (%rsp), %rax
+	movslq 3(%rax), %rax
+	test %eax, %eax
+	js 2f
+	test $WHAT_EXIT_BIT, %al
+	jnz 1f
+	lea stubs(%rip), %rdx
+	not %rdx
+	add 8(%rsp), %rdx
+	cmp $STUB_COUNT * STUB_BYTES, %rdx
+	adc $0, %rax // a replaced return address makes it a tail entry
+1:	lea 8(%rsp), %rdx
+	shr $3, %rdx
+	shl $WHAT_FRAME_SHIFT, %rdx
+	or %rdx, %rax
+	mov %rax, 8(%rcx)
+	rdtsc
+	mov %eax, (%rcx)
+	mov %edx, 4(%rcx)
+	add $16, %rcx
+	mov %rcx, GS(THREAD_EVENT_NEXT)
+	mov GS(THREAD_EVENT_BUFFER), %rdx
+	sub %edx, %ecx
+	sub $BUFFER_EVENTS, %ecx
+	mov %ecx, BUFFER_BYTES(%rdx)
+	restore_after_event
+	ret
+2:	restore_after_event
+	hook event_slowly
+
+	hook replace_return
+	hook stub_return
+	hook show_return
+	hook hide_return
+	hook resolved
+	hook find_object
+	hook iterate_objects
+	hook signal_return
+	hook begin
+	hook hosted
+	hook end_preemption
+
+// Calls %rax with the thread in %r11 and a struct hook. An idle thread has no stack, and uses the program's.
+enter:
+	mov THREAD_STACK_TOP(%r11), %rcx
+	jrcxz .Lidle
+	mov %rsp, THREAD_PROGRAM_SP(%r11)
+	jmp .Lswitch
+.Lidle:
+	lea -128(%rsp), %rcx
+.Lswitch:
+	xchg %rcx, %rsp
+	push %rcx
+	push %rax // the flags' place
+	.irp register, r15, r14, r13, r12
+	push %\register
+	.endr
+	push -16(%rcx)
+	.irp register, r10, r9, r8, rdi, rsi, rbp
+	push %\register
+	.endr
+	lea 8(%rcx), %rsi
+	push %rsi
+	push %rbx
+	push %rdx
+	push -8(%rcx)
+	push -24(%rcx)
+	mov %rax, %rdx
+	lahf
+	seto %al
+	mov %rax, 128(%rsp)
+
+	mov %r11, %rdi
+	mov %rsp, %rsi
+	mov %rsp, %rbx
+	and $-16, %rsp
+	call *%rdx
+	mov %rbx, %rsp
+
+	mov 128(%rsp), %eax
+	add $0x7f, %al
+	sahf
+	.irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+	pop %\register
+	.endr
+	mov 8(%rsp), %rsp
+	ret
+hooks_end:
+
+// musl unmaps a thread's stack before it exits. A signal that comes now diverts a slot that is never used.
+enter_thread_exit:
+	mov GS(THREAD_STACK_TOP), %r11
+	test %r11, %r11
+	jz 1f
+	sub $16, %r11
+	mov %rcx, (%r11)
+	mov %r11, GS(THREAD_PROGRAM_SP)
+	mov %r11, %rsp
+	mov %edi, %esi
+	mov GS(THREAD_SELF), %rdi
+	call hook_thread_exit
+1:	jmp *%rcx
+
+	.globl free_block_and_exit
+free_block_and_exit:
+	movl $0, (%rdi)
+	mov %esi, %edi
+	mov $60, %eax
+	syscall
+	hlt
+
+// Each thread works on its block's stack, where the kernel lets it change its alternate stack.
+switch_entry:
+	cld
+	mov %rsp, %rbx
+	mov GS(THREAD_SELF), %rdx
+	test %rdi, %rdi
+	js 1f
+	lea agent_blocks(%rip), %rdx
+	mov (%rdx,%rdi,8), %rdx
+1:	mov THREAD_STACK_TOP(%rdx), %rsp
+	mov %rbx, %rcx
+	call thread_switch
+	mov %rax, %rdi
+	mov %rdx, %rsi
+	mov $131, %eax // sigaltstack
+	syscall
+switched:
+	mov %rbx, %rsp
+	jmp resume
+
+begin_entry:
+	cld
+	call enter_begin
+	jmp resume
+
+// The controller starts a thread here, with %rsp on a resume frame.
+command_entry:
+	cld
+	mov %rsp, %rbx
+	lea command_stack+COMMAND_STACK_SIZE(%rip), %rsp
+	call command_from_controller
+	mov %rbx, %rsp
+resume:
+	.byte RESUME_CODE
+
+	.local command_stack
+	.comm command_stack, COMMAND_STACK_SIZE, 16
+
+	.globl raw_system_call, raw_system_call_end
+raw_system_call:
+	mov (%rdi), %rax
+	mov 16(%rdi), %rsi
+	mov 24(%rdi), %rdx
+	mov 32(%rdi), %r10
+	mov 40(%rdi), %r8
+	mov 48(%rdi), %r9
+	mov 8(%rdi), %rdi
+	syscall
+raw_system_call_end:
+	ret
+
+// The marker of protocol/thread.h: after a fault in the next instruction, go on at `recovery`.
+.macro may_fault recovery
+	.byte 0x0f, 0x1f, 0x84, 0x00
+	.long \recovery - . - 4
+.endm
+
+	.globl safe_copy
+safe_copy:
+	cmp $8, %rdx
+	jb 2f
+1:	may_fault 4f
+	mov (%rsi), %rax
+	may_fault 4f
+	mov %rax, (%rdi)
+	add $8, %rsi
+	add $8, %rdi
+	sub $8, %rdx
+	cmp $8, %rdx
+	jae 1b
+2:	sub $1, %rdx
+	jb 3f
+	may_fault 4f
+	movzbl (%rsi,%rdx), %eax
+	may_fault 4f
+	mov %al, (%rdi,%rdx)
+	jmp 2b
+3:	mov $1, %eax
+	ret
+4:	xor %eax, %eax
+	ret
+
+	.section .note.GNU-stack, "", @progbits
