@@ -1,7 +1,7 @@
 """`stylet info` on the stored sample trace."""
 from support import ROOT, StyletTest
 
-SAMPLE = ROOT / "tests/unit/trace_file/samples/version-1.trace"
+SAMPLE = ROOT / "tests/unit/trace/file/samples/version-1.trace"
 
 
 class Info(StyletTest):

@@ -13,7 +13,8 @@ function(stylet_unit_tests)
 	endforeach()
 endfunction()
 
-file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+# The folders here are those of src/.
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 foreach(part ${parts})
 	get_filename_component(folder ${part} DIRECTORY)
 	add_subdirectory(${folder})

@@ -5,6 +5,6 @@ target_link_libraries(patch_live PUBLIC patch)
 target_compile_definitions(patch_live PUBLIC SHAPES="$<TARGET_FILE:patch_shapes>")
 
 stylet_unit_tests(
-	FILES access_test.c relocate_test.c relocate_differential_test.c plan_shapes_test.c plan_libraries_test.c
+	FILES relocate_differential_test.c plan_shapes_test.c plan_libraries_test.c
 	USES patch_live)
 add_dependencies(plan_shapes_test patch_shapes)

@@ -8,9 +8,9 @@
 #include <sys/sendfile.h>
 #include <time.h>
 
+#include "../arch/support.h"
 #include "base/scoped.h"
 #include "live.h"
-#include "support.h"
 #include "symbols/sorted.h"
 
 static const char *const libraries[] = { "libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2", "libdw.so.1" };

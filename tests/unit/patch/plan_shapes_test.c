@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "../arch/support.h"
 #include "live.h"
-#include "support.h"
 
 enum { CALLS = 8 };
 

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "../arch/support.h"
 #include "arch/x86_64/relocate.h"
 #include "live.h"
-#include "support.h"
 
 // The sandbox is inaccessible but for one page each of these, and wider than any branch of the libraries.
 enum {

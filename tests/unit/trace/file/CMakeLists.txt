@@ -1,7 +1,3 @@
-add_library(trace_literal STATIC literal.c)
-target_include_directories(trace_literal PUBLIC ..)
-target_link_libraries(trace_literal PUBLIC trace_file)
-
 add_library(trace_file_support STATIC support.c model.c)
 target_link_libraries(trace_file_support PUBLIC trace_file)
 target_compile_definitions(trace_file_support PUBLIC SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples/")

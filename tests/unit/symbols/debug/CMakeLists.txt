@@ -6,7 +6,7 @@ add_custom_command(
 	COMMAND ${CMAKE_COMMAND} -E touch samples.built
 	DEPENDS ${sample_sources}
 	VERBATIM)
-add_library(debug_support STATIC support.c ../symbols/support.c samples.built)
+add_library(debug_support STATIC support.c ../support.c samples.built)
 target_link_libraries(debug_support PUBLIC debug_info)
 target_compile_definitions(debug_support PUBLIC DEBUG_SAMPLES="${CMAKE_CURRENT_BINARY_DIR}/" DEBUG_SOURCES="${samples}/")
 

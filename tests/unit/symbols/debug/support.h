@@ -1,7 +1,7 @@
 // Opens the samples, and reads their variables as they run in this process.
 #pragma once
 
-#include "../symbols/support.h"
+#include "../support.h"
 #include "symbols/debug/debug.h"
 
 struct sample {
