@@ -11,6 +11,7 @@
 #include "control/inject/loaded.h"
 #include "control/job.h"
 #include "control/select/finder.h"
+#include "process/machine.h"
 #include "script/compile.h"
 
 #define SWEEP_NS (20 * NS_PER_MS)
@@ -341,7 +342,9 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	struct queue_shape trace_shape =
 		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
-	if (!check_output(options, path, err) || !survey_target(job, path, survey, err) ||
+	bool will_probe = (path || options->pid) && !options->check_only;
+	if ((will_probe && !machine_check(err)) || !check_output(options, path, err) ||
+	    !survey_target(job, path, survey, err) ||
 	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;

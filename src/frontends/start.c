@@ -14,6 +14,7 @@
 #include "base/scoped.h"
 #include "deploy/settings.h"
 #include "process/launch.h"
+#include "process/machine.h"
 
 struct release {
 	bool injects;
@@ -30,6 +31,8 @@ static bool without_number(struct error *err)
 bool start_in_place(const char *path, char *const arguments[], const struct host_order *order,
 		    struct error *err)
 {
+	if (order && !(machine_check(err) && machine_check_clients(err)))
+		return without_number(err);
 	scoped_memory char *interpreter = order ? find_interpreter(path) : NULL;
 	if (interpreter && elf_class_of(interpreter) == ELFCLASS32)
 		return fail(err, "%s is a 32-bit program; Stylet runs 64-bit programs only", interpreter);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "base/memory_file.h"
 #include "base/scoped.h"
 #include "protocol/shared.h"
 
@@ -42,7 +43,7 @@ static struct module_file *add(struct catalog *catalog, int fd, const struct sta
 // The file is read through a mapping, so another user who cut it short would kill the reader.
 static int private_copy(int fd, off_t size)
 {
-	scoped_fd copy = memfd_create("stylet-copy", MFD_CLOEXEC);
+	scoped_fd copy = memory_file_create("stylet-copy");
 	while (size > 0 && size < MOST_COPIED_BYTES) {
 		ssize_t sent = sendfile(copy, fd, NULL, (size_t)size);
 		if (sent <= 0)
@@ -149,7 +150,7 @@ static struct module_file *open_from_memory(struct catalog *catalog, int memory,
 		if (is_part_of(part, mapping))
 			end = part->end;
 	}
-	scoped_fd fd = memfd_create("stylet-copy", MFD_CLOEXEC);
+	scoped_fd fd = memory_file_create("stylet-copy");
 	if (start && rebuild(fd, memory, start, end))
 		return add(catalog, fd_take(&fd), &identity, mapping->path, err);
 	fail(err, "cannot read %s, from its file or from memory", mapping->path);

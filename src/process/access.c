@@ -57,7 +57,13 @@ int process_open_memory(pid_t pid, struct error *err)
 	return memory;
 }
 
-static bool check_seccomp(pid_t pid, bool allow_seccomp, struct error *err)
+// One that both have, as in a container, is known to allow Stylet's calls. Uncounted ones may be any.
+static bool has_own_filter(const struct process_status *theirs, const struct process_status *ours)
+{
+	return theirs->seccomp_mode && (!theirs->seccomp_filters || theirs->seccomp_filters > ours->seccomp_filters);
+}
+
+static bool check_threads(pid_t pid, bool allow_seccomp, struct error *err)
 {
 	struct process_status ours, theirs;
 	pid_list threads = { 0 };
@@ -77,8 +83,9 @@ static bool check_seccomp(pid_t pid, bool allow_seccomp, struct error *err)
 				  "process %d is in seccomp's strict mode, where attaching would kill it; "
 				  "launch it from Stylet",
 				  pid);
-		else if (!allow_seccomp && (theirs.seccomp_filters > ours.seccomp_filters ||
-					    theirs.seccomp_mode > ours.seccomp_mode))
+		else if (theirs.has_shadow_stack)
+			ok = fail(err, "process %d has a shadow stack, whose checks the probes would fail; " SHADOW_STACK_ADVICE, pid);
+		else if (!allow_seccomp && has_own_filter(&theirs, &ours))
 			ok = fail(err,
 				  "process %d has a seccomp filter, which cannot be read and may kill it for "
 				  "the agent's system "
@@ -104,5 +111,5 @@ bool process_check_attachable(pid_t pid, bool allow_seccomp, struct error *err)
 			err,
 			"process %d runs a 32-bit program, and Stylet probes only x86-64; use a 64-bit build",
 			pid);
-	return check_seccomp(pid, allow_seccomp, err);
+	return check_threads(pid, allow_seccomp, err);
 }

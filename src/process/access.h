@@ -3,9 +3,11 @@
 
 #include "process/procfs.h"
 
+#define SHADOW_STACK_ADVICE "start the program without one, as by GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+
 // Its memory, to read and write; or -1.
 int process_open_memory(pid_t pid, struct error *err);
-// Its CPU mode, tracers and seccomp filters.
+// Its CPU mode, tracers, shadow stacks and seccomp filters.
 bool process_check_attachable(pid_t pid, bool allow_seccomp, struct error *err);
 // kernel.yama.ptrace_scope, or 0 without Yama.
 int yama_scope(void);

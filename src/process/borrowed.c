@@ -61,7 +61,7 @@ static bool write_resume_code(struct borrowed_thread *thread, const mapping_list
 	thread->wrote_resume_code =
 		memory_write(thread->memory, thread->resume_code, resume_code, sizeof(resume_code));
 	return thread->wrote_resume_code ||
-	       fail_os(err, "cannot write to the code of process %d (is proc_mem.force_override set?)",
+	       fail_os(err, "cannot write to the code of process %d; if Linux was booted or built with proc_mem.force_override=never, change that to ptrace",
 		       thread->pid);
 }
 

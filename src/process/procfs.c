@@ -99,6 +99,8 @@ static void read_status_field(struct process_status *status, const char *key, ch
 		status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
 	} else if (strcmp(key, "Seccomp_filters") == 0) {
 		status->seccomp_filters = (unsigned)strtoul(value, NULL, 10);
+	} else if (strcmp(key, "x86_Thread_features") == 0) {
+		status->has_shadow_stack = strstr(value, "shstk") != NULL;
 	}
 }
 

@@ -28,7 +28,8 @@ struct process_status {
 	uid_t real_uid, effective_uid;
 	gid_t real_gid;
 	uint64_t caught_signals;
-	unsigned seccomp_mode, seccomp_filters;
+	unsigned seccomp_mode, seccomp_filters; // the count is 0 before Linux 5.9
+	bool has_shadow_stack;
 };
 
 // Works for a thread as well.

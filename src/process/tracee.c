@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <linux/rseq.h>
 
 #include "base/clock.h"
 
@@ -69,9 +70,36 @@ static void write_state(struct tracee *tracee)
 	tracee->is_changed = false;
 }
 
+static uint64_t peek(const struct tracee *tracee, uint64_t address)
+{
+	return (uint64_t)ptrace(PTRACE_PEEKDATA, tracee->tid, address, 0);
+}
+
+// The kernel aborts a restartable sequence only as the thread resumes, and would not if that were in our code.
+// Returns whether the thread has moved.
+static bool abort_sequence(struct tracee *tracee)
+{
+	struct __ptrace_rseq_configuration area;
+	if (state_is_in_syscall(&tracee->state) ||
+	    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof(area), &area) < 0 ||
+	    !area.rseq_abi_pointer)
+		return false;
+	uint64_t sequence = peek(tracee, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs));
+	if (!sequence)
+		return false;
+	errno = 0;
+	uint64_t start = peek(tracee, sequence + offsetof(struct rseq_cs, start_ip)),
+		 length = peek(tracee, sequence + offsetof(struct rseq_cs, post_commit_offset)),
+		 way_out = peek(tracee, sequence + offsetof(struct rseq_cs, abort_ip));
+	if (errno || state_pc(&tracee->state) - start >= length)
+		return false;
+	state_move(&tracee->state, way_out, 0);
+	return true;
+}
+
 static void read_interrupted_state(struct tracee *tracee)
 {
-	if (read_state(tracee) && state_hide_interruption(&tracee->state))
+	if (read_state(tracee) && (state_hide_interruption(&tracee->state) || abort_sequence(tracee)))
 		write_state(tracee);
 }
 
@@ -178,7 +206,7 @@ static bool pass_over(struct tracee *tracee, int signal, struct error *err)
 	if (info.si_code > 0)
 		return fail(err, "thread %d got SIG%s in what it was given", tracee->tid,
 			    sigabbrev_np(signal));
-	tracee->put_off_signal = signal;
+	tracee->put_off_signals |= UINT64_C(1) << signal;
 	return true;
 }
 
@@ -267,7 +295,7 @@ bool tracee_run_until(struct tracee *tracee, uint64_t pc, uint64_t flag, struct 
 	if (!is_event(stop) && !pass_over(tracee, stop, err))
 		return false;
 	if (stop == SIGSTOP)
-		tracee->put_off_signal = SIGSTOP;
+		tracee->put_off_signals |= UINT64_C(1) << SIGSTOP;
 	while (memory_read(tracee->memory, flag, &is_set, sizeof(is_set)) && !is_set)
 		if (!next_syscall_stop(tracee, deadline, &state, err))
 			return false;
@@ -330,22 +358,30 @@ void tracee_settle(struct tracee *tracee)
 void tracee_release(struct tracee *tracee)
 {
 	tracee_settle(tracee);
-	if (tracee->put_off_signal)
-		syscall(SYS_tkill, tracee->tid, tracee->put_off_signal);
+	for (uint64_t signals = tracee->put_off_signals; signals; signals &= signals - 1)
+		syscall(SYS_tkill, tracee->tid, __builtin_ctzll(signals));
 	ptrace(PTRACE_DETACH, tracee->tid, 0, 0);
 }
 
-bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors)
+static bool save_set(const struct tracee *tracee, struct vector_state *vectors, long set)
 {
 	struct iovec room = { vectors->bytes, sizeof(vectors->bytes) };
-	bool saved = ptrace(PTRACE_GETREGSET, tracee->tid, NT_X86_XSTATE, &room) == 0;
+	bool saved = ptrace(PTRACE_GETREGSET, tracee->tid, set, &room) == 0;
+	vectors->set = set;
 	vectors->size = room.iov_len;
 	return saved;
 }
 
+// A CPU without xsave has only the legacy area, with which the longer form begins.
+bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors)
+{
+	return save_set(tracee, vectors, NT_X86_XSTATE) ||
+	       (errno == ENODEV && save_set(tracee, vectors, NT_PRFPREG));
+}
+
 void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors)
 {
-	ptrace(PTRACE_SETREGSET, tracee->tid, NT_X86_XSTATE,
+	ptrace(PTRACE_SETREGSET, tracee->tid, vectors->set,
 	       &(struct iovec){ vectors->bytes, vectors->size });
 }
 

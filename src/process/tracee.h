@@ -16,7 +16,7 @@ struct tracee {
 	bool is_borrowed;
 	int memory;
 	int stops_left; // at the system call that ends the work that it was sent to
-	int put_off_signal;
+	uint64_t put_off_signals; // a bit for each number
 };
 
 // Traces a thread without stopping it, so that it stops when it has made an exec.
@@ -54,8 +54,9 @@ void tracee_release(struct tracee *tracee);
 
 // Registers that tracee_run() leaves alone only if the code that it runs does.
 struct vector_state {
+	long set; // as ptrace names it
 	size_t size;
-	char bytes[16 * 1024];
+	char bytes[16 * 1024]; // with AMX it takes 11,008
 };
 
 // Whether it was stopped between a fault or a trap and its signal.

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <sys/platform/x86.h>
+#include <cpuid.h>
 
 // The kernel's own results for an interrupted call, which a program never sees.
 enum { RESTART_SYS = -512, RESTART_ALWAYS = -513, RESTART_WITHOUT_HANDLER = -514, RESTART_BLOCK = -516 };
@@ -15,7 +17,7 @@ bool state_is_64_bit(const struct machine_state *state)
 	return state->raw.cs == CODE_SEGMENT_64;
 }
 
-static bool is_in_syscall(const struct machine_state *state)
+bool state_is_in_syscall(const struct machine_state *state)
 {
 	return (int64_t)state->raw.orig_rax >= 0;
 }
@@ -23,7 +25,7 @@ static bool is_in_syscall(const struct machine_state *state)
 bool state_may_restart(const struct machine_state *state)
 {
 	int64_t result = state_result(state);
-	return is_in_syscall(state) && result >= RESTART_BLOCK && result <= RESTART_SYS;
+	return state_is_in_syscall(state) && result >= RESTART_BLOCK && result <= RESTART_SYS;
 }
 
 static void restart_now(struct machine_state *state)
@@ -34,7 +36,7 @@ static void restart_now(struct machine_state *state)
 
 bool state_hide_interruption(struct machine_state *state)
 {
-	if (!is_in_syscall(state))
+	if (!state_is_in_syscall(state))
 		return false;
 	// Done by hand, so that a clone is made again through its hook.
 	if (state_result(state) == RESTART_ALWAYS) {
@@ -53,6 +55,7 @@ void state_restart_masked_wait(struct machine_state *state)
 	const struct user_regs_struct *r = &state->raw;
 	bool has_mask = r->orig_rax == SYS_rt_sigsuspend || (r->orig_rax == SYS_ppoll && r->r10) ||
 			(r->orig_rax == SYS_pselect6 && r->r9) ||
+			(r->orig_rax == SYS_io_pgetevents && r->r9) || (r->orig_rax == SYS_io_uring_enter && r->r8) ||
 			((r->orig_rax == SYS_epoll_pwait || r->orig_rax == SYS_epoll_pwait2) && r->r8);
 	if (has_mask && state_may_restart(state))
 		restart_now(state);
@@ -113,6 +116,14 @@ uint64_t cpu_cycles(void)
 {
 	__builtin_ia32_lfence();
 	return __builtin_ia32_rdtsc();
+}
+
+// cpuid is slow in a virtual machine, and the C library has asked already if it knows the vendor.
+bool cpu_has_lahf(void)
+{
+	unsigned unused, features = 0;
+	return CPU_FEATURE_PRESENT(LAHF64_SAHF64) ||
+	       (__get_cpuid(0x80000001, &unused, &unused, &features, &unused) && features & bit_LAHF_LM);
 }
 
 bool cpu_can_write_gs(void)

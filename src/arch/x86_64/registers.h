@@ -53,6 +53,7 @@ static inline void state_set_thread_base(struct machine_state *state, uint64_t b
 }
 
 bool state_is_64_bit(const struct machine_state *state);
+bool state_is_in_syscall(const struct machine_state *state);
 // The kernel may yet step back over the system call and make it again.
 bool state_may_restart(const struct machine_state *state);
 // Hides a stop from a system call that it cut short. Returns whether anything changed.
@@ -74,6 +75,8 @@ void state_load(struct machine_state *state, const uint64_t values[16], uint64_t
 // The cycle counter, and whether a thread may set %gs by itself.
 uint64_t cpu_cycles(void);
 bool cpu_can_write_gs(void);
+// The first 64-bit CPUs, and some virtual ones, do not.
+bool cpu_has_lahf(void);
 
 // Whether the trap flag is set.
 static inline bool state_is_stepping(const struct machine_state *state)

@@ -5,6 +5,7 @@
 #include "client/host/internal.h"
 #include "client/host/site_entry.h"
 #include "client/host/vectors.h"
+#include "process/machine.h"
 
 extern const struct agent_header hosted_agent_image;
 
@@ -44,10 +45,8 @@ bool agent_link(struct error *err)
 {
 	if (host.agent)
 		return true;
-	if (!cpu_can_write_gs())
-		return fail(
-			err,
-			"clients need the FSGSBASE instructions: a CPU from 2013 or later, and Linux 5.9");
+	if (!machine_check_clients(err))
+		return false;
 	if (!(host.agent_image = map_agent()))
 		return fail_os(err, "cannot map the agent");
 	__builtin_cpu_init();

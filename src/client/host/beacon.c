@@ -7,6 +7,7 @@
 
 #include "base/scoped.h"
 #include "client/host/internal.h"
+#include "base/memory_file.h"
 
 enum { MOST_NAME_BYTES = 249, MOST_FORMER = PAGE_BYTES / sizeof(struct address_range) };
 
@@ -16,7 +17,7 @@ static void *raised;
 // the data.
 static void *map_named_page(const char *name)
 {
-	scoped_fd fd = host_may_call(__NR_memfd_create) ? memfd_create(name, MFD_CLOEXEC) : -1;
+	scoped_fd fd = host_may_call(__NR_memfd_create) ? memory_file_create(name) : -1;
 	char *pages = fd < 0 ? MAP_FAILED
 			     : mmap(NULL, 2L * PAGE_BYTES, PROT_READ | PROT_WRITE,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

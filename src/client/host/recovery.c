@@ -42,9 +42,10 @@ bool host_write_code(uint64_t address, const void *bytes, size_t size)
 	if (memory >= 0) {
 		int64_t written = RAW(pwrite64, memory, bytes, size, address);
 		RAW(close, memory);
-		return written == (int64_t)size;
+		if (written == (int64_t)size)
+			return true;
 	}
-	// A process that is not dumpable cannot open its own memory.
+	// A process that is not dumpable cannot open its own memory, and proc_mem.force_override may keep the file from writing to code.
 	return host_safe_copy((void *)address, bytes, size) == size ||
 	       (host.agent && host.agent->write_code(address, bytes, size) == 0);
 }

@@ -13,6 +13,7 @@
 #include "client/inject/parcel.h"
 #include "process/access.h"
 #include "process/borrowed.h"
+#include "process/machine.h"
 
 enum { ERRAND_BYTES = 64 << 10 }; // the reply, and above it the thread's first stack
 
@@ -117,6 +118,8 @@ static bool run_errand(struct errand *errand, struct error *err)
 bool host_attach(pid_t pid, const struct host_order *order, struct error *err)
 {
 	struct host_facts facts;
+	if (!machine_check(err) || !machine_check_clients(err))
+		return false;
 	if (pid == getpid())
 		return fail(err, "a process cannot attach to itself; see dr_app_setup()");
 	scoped_fd memory = process_open_memory(pid, err);

@@ -12,6 +12,7 @@
 #include "client/host/host.h"
 #include "client/host/lock.h"
 #include "client/host/modules.h"
+#include "base/memory_file.h"
 
 struct identity {
 	uint64_t device, inode, size;
@@ -57,7 +58,7 @@ static void *open_descriptor(int fd, int flags)
 static void *load_copy(int fd, const char *path, size_t size, struct error *err)
 {
 	scoped_memory char *name = text_format("%.200s", basename(path));
-	scoped_fd copy = memfd_create(name, MFD_CLOEXEC);
+	scoped_fd copy = memory_file_create(name);
 	if (copy < 0 || sendfile(copy, fd, NULL, size) != (ssize_t)size) {
 		fail_os(err, "cannot copy %s", path);
 		return NULL;

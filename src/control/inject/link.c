@@ -161,8 +161,11 @@ static bool read_code(void *user, uint64_t address, void *to, size_t size)
 static bool write_code(void *user, uint64_t address, const void *from, size_t size)
 {
 	struct link *link = user;
-	if (link->memory >= 0)
-		return memory_write(link->memory, address, from, size);
+	if (link->memory >= 0 && memory_write(link->memory, address, from, size))
+		return true;
+	// Under proc_mem.force_override=ptrace, code can be written only while the process is traced.
+	if (!link->box)
+		return false;
 	for (size_t done = 0, piece; done < size; done += piece) {
 		piece = MIN(size - done, MAILBOX_DATA_BYTES);
 		letter_write(link, offsetof(struct letter, data), (const char *)from + done, piece);

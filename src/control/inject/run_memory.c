@@ -13,6 +13,7 @@
 #include "control/inject/link.h"
 #include "protocol/backtrace.h"
 #include "script/host/host.h"
+#include "base/memory_file.h"
 
 static void lay_out(struct shared_layout *layout, const struct script *script,
 		    const struct queue_shape *trace)
@@ -55,7 +56,7 @@ static bool create_shared(struct run_memory *memory, struct error *err)
 			    "the limit on a file's size is too low for %lu bytes of shared memory; raise it "
 			    "with ulimit -f",
 			    memory->layout.size);
-	memory->shared_fd = memfd_create(SHARED_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	memory->shared_fd = memory_file_create(SHARED_FILE_NAME);
 	// Unsealed, a process could shrink the file and our next read would raise SIGBUS.
 	if (memory->shared_fd < 0 || ftruncate(memory->shared_fd, (off_t)memory->layout.size) < 0 ||
 	    fcntl(memory->shared_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
@@ -174,7 +175,7 @@ static bool create_code(struct run_memory *memory, const struct emitter *image, 
 {
 	memory->script_offset = agent_image.text_bytes;
 	memory->script_bytes = ROUND_UP(image->bytes.count, PAGE_BYTES);
-	memory->code_fd = memfd_create(CODE_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	memory->code_fd = memory_file_create(CODE_FILE_NAME);
 	return (memory->code_fd >= 0 &&
 		memory_write(memory->code_fd, 0, &agent_image,
 			     memory->has_stubs ? agent_image.text_bytes : agent_image.stubs) &&

@@ -8,13 +8,14 @@
 #include "base/futex.h"
 #include "base/scoped.h"
 #include "trace/service/thread.h"
+#include "base/memory_file.h"
 
 enum { PAGE_BYTES = 4096 };
 
 // Unsealed, the client could shrink the file, and the service's next read would raise SIGBUS.
 static void *share_memory(const char *name, size_t size, int *fd_ret)
 {
-	scoped_fd fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	scoped_fd fd = memory_file_create(name);
 	if (fd < 0 || ftruncate(fd, (off_t)size) < 0 ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
 		return NULL;

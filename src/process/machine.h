@@ -1,0 +1,15 @@
+// What Stylet needs of the kernel and the CPU, as docs/requirements.md states it. Each check takes a few
+// microseconds, and its error names the way out.
+#pragma once
+
+#include "base/error.h"
+
+bool machine_check_kernel(struct error *err);
+bool machine_check_cpu(struct error *err);
+// That /proc is mounted, and knows processes by the numbers that we do.
+bool machine_check_proc(struct error *err);
+
+// All of the above.
+bool machine_check(struct error *err);
+// What C clients need, given the above.
+bool machine_check_clients(struct error *err);
