@@ -54,3 +54,27 @@ char *text_printable(const char *text, const char *kept)
 	}
 	return copy;
 }
+
+size_t utf8_read(const unsigned char *bytes, size_t size, uint32_t *code_ret)
+{
+	static const uint32_t least_code[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+	*code_ret = bytes[0];
+	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > size)
+		return bytes[0] < 0x80;
+	uint32_t code = bytes[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3f);
+	}
+	*code_ret = code;
+	bool is_surrogate = code >= 0xd800 && code < 0xe000;
+	return code < least_code[length] || code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+bool character_is_control(uint32_t code)
+{
+	return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+	       (code >= 0x2066 && code <= 0x2069);
+}

@@ -178,18 +178,14 @@ static void count(dr_stats_t *stats)
 	stats->num_cache_exits = cache_statistics.dispatches;
 }
 
-static void print_statistics(int fd)
+static char *statistics(void)
 {
 	const struct cache_statistics *all = &cache_statistics;
-	char text[512];
-	int size = snprintf(
-		text, sizeof(text),
+	return text_format(
 		"blocks: %lu\ntraces: %lu\nfragments: %lu\ncode_bytes: %lu\nexits: %lu\ntable_misses: %lu\n"
 		"flushed: %lu\nchanged: %lu\nresets: %lu\nsignal_steps: %lu\npersisted: %lu\n",
 		all->blocks, all->traces, all->fragments, all->code_bytes, all->dispatches, all->misses,
 		all->flushed, all->stale, all->resets, all->steps, all->persisted);
-	// A stream would make other system calls, which the program may have forbidden.
-	RAW(write, fd, text, size);
 }
 
 const struct engine cache_engine = {
@@ -206,5 +202,5 @@ const struct engine cache_engine = {
 	.arm = arm,
 	.commit = commit,
 	.count = count,
-	.print_statistics = print_statistics,
+	.statistics = statistics,
 };

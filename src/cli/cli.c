@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -64,6 +65,33 @@ int finish_printing(void)
 	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_os(&err, "cannot write the output")
 		       ? 0
 		       : print_error(&err);
+}
+
+bool parse_format(int option, const char *text, bool *is_json_ret, struct error *err)
+{
+	*is_json_ret = option == OPTION_JSON || strcmp(text, "json") == 0;
+	return *is_json_ret || strcmp(text, "text") == 0 ||
+	       fail(err, "--format must be text or json, not \"%s\"", text);
+}
+
+bool parse_format_only(const char *usage, int count, char **arguments, bool *is_json_ret, int *status_ret)
+{
+	static const struct option options[] = { FORMAT_OPTIONS, { "help", no_argument, NULL, 'h' }, { 0 } };
+	const char *command = arguments[0];
+	struct error err;
+	*is_json_ret = false;
+	for (int option; (option = getopt_long(count, arguments, ":h", options, NULL)) != -1;) {
+		if (is_format_option(option) && parse_format(option, optarg, is_json_ret, &err))
+			continue;
+		if (option == 'h')
+			fputs(usage, stdout);
+		*status_ret = option == 'h'              ? finish_printing()
+			      : is_format_option(option) ? print_misuse(command, "%s", err.message)
+							 : print_bad_option(command, option, arguments);
+		return false;
+	}
+	*status_ret = optind < count ? print_misuse(command, "%s takes no arguments", command) : 0;
+	return !*status_ret;
 }
 
 bool parse_pid(const char *text, pid_t *pid_ret, struct error *err)

@@ -11,6 +11,18 @@
 #define SLOW_WATCH_OPTION \
 	"  --slow-watch       watch by protecting pages: without the CPU's slots or perf events\n"
 
+// For a command that has only these two formats.
+#define FORMAT_USAGE \
+	"  --format FORMAT    text (the default) or json\n  --json             short for --format json\n"
+
+enum { OPTION_FORMAT = 1024, OPTION_JSON };
+
+// clang-format off
+#define FORMAT_OPTIONS \
+	{ "format", required_argument, NULL, OPTION_FORMAT }, \
+	{ "json", no_argument, NULL, OPTION_JSON }
+// clang-format on
+
 int command_record(int count, char **arguments);
 int command_profile(int count, char **arguments);
 int command_run(int count, char **arguments);
@@ -43,6 +55,15 @@ int print_bad_option(const char *command, int result, char **arguments);
 // Flushes standard output, and returns 0 if all of it was written.
 int finish_printing(void);
 
+static inline bool is_format_option(int option)
+{
+	return option == OPTION_FORMAT || option == OPTION_JSON;
+}
+
+// `text` is the option's value.
+bool parse_format(int option, const char *text, bool *is_json_ret, struct error *err);
+// For a command that takes nothing else. Returns false if the command is to exit, with that status.
+bool parse_format_only(const char *usage, int count, char **arguments, bool *is_json_ret, int *status_ret);
 bool parse_pid(const char *text, pid_t *pid_ret, struct error *err);
 bool parse_seconds(const char *text, int64_t *ns_ret, struct error *err);
 // `option` is for the message.

@@ -19,6 +19,8 @@ static const char usage[] =
 	"\n"
 	"  --engine patch|cache        patch the program in place, or run it from the code cache\n"
 	"  --stats                     print counters at exit\n"
+	"  --format FORMAT             of those: text (the default) or json\n"
+	"  --json                      short for --format json\n"
 	"\n"
 	"example: stylet exec -c libcount_calls.so libc.so.6 malloc -- ls\n"
 	"\n";
@@ -28,7 +30,7 @@ struct exec_request {
 	const char *client;
 	pid_t pid;
 	char **command;
-	bool wants_help;
+	bool wants_help, is_json;
 };
 
 static void request_free(struct exec_request *request)
@@ -44,6 +46,8 @@ static bool read_valued(struct exec_request *request, const char *option, const 
 		return fail(err, "%s needs a value", option);
 	if (strcmp(option, "-p") == 0)
 		return parse_pid(value, &request->pid, err);
+	if (strcmp(option, "--format") == 0)
+		return parse_format(OPTION_FORMAT, value, &request->is_json, err);
 	if (strcmp(option, "-c") == 0) {
 		request->client = value;
 	} else if (strcmp(option, "--engine") == 0) {
@@ -79,8 +83,12 @@ static bool read_request(struct exec_request *request, char **words, struct erro
 			return (request->wants_help = true);
 		else if (strncmp(word, "--engine=", 9) == 0)
 			is_right = read_valued(request, "--engine", word + 9, err);
-		else if (strcmp(word, "--engine") == 0 || strcmp(word, "-p") == 0 ||
-			 strcmp(word, "-c") == 0 || option_takes_value(word))
+		else if (strncmp(word, "--format=", 9) == 0)
+			is_right = read_valued(request, "--format", word + 9, err);
+		else if (strcmp(word, "--json") == 0)
+			request->is_json = true;
+		else if (strcmp(word, "--engine") == 0 || strcmp(word, "--format") == 0 ||
+			 strcmp(word, "-p") == 0 || strcmp(word, "-c") == 0 || option_takes_value(word))
 			is_right = read_valued(request, word, *words++, err);
 		else if (*word == '-')
 			words_add(&request->runtime_words, word + (strcmp(word, "--stats") == 0));
@@ -89,6 +97,8 @@ static bool read_request(struct exec_request *request, char **words, struct erro
 		if (!is_right)
 			return false;
 	}
+	if (request->is_json)
+		words_add(&request->runtime_words, "-stats_json");
 	bool has_command = request->command && *request->command;
 	return has_command != (request->pid != 0) ||
 	       fail(err, "give either -p PID, before -c, or a command after --");

@@ -19,8 +19,6 @@ static const char usage[] =
 	"\n"
 	"example: stylet export --format perfetto --from 2s --to 2.1s -o part.pftrace\n";
 
-enum { OPTION_FORMAT = OPTION_OWN };
-
 static const struct format {
 	const char *name;
 	bool (*write)(struct export_job *job, struct error *err);

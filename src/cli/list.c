@@ -1,7 +1,9 @@
 #include "control/list.h"
 
 #include <getopt.h>
+#include <string.h>
 
+#include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -13,6 +15,8 @@ static const char usage[] =
 	"With -p it looks in the modules that the process has loaded.\n"
 	"With --variables it adds the names and types of the variables that can be read there.\n"
 	"\n"
+	"  -p PID             look in a running process\n"
+	"  --variables        add the variables\n" FORMAT_USAGE "\n"
 	"example: stylet list 'process(\"libc.so.6\").function(\"*alloc\").return'\n";
 
 static void print_site(void *user, const struct listed_site *site)
@@ -30,13 +34,44 @@ static void print_site(void *user, const struct listed_site *site)
 		       site->is_ifunc ? "  # IFUNC: stands for the function that its resolver chooses" : "");
 }
 
+// From "$NAME:TYPE $NAME:TYPE", where a type may have spaces.
+static void print_variables_as_json(struct json *json, const char *text)
+{
+	json_begin_array(json, "variables");
+	for (const char *end; *text; text = end + (*end != '\0')) {
+		end = strstr(text, " $") ?: strchr(text, '\0');
+		const char *colon = memchr(text, ':', (size_t)(end - text)) ?: end,
+			   *type = colon + (colon < end);
+		json_begin_object(json, NULL);
+		json_bytes(json, "name", text, (size_t)(colon - text));
+		json_bytes(json, "type", type, (size_t)(end - type));
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void print_site_as_json(void *user, const struct listed_site *site)
+{
+	struct json *json = user;
+	json_begin_object(json, NULL);
+	json_text(json, "point", site->point);
+	json_text(json, "skipped", site->skipped);
+	json_text(json, "slow", site->slow);
+	json_flag(json, "ifunc", site->is_ifunc);
+	if (site->variables)
+		print_variables_as_json(json, site->variables);
+	json_end_object(json);
+}
+
 int command_list(int count, char **arguments)
 {
 	static const struct option long_options[] = { { "variables", no_argument, NULL, 'L' },
+						      FORMAT_OPTIONS,
 						      { "help", no_argument, NULL, 'h' },
 						      { 0 } };
 	struct error err;
 	struct list_request request = { 0 };
+	bool is_json = false;
 	for (int option; (option = getopt_long(count, arguments, ":p:x:h", long_options, NULL)) != -1;) {
 		if (option == 'h') {
 			fputs(usage, stdout);
@@ -46,11 +81,15 @@ int command_list(int count, char **arguments)
 			return print_bad_option("list", option, arguments);
 		if (option == 'L')
 			request.with_variables = true;
-		else if (!parse_pid(optarg, &request.pid, &err))
+		else if (is_format_option(option) ? !parse_format(option, optarg, &is_json, &err)
+						  : !parse_pid(optarg, &request.pid, &err))
 			return print_error(&err);
 	}
 	if (optind != count - 1)
 		return print_misuse("list", "give one probe point, in quotes");
 	request.point = arguments[optind];
-	return list_sites(&request, print_site, NULL, &err) ? finish_printing() : print_error(&err);
+	struct json json = { .out = stdout };
+	return list_sites(&request, is_json ? print_site_as_json : print_site, &json, &err)
+		       ? finish_printing()
+		       : print_error(&err);
 }

@@ -16,6 +16,8 @@ static const char usage[] =
 	"  -T SECONDS       stop sampling after this long\n"
 	"  -F, --hz N       samples in a second of each thread's CPU time, up to 10000 (default 1000)\n"
 	"  --allow-seccomp  attach although the process's seccomp filter may kill it for that\n"
+	"  --format FORMAT  at the end also print the report, as text or json\n"
+	"  --json           short for --format json\n"
 	"  -q, --quiet      no summary\n"
 	"\n"
 	"example: stylet profile -T 10 -p 1234 && stylet report --format html -o profile.html\n";
@@ -60,9 +62,17 @@ static int profile(struct run_options run, bool is_quiet)
 	return status;
 }
 
+static int report(const char *path, bool is_json)
+{
+	char *words[] = { "report", "--format", is_json ? "json" : "text", "--", (char *)path, NULL };
+	optind = 0;
+	return command_report(COUNT(words) - 1, words);
+}
+
 int command_profile(int count, char **arguments)
 {
 	static const struct option long_options[] = { { "hz", required_argument, NULL, 'F' },
+						      FORMAT_OPTIONS,
 						      { "allow-seccomp", no_argument, NULL,
 							OPTION_ALLOW_SECCOMP },
 						      { "quiet", no_argument, NULL, 'q' },
@@ -74,7 +84,7 @@ int command_profile(int count, char **arguments)
 	struct run_options run = {
 		.clock = &clock, .warn = print_line, .complain = print_lines, .profile = &settings
 	};
-	bool is_quiet = false;
+	bool is_quiet = false, reports = false, is_json = false;
 	for (int option;
 	     (option = getopt_long(count, arguments, "+:o:T:p:F:qh", long_options, NULL)) != -1;) {
 		struct error err;
@@ -84,13 +94,16 @@ int command_profile(int count, char **arguments)
 		}
 		if (option == '?' || option == ':')
 			return print_bad_option("profile", option, arguments);
+		reports |= is_format_option(option);
 		if (option == 'q')
 			is_quiet = true;
-		else if (!take_option(&run, option, &err))
+		else if (is_format_option(option) ? !parse_format(option, optarg, &is_json, &err)
+						  : !take_option(&run, option, &err))
 			return print_misuse("profile", "%s", err.message);
 	}
 	run.command = optind < count ? arguments + optind : NULL;
 	if (!run.command == !run.pid)
 		return print_misuse("profile", "give either -- COMMAND or -p PID");
-	return profile(run, is_quiet);
+	int status = profile(run, is_quiet || reports);
+	return reports && settings.is_written ? report(settings.path, is_json) ?: status : status;
 }

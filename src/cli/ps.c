@@ -1,5 +1,4 @@
-#include <string.h>
-
+#include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -7,58 +6,81 @@
 #include "frontends/supervise.h"
 
 static const char usage[] =
-	"usage: stylet ps\n"
+	"usage: stylet ps [--format FORMAT]\n"
 	"\n"
 	"Lists the probed processes that you may trace, each with the Stylet that probes it.\n"
 	"Where that has gone, `stylet detach PID` takes out what it left.\n"
 	"A process with C clients needs no Stylet; its engine and clients follow its name.\n"
-	"\n"
+	"\n" FORMAT_USAGE "\n"
 	"example: stylet ps\n";
 
-static bool print_hosted(pid_t pid)
-{
-	struct host_facts facts;
+struct probed {
+	pid_t pid, controller; // the second may be 0
 	struct process_status status;
-	if (!host_describe(pid, &facts) || !proc_status(pid, &status))
+	bool is_hosted;
+	struct host_facts host;
+};
+
+// False if the process is not probed.
+static bool examine(pid_t pid, struct probed *probed)
+{
+	struct probing probing = { 0 };
+	struct error ignored;
+	*probed = (struct probed){ .pid = pid };
+	probed->is_hosted = host_describe(pid, &probed->host);
+	if (!probed->is_hosted && (!probing_of(pid, &probing, &ignored) || !probing.is_probed))
 		return false;
-	scoped_memory char *text = text_format("%s (%s: %s)", status.name, facts.engine,
-					       *facts.clients ? facts.clients : "no client");
-	scoped_memory char *printable = text_printable(text, "");
-	scoped_memory char *controller =
-		supervised_by(status.parent) == pid ? text_format("%d", status.parent) : text_copy("-");
-	printf("%7d %7s %s\n", pid, controller, printable);
+	if (!proc_status(pid, &probed->status))
+		return false;
+	pid_t parent = probed->status.parent;
+	probed->controller = probed->is_hosted && supervised_by(parent) == pid ? parent : probing.controller;
 	return true;
 }
 
-static void print_process(pid_t pid)
+static void print_text(const struct probed *probed)
 {
-	struct probing probing;
-	struct process_status status;
-	struct error ignored;
-	if (!probing_of(pid, &probing, &ignored) || !probing.is_probed || !proc_status(pid, &status))
-		return;
-	scoped_memory char *name = text_printable(status.name, "");
-	scoped_memory char *controller =
-		probing.controller ? text_format("%d", probing.controller) : text_copy("gone");
-	printf("%7d %7s %s\n", pid, controller, name);
+	const struct host_facts *host = &probed->host;
+	scoped_memory char *text = probed->is_hosted
+					   ? text_format("%s (%s: %s)", probed->status.name, host->engine,
+							 *host->clients ? host->clients : "no client")
+					   : text_copy(probed->status.name);
+	scoped_memory char *printable = text_printable(text, "");
+	scoped_memory char *controller = probed->controller ? text_format("%d", probed->controller)
+							    : text_copy(probed->is_hosted ? "-" : "gone");
+	printf("%7d %7s %s\n", probed->pid, controller, printable);
+}
+
+static void print_json(const struct probed *probed)
+{
+	struct json json = { .out = stdout };
+	json_begin_object(&json, NULL);
+	json_integer(&json, "pid", probed->pid);
+	json_text(&json, "command", probed->status.name);
+	if (probed->controller)
+		json_integer(&json, "stylet", probed->controller);
+	else
+		json_text(&json, "stylet", NULL);
+	json_text(&json, "engine", probed->is_hosted ? probed->host.engine : NULL);
+	json_text(&json, "clients", probed->is_hosted ? probed->host.clients : NULL);
+	json_end_object(&json);
 }
 
 int command_ps(int count, char **arguments)
 {
-	if (count > 1 && strcmp(arguments[1], "--help") != 0)
-		return print_misuse("ps", "ps takes no arguments");
-	if (count > 1) {
-		fputs(usage, stdout);
-		return finish_printing();
-	}
+	bool is_json;
+	int status;
+	if (!parse_format_only(usage, count, arguments, &is_json, &status))
+		return status;
 	pid_list processes = { 0 };
 	struct error err;
 	if (!proc_processes(&processes) && !fail_os(&err, "cannot read /proc"))
 		return print_error(&err);
-	printf("%7s %7s %s\n", "PID", "STYLET", "COMMAND");
+	if (!is_json)
+		printf("%7s %7s %s\n", "PID", "STYLET", "COMMAND");
+	struct probed probed;
 	vector_each(pid, &processes)
-		if (!print_hosted(*pid))
-			print_process(*pid);
+		if (examine(*pid, &probed))
+			(is_json ? print_json : print_text)(&probed);
 	vector_free(&processes);
 	return finish_printing();
 }

@@ -4,9 +4,9 @@
 
 #include <getopt.h>
 
+#include "base/destination.h"
 #include "cli/cli.h"
 #include "trace/report/choice.h"
-#include "trace/report/destination.h"
 #include "trace/report/report.h"
 
 // A command's own options without a letter begin at OPTION_OWN.

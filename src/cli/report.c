@@ -9,7 +9,8 @@ static const char usage[] =
 	"\n"
 	"example: stylet report -n 20 --sort total\n"
 	"\n"
-	"      --format FORMAT      text (the default), csv, or html for a page with a flame graph\n"
+	"      --format FORMAT      text (the default), csv, json, or html for a page with a flame graph\n"
+	"      --json               short for --format json\n"
 	"  -o, --output FILE        instead of standard output; a name in .html or .csv implies that format\n"
 	"  -s, --sort COLUMN        self (the default), total, calls, longest, function or module\n"
 	"  -r, --reverse            in the opposite order\n"
@@ -19,7 +20,7 @@ static const char usage[] =
 	"      --callees PATTERN    the functions that this one called\n"
 	"      --compare BASE       what changed since the trace BASE, the largest change first\n";
 
-enum { OPTION_FORMAT = OPTION_OWN, OPTION_BY_THREAD, OPTION_CALLERS, OPTION_CALLEES, OPTION_COMPARE };
+enum { OPTION_BY_THREAD = OPTION_OWN, OPTION_CALLERS, OPTION_CALLEES, OPTION_COMPARE };
 
 struct request {
 	struct report_options options;
@@ -30,7 +31,7 @@ struct request {
 static bool take_options(struct request *request, struct reading *reading, int count, char **arguments)
 {
 	static const struct option long_options[] = { READING_OPTIONS,
-						      { "format", required_argument, NULL, OPTION_FORMAT },
+						      FORMAT_OPTIONS,
 						      { "sort", required_argument, NULL, 's' },
 						      { "reverse", no_argument, NULL, 'r' },
 						      { "top", required_argument, NULL, 'n' },
@@ -44,7 +45,8 @@ static bool take_options(struct request *request, struct reading *reading, int c
 	     (option = getopt_long(count, arguments, READING_LETTERS "s:rn:", long_options, NULL)) != -1;) {
 		switch (option) {
 		case OPTION_FORMAT:
-			request->format = optarg;
+		case OPTION_JSON:
+			request->format = optarg ?: "json";
 			break;
 		case 's':
 			request->sort = optarg;
@@ -95,9 +97,11 @@ static bool settle_options(struct request *request, const struct choice *choice,
 {
 	struct table_style *style = &request->options.style;
 	bool is_split = request->options.by_thread || request->pattern;
-	style->is_csv = strcmp(request->format, "csv") == 0;
-	if (!style->is_csv && !is_html(request) && strcmp(request->format, "text") != 0)
-		return fail(err, "--format must be text, csv or html; `stylet export` has others");
+	style->format = strcmp(request->format, "csv") == 0    ? TABLE_CSV
+			: strcmp(request->format, "json") == 0 ? TABLE_JSON
+							       : TABLE_TEXT;
+	if (style->format == TABLE_TEXT && !is_html(request) && strcmp(request->format, "text") != 0)
+		return fail(err, "--format must be text, csv, json or html; `stylet export` has others");
 	if (is_html(request) && (is_split || request->base_path || request->sort || style->top ||
 				 style->is_reversed || !choice_is_everything(choice)))
 		return fail(err, "the page shows the whole trace, and takes no option but -o");
@@ -108,8 +112,8 @@ static bool settle_options(struct request *request, const struct choice *choice,
 					     : "self",
 			  &style->sort, err))
 		return false;
-	return !request->base_path || style->sort != COLUMN_LONGEST || style->is_csv ||
-	       fail(err, "a comparison has the column \"longest\" only as csv");
+	return !request->base_path || style->sort != COLUMN_LONGEST || style->format != TABLE_TEXT ||
+	       fail(err, "a comparison has the column \"longest\" only as csv or json");
 }
 
 static bool write_report(struct request *request, const struct reading *reading, struct error *err)

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -15,7 +16,8 @@
 static const char usage[] =
 	"usage: stylet service start [OPTION...] [-- COMMAND ARG...]\n"
 	"       stylet service spawn [OPTION...]\n"
-	"       stylet service stop|status [--instance ID]\n"
+	"       stylet service stop [--instance ID]\n"
+	"       stylet service status [--instance ID] [--format FORMAT]\n"
 	"\n"
 	"Runs a trace service for programs that use libstylet-trace, and writes a file for each.\n"
 	"\n"
@@ -31,6 +33,8 @@ static const char usage[] =
 	"  --memory SIZE       the cap on all sessions' buffers (default: 1G)\n"
 	"  --entries-only      record no exits, and so no times\n"
 	"  --drop              when the disk is behind, drop and count rather than wait\n"
+	"  --format FORMAT     of status: text (the default) or json\n"
+	"  --json              short for --format json\n"
 	"\n"
 	"example: stylet service start --directory traces -- ./program\n";
 
@@ -40,7 +44,7 @@ enum { INSTANCE = 256, DIRECTORY, BUFFER_SIZE, BUFFER_COUNT, MEMORY, ENTRIES_ONL
 struct service_request {
 	const char *action;
 	struct server_options server;
-	bool configures;
+	bool configures, has_format, is_json;
 	char **command; // or NULL
 };
 
@@ -84,6 +88,7 @@ static int parse(struct service_request *request, int count, char **arguments)
 						 { "memory", required_argument, NULL, MEMORY },
 						 { "entries-only", no_argument, NULL, ENTRIES_ONLY },
 						 { "drop", no_argument, NULL, DROP },
+						 FORMAT_OPTIONS,
 						 { "help", no_argument, NULL, 'h' },
 						 { 0 } };
 	struct error err;
@@ -99,9 +104,11 @@ static int parse(struct service_request *request, int count, char **arguments)
 					    optarg);
 		if (option == 1)
 			request->action = optarg;
-		else if (!take_option(&request->server, option, &err))
+		else if (is_format_option(option) ? !parse_format(option, optarg, &request->is_json, &err)
+						  : !take_option(&request->server, option, &err))
 			return print_error(&err);
-		request->configures |= option > INSTANCE;
+		request->configures |= option > INSTANCE && !is_format_option(option);
+		request->has_format |= is_format_option(option);
 	}
 	request->command = optind < count ? arguments + optind : NULL;
 	return KEEP_GOING;
@@ -277,14 +284,21 @@ static int spawn(const struct server_options *options)
 	return EXIT_OWN_FAILURE;
 }
 
-static int print_status(const char *instance)
+static int print_status(const char *instance, bool is_json)
 {
 	struct error err;
 	scoped_memory char *text = server_ask_status(instance, &err);
 	if (!text && err.number != ESRCH)
 		return print_error(&err);
 	scoped_memory char *printable = text_printable(text ? text : "state: not running\n", "\n");
-	fputs(printable, stdout);
+	if (is_json) {
+		struct json json = { .out = stdout };
+		json_begin_object(&json, NULL);
+		json_members_of_lines(&json, printable, (const char *[]){ "instance", NULL });
+		json_end_object(&json);
+	} else {
+		fputs(printable, stdout);
+	}
 	int status = finish_printing();
 	return status || text ? status : EXIT_NOT_RUNNING;
 }
@@ -306,6 +320,8 @@ int command_service(int count, char **arguments)
 		return print_misuse("service", "say start, spawn, stop or status");
 	if (request.command && !is_start)
 		return print_misuse("service", "only start takes a command");
+	if (request.has_format && (!only_asks || is_stop))
+		return print_misuse("service", "only status takes --format");
 	if (request.configures && only_asks)
 		return print_misuse("service", "%s takes no option but --instance", action);
 
@@ -318,7 +334,7 @@ int command_service(int count, char **arguments)
 	if (is_stop)
 		return server_ask_stop(server->instance, &err) ? 0 : print_error(&err);
 	if (only_asks)
-		return print_status(server->instance);
+		return print_status(server->instance, request.is_json);
 	scoped_memory char *folder = check_options(server, &err);
 	if (!(server->folder = folder))
 		return print_error(&err);

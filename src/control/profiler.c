@@ -308,7 +308,7 @@ bool profiler_finish(struct profiler *profiler, struct error *err)
 	vector_each(process, &profiler->processes)
 		trace_writer_end_process(profiler->writer, process->written, 0, process->end,
 					 process->status);
-	bool ok = trace_writer_finish(profiler->writer, NULL, err);
+	bool ok = profiler->settings->is_written = trace_writer_finish(profiler->writer, NULL, err);
 	htab_delete(profiler->threads);
 	htab_delete(profiler->by_frame);
 	vector_free(&profiler->processes);

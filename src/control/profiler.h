@@ -10,7 +10,9 @@
 struct profile_settings {
 	const char *path;
 	uint32_t hz;
-	uint64_t samples; // filled in
+	// Filled in.
+	uint64_t samples;
+	bool is_written;
 };
 
 // The arguments are left for the caller to free.

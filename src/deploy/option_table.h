@@ -13,6 +13,7 @@
 FLAG(follow_children, true, "follow exec into programs that have no configuration file")
 FLAG(keep_plans, true, "keep where large modules are patched, to start sooner the next time")
 FLAG(stats, false, "print counters at exit")
+FLAG(stats_json, false, "print them as JSON")
 SIZE(stack_size, 256 << 10, 16 << 10, 1 << 30, "the stack that clients run on, for each thread")
 SIZE(signal_stack_size, 32 << 10, 8 << 10, 1 << 30, "the stack for signal events; each thread gets at least 192K")
 FLAG(multi_thread_exit, false, "run the exit event without stopping other threads")

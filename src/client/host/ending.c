@@ -1,9 +1,12 @@
 // The ends of threads, of the process, and of a host that is detached.
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ptrace.h>
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/scoped.h"
 #include "client/boot/raw.h"
 #include "client/host/events.h"
 #include "client/host/internal.h"
@@ -79,6 +82,24 @@ static void report_losses(void)
 			host_tell(SEVERITY_WARNING, "%lu %s", host.agent->losses[loss], reasons[loss]);
 }
 
+// In one bare write: a stream on the descriptor would make other system calls, which the program may have
+// forbidden.
+static void print_statistics(void)
+{
+	char bytes[1024] = "";
+	scoped_memory char *lines = host.engine->statistics();
+	struct json json = { .out = host.settings.options.stats_json ? fmemopen(bytes, sizeof(bytes), "w")
+								     : NULL };
+	if (json.out) {
+		json_begin_object(&json, NULL);
+		json_members_of_lines(&json, lines, (const char *[]){ NULL });
+		json_end_object(&json);
+		fclose(json.out);
+	}
+	const char *text = *bytes ? bytes : lines;
+	RAW(write, STDERR_FILENO, text, strlen(text));
+}
+
 void host_run_exit_events(void)
 {
 	thread_list threads = { 0 };
@@ -96,8 +117,8 @@ void host_run_exit_events(void)
 		thread_end(thread_self());
 	report_losses();
 	events_exit();
-	if (host.settings.options.stats && host.engine)
-		host.engine->print_statistics(STDERR_FILENO);
+	if ((host.settings.options.stats || host.settings.options.stats_json) && host.engine)
+		print_statistics();
 	clients_finish();
 }
 

@@ -35,8 +35,8 @@ struct engine {
 	bool (*commit)(struct error *err);
 	// Or NULL: fills in what it counts of a dr_stats_t.
 	void (*count)(dr_stats_t *stats);
-	// For --stats: `key: value` lines.
-	void (*print_statistics)(int fd);
+	// For --stats: `key: value` lines, to be freed.
+	char *(*statistics)(void);
 };
 
 extern const struct engine patch_engine, cache_engine;

@@ -183,11 +183,11 @@ static void count_site(struct site *site, void *user)
 	*(size_t *)user += site->wants != 0;
 }
 
-static void print_statistics(int fd)
+static char *statistics(void)
 {
 	size_t sites = 0;
 	sites_visit(count_site, &sites);
-	dprintf(fd, "engine: patch\nblocks: 0\nsites: %zu\nstops: %lu\n", sites, stop_count);
+	return text_format("engine: patch\nblocks: 0\nsites: %zu\nstops: %lu\n", sites, stop_count);
 }
 
 const struct engine patch_engine = {
@@ -202,5 +202,5 @@ const struct engine patch_engine = {
 	.module_unloading = module_unloading,
 	.arm = arm,
 	.commit = commit,
-	.print_statistics = print_statistics,
+	.statistics = statistics,
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/json.h"
 #include "base/scoped.h"
 #include "trace/export/export.h"
 #include "trace/report/caveats.h"
@@ -17,17 +18,10 @@ struct chrome {
 	struct printer out;
 };
 
-// Takes escaped text, which has no control characters, and frees it.
+// Frees the text.
 static char *json_string(char *text)
 {
-	char *json = allocate(2 * strlen(text) + 3, 1), *out = json;
-	*out++ = '"';
-	for (const char *in = text; *in; in++) {
-		if (*in == '"' || *in == '\\')
-			*out++ = '\\';
-		*out++ = *in;
-	}
-	*out = '"';
+	char *json = json_quoted(text, strlen(text), "");
 	free(text);
 	return json;
 }

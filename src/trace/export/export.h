@@ -2,7 +2,7 @@
 // gives times in nanoseconds since the trace's start.
 #pragma once
 
-#include "trace/report/destination.h"
+#include "base/destination.h"
 #include "trace/report/report.h"
 
 enum {

@@ -3,19 +3,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/json.h"
+#include "base/memory.h"
 #include "base/scoped.h"
 #include "trace/report/names.h"
 
-// Without a '<', nothing can end the element or start a comment in it.
-static const char *escape_of(char byte)
-{
-	return byte == '<' ? "\\u003c" : byte == '"' ? "\\\"" : byte == '\\' ? "\\\\" : NULL;
-}
-
 static size_t size_of(char byte)
 {
-	const char *escape = escape_of(byte);
-	return escape ? strlen(escape) : 1;
+	return byte == '<' ? strlen("\\u003c") : byte == '"' || byte == '\\' ? 2 : 1;
 }
 
 size_t quoted_size(const char *text, size_t most)
@@ -35,14 +30,9 @@ bool quote(FILE *out, const char *text, size_t most)
 		most -= size_of(*end);
 	while ((*end & 0xc0) == 0x80) // within a character
 		end--;
-	fputc('"', out);
-	for (const char *at = shown; at < end; at++) {
-		const char *escape = escape_of(*at);
-		if (escape)
-			fputs(escape, out);
-		else
-			fputc(*at, out);
-	}
-	fputs(*end ? "…\"" : "\"", out);
+	scoped_memory char *cut = text_format("%.*s%s", (int)(end - shown), shown, *end ? "…" : "");
+	// Without a '<', nothing can end the element or start a comment in it.
+	scoped_memory char *quoted = json_quoted(cut, strlen(cut), "<");
+	fputs(quoted, out);
 	return *end;
 }

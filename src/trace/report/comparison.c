@@ -92,6 +92,21 @@ static bool add_entries(entry_vector *entries, const struct trace_part *part, ch
 	return ok;
 }
 
+static void put_json(FILE *file, const struct table *table, const struct table_style *style,
+		     const struct trace *now, const struct trace *base)
+{
+	struct json json = { .out = file };
+	json_begin_object(&json, NULL);
+	put_trace_members(&json, now);
+	json_begin_object(&json, "base");
+	put_trace_members(&json, base);
+	json_end_object(&json);
+	json_begin_array(&json, "functions");
+	table_put_json(&json, table, style, NULL, NULL);
+	json_end_array(&json);
+	json_end_object(&json);
+}
+
 bool comparison_write(const struct trace_part *part, const struct trace_part *base,
 		      const struct table_style *style, FILE *file, struct error *err)
 {
@@ -105,7 +120,9 @@ bool comparison_write(const struct trace_part *part, const struct trace_part *ba
 	vector_free(&entries);
 	table_sort(&table, style);
 	struct printer out = { .file = file };
-	if (ok && style->is_csv) {
+	if (ok && style->format == TABLE_JSON) {
+		put_json(file, &table, style, part->trace, base->trace);
+	} else if (ok && style->format == TABLE_CSV) {
 		table_put_csv_header(&out, true, false);
 		table_put_csv(&out, &table, style, NULL, NULL);
 	} else if (ok) {

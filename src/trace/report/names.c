@@ -6,29 +6,15 @@
 
 #include "base/memory.h"
 #include "base/scoped.h"
+#include "base/text.h"
 #include "trace/report/profile.h"
-
-// The C1 controls, line breaks, and marks that turn the direction of the text.
-static bool is_control(uint32_t code)
-{
-	return code < 0xa0 || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-}
 
 // The length of the printable character, other than ASCII, that begins here; or 0.
 static size_t wide_character_at(const unsigned char *bytes, size_t size)
 {
-	static const uint32_t least_code[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > size)
-		return 0;
-	uint32_t code = bytes[0] & (0x7f >> length);
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (bytes[i] & 0x3f);
-	}
-	bool is_surrogate = code >= 0xd800 && code < 0xe000;
-	return code < least_code[length] || code > 0x10ffff || is_surrogate || is_control(code) ? 0 : length;
+	uint32_t code;
+	size_t length = utf8_read(bytes, size, &code);
+	return length > 1 && !character_is_control(code) ? length : 0;
 }
 
 char *bytes_escaped(const void *bytes, size_t size, const char *also)

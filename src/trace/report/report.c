@@ -1,6 +1,7 @@
 #include "trace/report/report.h"
 
 #include "base/scoped.h"
+#include "trace/report/caveats.h"
 #include "trace/report/names.h"
 
 struct report {
@@ -11,6 +12,7 @@ struct report {
 	struct flat_profile *neighbours;   // callers or callees; or NULL
 	const struct trace_thread *thread; // being summed, when going by thread
 	struct printer out;
+	struct json json;
 };
 
 void put_trace_title(struct printer *out, const struct trace *trace)
@@ -34,6 +36,23 @@ void put_trace_title(struct printer *out, const struct trace *trace)
 		put_text(out, " too deep or too short to record");
 	}
 	put_text(out, "\n");
+}
+
+static void put_warning(void *json, const char *phrase)
+{
+	json_text(json, NULL, phrase);
+}
+
+void put_trace_members(struct json *json, const struct trace *trace)
+{
+	json_text(json, "command", trace->process_count ? trace->processes->command : NULL);
+	json_count(json, "calls", trace->calls);
+	if (trace->sample_period_ns)
+		json_count(json, "samples", trace->samples);
+	json_count(json, "duration_ns", trace->end_ns - trace->start_ns);
+	json_begin_array(json, "warnings");
+	each_caveat(trace, put_warning, json);
+	json_end_array(json);
 }
 
 // `only` may be NULL.
@@ -84,9 +103,11 @@ static void put_section(struct report *report)
 	struct table neighbours =
 		report->neighbours ? take_table(report, report->neighbours, NULL) : (struct table){ 0 };
 	neighbours.whole_ns = functions.whole_ns;
-	if (options->style.is_csv)
-		table_put_csv(&report->out, report->neighbours ? &neighbours : &functions, &options->style,
-			      report->trace, report->thread);
+	const struct table *rows = report->neighbours ? &neighbours : &functions;
+	if (options->style.format == TABLE_CSV)
+		table_put_csv(&report->out, rows, &options->style, report->trace, report->thread);
+	else if (options->style.format == TABLE_JSON)
+		table_put_json(&report->json, rows, &options->style, report->trace, report->thread);
 	else if (functions.lines.count || !options->by_thread)
 		put_text_section(report, &functions, &neighbours);
 	vector_free(&functions.lines);
@@ -116,17 +137,28 @@ bool report_write(const struct trace_part *part, const struct report_options *op
 		.labels = labels_create(part->trace, ""),
 		.functions = flat_profile_create(part->trace, PROFILE_FUNCTIONS, NULL),
 		.out.file = file,
+		.json.out = file,
 	};
 	if (options->view != PROFILE_FUNCTIONS)
 		report.neighbours = flat_profile_create(part->trace, options->view, options->chosen);
-	if (options->style.is_csv)
+	bool is_json = options->style.format == TABLE_JSON;
+	if (is_json) {
+		json_begin_object(&report.json, NULL);
+		put_trace_members(&report.json, part->trace);
+		json_begin_array(&report.json, "functions");
+	} else if (options->style.format == TABLE_CSV) {
 		table_put_csv_header(&report.out, false, options->by_thread);
-	else
+	} else {
 		put_trace_title(&report.out, part->trace);
+	}
 	bool ok = walk_trace(part->trace, &part->filter,
 			     &(struct walk_visitor){ .steps = add_steps, .user = &report }, err);
 	if (ok)
 		put_section(&report);
+	if (ok && is_json) {
+		json_end_array(&report.json);
+		json_end_object(&report.json);
+	}
 	flat_profile_free(report.functions);
 	flat_profile_free(report.neighbours);
 	labels_free(report.labels);

@@ -21,6 +21,9 @@ bool report_write(const struct trace_part *part, const struct report_options *op
 bool comparison_write(const struct trace_part *part, const struct trace_part *base,
 		      const struct table_style *style, FILE *file, struct error *err);
 bool replay_write(const struct trace_part *part, FILE *file, struct error *err);
+bool replay_write_json(const struct trace_part *part, FILE *file, struct error *err);
 
 // As in: lua5.4 script.lua: 1,204 calls in 1.250 ms on 1 thread
 void put_trace_title(struct printer *out, const struct trace *trace);
+// The same as members of an open object, with what is missing from the trace.
+void put_trace_members(struct json *json, const struct trace *trace);

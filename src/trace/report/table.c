@@ -209,6 +209,35 @@ void table_put_csv(struct printer *out, const struct table *table, const struct 
 	}
 }
 
+void table_put_json(struct json *json, const struct table *table, const struct table_style *style,
+		    const struct trace *trace, const struct trace_thread *thread)
+{
+	for (size_t i = 0; i < lines_shown(table, style); i++) {
+		const struct table_line *line = &table->lines.items[i];
+		json_begin_object(json, NULL);
+		json_text(json, "function", line->function ? line->function->name : line->label);
+		json_text(json, "module", module_of(line));
+		json_count(json, "calls", line->row.calls);
+		json_count(json, "total_ns", line->row.total_ns);
+		json_count(json, "self_ns", line->row.self_ns);
+		json_count(json, "longest_ns", line->row.longest_ns);
+		json_count(json, "untimed_calls", line->row.untimed);
+		json_address(json, "address", line->function ? line->function->address : 0);
+		if (table->is_comparison) {
+			json_count(json, "base_calls", line->base.calls);
+			json_count(json, "base_total_ns", line->base.total_ns);
+			json_count(json, "base_self_ns", line->base.self_ns);
+			json_count(json, "base_longest_ns", line->base.longest_ns);
+		}
+		if (thread) {
+			json_integer(json, "pid", trace->processes[thread->process].pid);
+			json_integer(json, "tid", thread->tid);
+			json_text(json, "thread", thread->name);
+		}
+		json_end_object(json);
+	}
+}
+
 void put_thread_title(struct printer *out, const struct trace *trace, const struct trace_thread *thread)
 {
 	const struct trace_process *process = &trace->processes[thread->process];

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "base/text.h"
 #include "trace/client/endpoint.h"
 #include "trace/service/client_session.h"
 #include "trace/service/thread.h"
@@ -99,14 +100,15 @@ static char *describe_status(struct server *server)
 {
 	const struct server_options *options = &server->options;
 	uint64_t used = budget_used(&server->budget);
+	scoped_memory char *folder =
+		text_printable(options->folder ?: "(none: one file, of stylet record)", "");
 	LOCKED(&server->lock);
 	return text_format("state: %s\ninstance: %s\npid: %d\nsocket: %s\ndirectory: %s\nevents: %s\n"
 			   "when behind: %s\nbuffer size: %u\nbuffer count: %u\nmemory cap: %" PRIu64 "\n"
 			   "memory used: %" PRIu64 "\nsessions: %u\nfinished files: %" PRIu64 "\n"
 			   "incomplete files: %" PRIu64 "\n",
 			   server->is_stopping ? "stopping" : "running", options->instance, getpid(),
-			   server->endpoint.address.sun_path,
-			   options->folder ? options->folder : "(none: one file, of stylet record)",
+			   server->endpoint.address.sun_path, folder,
 			   options->entries_only ? "entries" : "entries and exits",
 			   options->shape.drops ? "drop" : "wait", options->shape.buffer_bytes,
 			   options->shape.buffer_count, options->memory_cap, used, server->sessions,

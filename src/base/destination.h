@@ -1,4 +1,4 @@
-// Where a report or an export goes. A regular file appears whole or not at all: it is written under another
+// Where a report, an export or metrics go. A regular file appears whole or not at all: it is written under another
 // name in the same folder, and then renamed.
 #pragma once
 

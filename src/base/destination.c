@@ -1,23 +1,18 @@
-#include "trace/report/destination.h"
+#include "base/destination.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scoped.h"
 
 static bool are_same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static mode_t mode_of_new_files(void)
-{
-	mode_t mask = umask(0);
-	umask(mask);
-	return 0666 & ~mask;
 }
 
 // `old` is NULL if there is no such file yet.
@@ -29,8 +24,8 @@ static bool open_draft(struct destination *output, const char *path, const struc
 	if (!target || (old && access(target, W_OK) != 0))
 		return fail_os(err, "cannot write %s", path);
 	const char *slash = strrchr(target, '/');
-	output->draft = text_format("%.*s.stylet-XXXXXX", slash ? (int)(slash + 1 - target) : 0, target);
-	scoped_fd fd = mkostemp(output->draft, O_CLOEXEC);
+	output->draft = text_format("%.*s.stylet-%d-%" PRIx64, slash ? (int)(slash + 1 - target) : 0, target, getpid(), clock_ns(CLOCK_REALTIME));
+	scoped_fd fd = open(output->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
 	if (fd < 0) {
 		fail_os(err, "cannot write %s", path);
 		free(output->draft);
@@ -38,7 +33,8 @@ static bool open_draft(struct destination *output, const char *path, const struc
 		return false;
 	}
 	// Some file systems have no modes.
-	fchmod(fd, old ? old->st_mode & 0777 : mode_of_new_files());
+	if (old)
+		fchmod(fd, old->st_mode & 0777);
 	output->path = text_copy(target);
 	if (!(output->file = fdopen(fd, "w")))
 		return fail_os(err, "cannot write %s", path);
