@@ -128,15 +128,21 @@ site_code:
 
 	enter_site site_at_entry, 0
 	find_lone
-	cmpl $0, ACTION_LONE_RECORD_BYTES(%rdx)
-	jne with_record
+	cmpl $USUAL_RECORD_BYTES, ACTION_LONE_RECORD_BYTES(%rdx)
+	je with_usual_record
+	mov ACTION_LONE_RECORD_BYTES(%rdx), %r9d
+	test %r9d, %r9d
+	jnz with_record
 	before_only
 
+	// With the size as a constant, the record's stores do not wait for the loads that lead to the action, and
+	// nor do all the loads after them.
+with_usual_record:
+	mov $USUAL_RECORD_BYTES, %r9d
 	// There must be room for its record, and the last one must not be that of a call which is over.
 with_record:
-	mov ACTION_LONE_RECORD_BYTES(%rdx), %ecx
 	mov %gs:SITE_CALLS_TOP, %rsi
-	add %rsi, %rcx
+	lea (%rsi,%r9), %rcx
 	cmp %gs:SITE_CALLS_LIMIT, %rcx
 	ja enter_in_full
 	mov %r8, %rax
@@ -149,8 +155,7 @@ with_record:
 	mov %rax, RECORD_RETURN_ADDRESS-RECORD_BYTES(%rcx)
 	mov SITE_NUMBER(%rdi), %eax
 	mov %eax, RECORD_SITE-RECORD_BYTES(%rcx)
-	mov ACTION_LONE_RECORD_BYTES(%rdx), %eax
-	mov %eax, RECORD_SIZE_AND_KIND-RECORD_BYTES(%rcx)
+	mov %r9d, RECORD_SIZE_AND_KIND-RECORD_BYTES(%rcx)
 	mov %rcx, %gs:SITE_CALLS_TOP
 	mov SITE_ADDRESS(%rdi), %rax
 	call_lone ACTION_QUICK_BEFORE
@@ -158,38 +163,44 @@ with_record:
 	leave_lone
 
 	enter_site site_at_return, 0
-	mov %gs:SITE_CALLS_TOP, %rdx
+	mov %gs:SITE_CALLS_TOP, %rsi
 	mov (%r8), %rax
-	cmp RECORD_FRAME-RECORD_BYTES(%rdx), %r8
+	cmp RECORD_FRAME-RECORD_BYTES(%rsi), %r8
 	jne return_in_full
-	cmp RECORD_RETURN_ADDRESS-RECORD_BYTES(%rdx), %rax
+	cmp RECORD_RETURN_ADDRESS-RECORD_BYTES(%rsi), %rax
 	jne return_in_full
-	cmp RECORD_SITE-RECORD_BYTES(%rdx), %ecx
+	cmp RECORD_SITE-RECORD_BYTES(%rsi), %ecx
 	jne return_in_full
-	mov RECORD_SIZE_AND_KIND-RECORD_BYTES(%rdx), %ecx
-	cmp $RECORD_BYTES, %ecx
-	je empty_record
-	cmp $0xffff, %ecx // not CALL_PLAIN
-	ja return_in_full
-	mov -8-RECORD_BYTES(%rdx), %rsi
-	cmp ACTION_LONE_RECORD_BYTES(%rsi), %ecx
+	mov $USUAL_RECORD_BYTES, %ecx
+	cmp RECORD_SIZE_AND_KIND-RECORD_BYTES(%rsi), %ecx
+	jne unusual_record
+has_size:
+	mov -8-RECORD_BYTES(%rsi), %rdx
+	cmp ACTION_LONE_RECORD_BYTES(%rdx), %ecx
 	jne return_in_full
 	// The agent has return stubs in its code.
 	mov %rax, %r9
 	sub sites_agent_code(%rip), %r9
 	cmp sites_agent_code+8(%rip), %r9
 	jb return_in_full
-	cmpb $0, ACTION_IS_REMOVED(%rsi)
+	cmpb $0, ACTION_IS_REMOVED(%rdx)
 	jne return_in_full
 	incq %gs:THREAD_HITS
-	sub %rcx, %rdx
-	mov %rdx, %gs:SITE_CALLS_TOP
+	sub %rcx, %rsi
+	mov %rsi, %gs:SITE_CALLS_TOP
 	add $8, %r8
 	mov %r8, AT(3)(%rsp)
-	xchg %rsi, %rdx
 	call_lone ACTION_QUICK_AFTER
 	je obey
 	leave_lone
+
+unusual_record:
+	mov RECORD_SIZE_AND_KIND-RECORD_BYTES(%rsi), %ecx
+	cmp $RECORD_BYTES, %ecx
+	je empty_record
+	cmp $0xffff, %ecx // not CALL_PLAIN
+	ja return_in_full
+	jmp has_size
 
 obey:
 	call site_obey

@@ -29,6 +29,7 @@ SAME(RECORD_RETURN_ADDRESS, offsetof(struct call_record, return_address));
 SAME(RECORD_SITE, offsetof(struct call_record, site));
 SAME(RECORD_SIZE_AND_KIND, offsetof(struct call_record, size));
 SAME(RECORD_BYTES, sizeof(struct call_record));
+SAME(USUAL_RECORD_BYTES, LEAST_POUCH_ROOM + sizeof(struct action *) + sizeof(struct call_record));
 SAME(CALL_PLAIN, 0);
 
 SAME(CONTEXT_PARTS, offsetof(dr_mcontext_t, flags));
@@ -194,11 +195,6 @@ void site_remove_lone(void)
 HOT struct call_record *top_record(struct host_thread *thread)
 {
 	return (struct call_record *)thread_view(thread)->calls_top - 1;
-}
-
-HOT uint32_t pouch_room(const struct action *action)
-{
-	return (action->pouch_bytes + 7) & -8U;
 }
 
 static __attribute__((noinline)) uint64_t go_frame(const dr_mcontext_t *context, uint64_t address)

@@ -110,7 +110,7 @@ static const char *arm(struct site *site)
 
 static size_t room_for(const struct action *action)
 {
-	return ROUND_UP(action->pouch_bytes, 8) + sizeof(action);
+	return pouch_room(action) + sizeof(action);
 }
 
 static const char *add_to(struct site *site, struct action *action)

@@ -57,6 +57,14 @@ struct action {
 	struct site *site;
 };
 
+// So most records have one size, for which the thunks are quicker.
+enum { LEAST_POUCH_ROOM = 16 };
+
+static inline uint32_t pouch_room(const struct action *action)
+{
+	return action->pouch_bytes < LEAST_POUCH_ROOM ? LEAST_POUCH_ROOM : (action->pouch_bytes + 7) & -8U;
+}
+
 struct action_list {
 	struct action *lone; // or NULL: see site_entry.S
 	uint32_t count, record_bytes;

@@ -6,13 +6,27 @@
 
 struct wrap_context {
 	dr_mcontext_t *registers; // the site's, or `room` once that has been handed out
-	const struct wrapping *wrapping;
-	const struct wrap *wrap; // in a `pre`
+	uint stage;               // in a `pre` its calling convention; otherwise STYLET_WRAP_POST
 	bool is_changed, is_redirected;
+	const struct wrapping *wrapping;
 	dr_mcontext_t *site, *room;
 };
 
+_Static_assert(offsetof(struct wrap_context, registers) == offsetof(struct stylet_wrap_head, registers) &&
+		       offsetof(struct wrap_context, stage) == offsetof(struct stylet_wrap_head, stage),
+	       "clients read these");
+
 #define FIELD(name) offsetof(dr_mcontext_t, name)
+
+static inline bool is_pre(const struct wrap_context *call)
+{
+	return call && call->stage != STYLET_WRAP_POST;
+}
+
+static inline bool is_post(const struct wrap_context *call)
+{
+	return call && call->stage == STYLET_WRAP_POST;
+}
 
 static inline void begin(struct wrap_context *call, struct action *action, dr_mcontext_t *context,
 			 dr_mcontext_t *room)
@@ -20,7 +34,7 @@ static inline void begin(struct wrap_context *call, struct action *action, dr_mc
 	call->room = room;
 	call->registers = call->site = context;
 	call->wrapping = (const struct wrapping *)action;
-	call->wrap = NULL;
+	call->stage = STYLET_WRAP_POST;
 	call->is_changed = call->is_redirected = false;
 }
 
@@ -58,7 +72,7 @@ static enum outcome before(struct action *action, dr_mcontext_t *context, void *
 		bool is_on = __atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE);
 		void *user_data = wrap->user_data;
 		if (is_on && wrap->pre) {
-			call.wrap = wrap;
+			call.stage = wrap->convention;
 			wrap->pre(&call, &user_data);
 			settle(&call);
 			if (call.is_redirected)
@@ -104,13 +118,12 @@ _Static_assert(sizeof(struct wrap_context) <= sizeof((dr_mcontext_t){ 0 }.paddin
 
 typedef uint32_t any_callback(void *wrapcxt, void *user_data);
 
-static inline struct wrap_context *begin_quickly(dr_mcontext_t *context, struct action *action,
-						 const struct wrap *wrap)
+static inline struct wrap_context *begin_quickly(dr_mcontext_t *context, struct action *action, uint stage)
 {
 	struct wrap_context *call = (struct wrap_context *)context->padding;
 	call->registers = context;
 	call->wrapping = (const struct wrapping *)action;
-	call->wrap = wrap;
+	call->stage = stage;
 	call->is_redirected = false;
 	return call;
 }
@@ -118,7 +131,7 @@ static inline struct wrap_context *begin_quickly(dr_mcontext_t *context, struct 
 static uint32_t quick_before(dr_mcontext_t *context, void *pouch, struct action *action)
 {
 	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
-	struct wrap_context *call = begin_quickly(context, action, wrap);
+	struct wrap_context *call = begin_quickly(context, action, wrap->convention);
 	struct wrap_call *kept = pouch;
 	bool is_on = __atomic_load_n(&wrap->is_on, __ATOMIC_ACQUIRE);
 	*kept = (struct wrap_call){ wrap->user_data, is_on };
@@ -130,7 +143,7 @@ static uint32_t quick_before(dr_mcontext_t *context, void *pouch, struct action 
 static uint32_t quick_after(dr_mcontext_t *context, void *pouch, struct action *action)
 {
 	const struct wrap *wrap = ((const struct wrapping *)action)->wraps[0];
-	struct wrap_context *call = begin_quickly(context, action, NULL);
+	struct wrap_context *call = begin_quickly(context, action, STYLET_WRAP_POST);
 	const struct wrap_call *kept = pouch;
 	return __builtin_expect(kept->has_begun, 1)
 		       ? ((any_callback *)(void *)wrap->post)(call, kept->user_data)
@@ -179,7 +192,7 @@ DR_API app_pc drwrap_get_retaddr(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
 	reg_t address = 0;
-	if (call && !call->wrap)
+	if (is_post(call))
 		address = (reg_t)call->registers->pc;
 	else if (!call || !move_word(&address, (void *)call->registers->xsp, DRWRAP_SAFE_READ_RETADDR))
 		return NULL;
@@ -221,14 +234,13 @@ DR_API dr_mcontext_t *drwrap_get_mcontext(void *wrapcxt)
 DR_API bool drwrap_set_mcontext(void *wrapcxt)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || (!call->wrap && call->is_redirected))
+	if (!call || (is_post(call) && call->is_redirected))
 		return false;
 	call->is_changed = true;
 	return true;
 }
 
-static inline reg_t *argument_at(const struct wrap_context *call, drwrap_callconv_t which, unsigned number,
-				 bool *is_on_stack_ret)
+static inline reg_t *argument_at(const struct wrap_context *call, unsigned number, bool *is_on_stack_ret)
 {
 	static const struct convention {
 		uint8_t count, unused_slots, fields[6];
@@ -242,7 +254,7 @@ static inline reg_t *argument_at(const struct wrap_context *call, drwrap_callcon
 		NUMBER(FASTCALL) = { 2, 0, { FIELD(xcx), FIELD(xdx) } },
 		NUMBER(THISCALL) = { 1, 0, { FIELD(xcx) } },
 	};
-	const struct convention *convention = &conventions[which >> DRWRAP_CALLCONV_FLAG_SHIFT];
+	const struct convention *convention = &conventions[call->stage >> DRWRAP_CALLCONV_FLAG_SHIFT];
 	*is_on_stack_ret = number >= convention->count;
 	if (__builtin_expect(*is_on_stack_ret, 0))
 		return (reg_t *)call->registers->xsp + 1 + convention->unused_slots +
@@ -256,27 +268,23 @@ static __attribute__((noinline)) void *read_stack_argument(const reg_t *place)
 	return move_word(&value, place, DRWRAP_SAFE_READ_ARGS) ? (void *)value : NULL;
 }
 
-DR_API void *drwrap_get_arg(void *wrapcxt, int arg)
+DR_API void *(drwrap_get_arg)(void *wrapcxt, int arg)
 {
 	const struct wrap_context *call = wrapcxt;
-	if (__builtin_expect(!call || !call->wrap || arg < 0, 0))
+	if (!is_pre(call) || arg < 0)
 		return NULL;
 	bool is_on_stack;
-	// As a constant, the usual convention takes no load.
-	const reg_t *place = __builtin_expect(call->wrap->convention == DRWRAP_CALLCONV_AMD64, 1)
-				     ? argument_at(call, DRWRAP_CALLCONV_AMD64, (unsigned)arg, &is_on_stack)
-				     : argument_at(call, call->wrap->convention, (unsigned)arg, &is_on_stack);
+	const reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack);
 	return is_on_stack ? read_stack_argument(place) : (void *)*place;
 }
 
 DR_API bool drwrap_set_arg(void *wrapcxt, int arg, void *value)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || !call->wrap || arg < 0)
+	if (!is_pre(call) || arg < 0)
 		return false;
 	bool is_on_stack;
-	reg_t *place = argument_at(call, call->wrap->convention, (unsigned)arg, &is_on_stack),
-	      word = (reg_t)value;
+	reg_t *place = argument_at(call, (unsigned)arg, &is_on_stack), word = (reg_t)value;
 	call->is_changed |= !is_on_stack;
 	return move_word(place, &word, is_on_stack ? DRWRAP_SAFE_READ_ARGS : 0);
 }
@@ -285,7 +293,7 @@ DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_si
 {
 	struct wrap_context *call = wrapcxt;
 	reg_t address;
-	if (!call || !call->wrap || call->is_redirected ||
+	if (!is_pre(call) || call->is_redirected ||
 	    !move_word(&address, (void *)call->registers->xsp, DRWRAP_SAFE_READ_RETADDR))
 		return false;
 	call->registers->xax = (reg_t)retval;
@@ -295,16 +303,16 @@ DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_si
 	return true;
 }
 
-DR_API void *drwrap_get_retval(void *wrapcxt)
+DR_API void *(drwrap_get_retval)(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
-	return __builtin_expect(call && !call->wrap, 1) ? (void *)call->registers->xax : NULL;
+	return is_post(call) ? (void *)call->registers->xax : NULL;
 }
 
 DR_API bool drwrap_set_retval(void *wrapcxt, void *value)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || call->wrap || call->is_redirected)
+	if (!is_post(call) || call->is_redirected)
 		return false;
 	call->registers->xax = (reg_t)value;
 	call->is_changed = true;
@@ -314,7 +322,7 @@ DR_API bool drwrap_set_retval(void *wrapcxt, void *value)
 DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt)
 {
 	struct wrap_context *call = wrapcxt;
-	if (!call || call->wrap || call->is_redirected)
+	if (!is_post(call) || call->is_redirected)
 		return DREXT_ERROR_INCOMPATIBLE_STATE;
 	call->is_changed = call->is_redirected = true;
 	return DREXT_SUCCESS;
@@ -323,5 +331,5 @@ DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt)
 DR_API bool drwrap_is_redirect_requested(void *wrapcxt)
 {
 	const struct wrap_context *call = wrapcxt;
-	return call && !call->wrap && call->is_redirected;
+	return is_post(call) && call->is_redirected;
 }

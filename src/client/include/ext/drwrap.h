@@ -64,13 +64,6 @@ DR_API bool drwrap_unwrap(app_pc func, void (*pre)(void *wrapcxt, void **user_da
 DR_API bool drwrap_is_wrapped(app_pc func, void (*pre)(void *wrapcxt, void **user_data),
 			      void (*post)(void *wrapcxt, void *user_data));
 
-// Saves a jump in the commonest calls.
-#if __has_attribute(noplt)
-#define DRWRAP_QUICK_API DR_API __attribute__((noplt))
-#else
-#define DRWRAP_QUICK_API DR_API
-#endif
-
 // For both callbacks.
 DR_API app_pc drwrap_get_drcontext(void *wrapcxt);
 DR_API app_pc drwrap_get_func(void *wrapcxt);
@@ -81,13 +74,13 @@ DR_API dr_mcontext_t *drwrap_get_mcontext_ex(void *wrapcxt, dr_mcontext_flags_t 
 DR_API bool drwrap_set_mcontext(void *wrapcxt);
 
 // For `pre`. Arguments count from 0.
-DRWRAP_QUICK_API void *drwrap_get_arg(void *wrapcxt, int arg);
+DR_API void *drwrap_get_arg(void *wrapcxt, int arg);
 DR_API bool drwrap_set_arg(void *wrapcxt, int arg, void *value);
 // Returns to the caller at once, with no further `pre` and no `post`.
 DR_API bool drwrap_skip_call(void *wrapcxt, void *retval, size_t stdcall_args_size);
 
 // For `post`.
-DRWRAP_QUICK_API void *drwrap_get_retval(void *wrapcxt);
+DR_API void *drwrap_get_retval(void *wrapcxt);
 DR_API bool drwrap_set_retval(void *wrapcxt, void *value);
 // Goes on at the pc and xsp of drwrap_get_mcontext(), after the other `post`s, which can change no more.
 DR_API drext_status_t drwrap_redirect_execution(void *wrapcxt);
@@ -95,6 +88,40 @@ DR_API bool drwrap_is_redirect_requested(void *wrapcxt);
 
 // Turns a word from the program's stack into the real return address, if it stands for one.
 DR_API void drwrap_get_retaddr_if_sentinel(void *drcontext, app_pc *possibly_sentinel);
+
+// The two commonest questions are answered in line, from the start of a `wrapcxt`. Clients do not use these
+// names, but their binaries hold this layout.
+struct stylet_wrap_head {
+	dr_mcontext_t *registers;
+	uint stage;
+};
+
+enum { STYLET_WRAP_USUAL_PRE = DRWRAP_CALLCONV_AMD64, STYLET_WRAP_POST = 1 };
+
+static inline void *stylet_wrap_arg(void *wrapcxt, int arg)
+{
+	const struct stylet_wrap_head *head = (const struct stylet_wrap_head *)wrapcxt;
+	if (__builtin_expect(!head || head->stage != STYLET_WRAP_USUAL_PRE || (uint)arg > 5, 0))
+		return drwrap_get_arg(wrapcxt, arg);
+	const dr_mcontext_t *r = head->registers;
+	return (void *)(arg == 0   ? r->xdi
+			: arg == 1 ? r->xsi
+			: arg == 2 ? r->xdx
+			: arg == 3 ? r->xcx
+			: arg == 4 ? r->r8
+				   : r->r9);
+}
+
+static inline void *stylet_wrap_retval(void *wrapcxt)
+{
+	const struct stylet_wrap_head *head = (const struct stylet_wrap_head *)wrapcxt;
+	if (__builtin_expect(!head || head->stage != STYLET_WRAP_POST, 0))
+		return drwrap_get_retval(wrapcxt);
+	return (void *)head->registers->xax;
+}
+
+#define drwrap_get_arg(wrapcxt, arg) stylet_wrap_arg(wrapcxt, arg)
+#define drwrap_get_retval(wrapcxt) stylet_wrap_retval(wrapcxt)
 
 // Replacing. A function has one replacement of each kind: `override` allows a new one, or NULL to remove it.
 
