@@ -17,12 +17,13 @@ foreach(header ${headers})
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS
-	host/*.[cS] patching/*.[cS] probes/*.[cS] api/*.[cS] ir/*.[cS] instrument/*.[cS] ext/*/*.[cS] ../cache/*.[cS] ../cache/*/*.[cS])
+	host/core/*.c host/*.[cS] ir/*.c patching/*.c cache/*/*.c cache/*.[cS] footprint/*.c instrument/*.[cS] api/*.c probes/*.[cS]
+	ext/*/*.[cS] lifecycle/*.[cS])
 add_library(runtime OBJECT ${sources})
 target_link_libraries(runtime PUBLIC client_headers deploy patch)
 
 # A part that needs more than its sources says so in a part.cmake of its own.
-file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake tools/*/part.cmake ../cache/part.cmake)
+file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake tools/*/part.cmake)
 
 add_library(dynamorio SHARED)
 target_link_libraries(dynamorio PRIVATE runtime)

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "client/api/internal.h"
-#include "client/host/heap.h"
-#include "client/host/lock.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/lock.h"
 #include "process/procfs.h"
 
 static bool is_in_module(uint64_t address)

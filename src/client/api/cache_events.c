@@ -1,7 +1,7 @@
 // The events that only the code cache has, for the core interface and for drmgr.
-#include "cache/events.h"
 #include "client/api/callbacks.h"
 #include "client/api/internal.h"
+#include "client/cache/store/events.h"
 #include "client/host/engine.h"
 #include "client/instrument/slots.h"
 

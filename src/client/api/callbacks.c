@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 
 // drmgr's callbacks run together, as if they were one that drmgr_init() had registered.
 enum { GROUP_AFTER_DRMGR_INIT, GROUP_RANKED, GROUP_BEFORE_DRMGR_INIT };

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 
 // The kernel's table grows to hold the highest descriptor and every fork copies it, so ours stay near 1024
 // even where the limit is higher.

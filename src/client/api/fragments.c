@@ -1,9 +1,9 @@
 // Flushing, redirection, and what clients may ask about the code cache.
-#include "cache/events.h"
-#include "cache/translate.h"
 #include "client/api/internal.h"
+#include "client/cache/store/events.h"
+#include "client/cache/translate/translate.h"
+#include "client/host/core/lock.h"
 #include "client/host/engine.h"
-#include "client/host/lock.h"
 #include "client/instrument/frame.h"
 #include "dr_api.h"
 

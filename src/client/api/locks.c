@@ -3,9 +3,9 @@
 #include <linux/futex.h>
 
 #include "client/api/internal.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/lock.h"
 #include "client/host/events.h"
-#include "client/host/heap.h"
-#include "client/host/lock.h"
 
 #define WRITER 0x80000000U
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 
 // The files have DynamoRIO's names. After this line a browser takes all as text.
 #define LOG_HEADING "<plaintext>\n"

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 
 typedef VECTOR(module_segment_data_t) segment_list;
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/api/internal.h"
-#include "client/host/heap.h"
+#include "client/host/core/heap.h"
 #include "dr_ir_disassemble.h"
 
 #define POINTER_FORMAT "0x%016lx"

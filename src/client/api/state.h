@@ -1,8 +1,8 @@
 // The interface's state for each thread, which lies at %gs:GS_API.
 #pragma once
 
-#include "client/host/host.h"
-#include "client/host/thread.h"
+#include "client/host/core/host.h"
+#include "client/host/core/thread.h"
 #include "dr_os_utils.h"
 
 enum { DRMGR_SLOTS = 64 };

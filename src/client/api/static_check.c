@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 
 // clang-format off
 #define ALLOCATORS(X) \

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 #include "symbols/internal.h"
 
 struct walk {

@@ -1,6 +1,6 @@
 // What the events around a system call can do with it.
-#include "cache/state.h"
 #include "client/api/internal.h"
+#include "client/cache/store/state.h"
 #include "dr_cache_events.h"
 
 enum { MOST_ERRNO = 4095 };

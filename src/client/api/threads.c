@@ -1,8 +1,8 @@
 // The registers of the program's threads, and stopping them.
 #include <string.h>
 
-#include "cache/inserted.h"
 #include "client/api/internal.h"
+#include "client/cache/store/inserted.h"
 #include "client/host/sites.h"
 #include "client/host/world.h"
 #include "client/instrument/counters.h"

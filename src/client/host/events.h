@@ -2,8 +2,8 @@
 // host_lock().
 #pragma once
 
+#include "client/host/core/thread.h"
 #include "client/host/modules.h"
-#include "client/host/thread.h"
 
 // At a start or an exit, one thread may run these for the others.
 void events_thread_begin(struct host_thread *thread);

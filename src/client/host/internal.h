@@ -2,9 +2,9 @@
 #pragma once
 
 #include "client/boot/boot.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/host/engine.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
 #include "protocol/hosted.h"
 
 #pragma GCC visibility push(hidden)

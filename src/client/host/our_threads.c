@@ -6,7 +6,7 @@
 
 #include "client/boot/raw.h"
 #include "client/host/internal.h"
-#include "client/host/program.h"
+#include "client/lifecycle/program.h"
 
 enum { SIGNAL_OF_SETUID = 33 };
 

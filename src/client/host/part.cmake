@@ -1,25 +1,12 @@
 # These run while the program's vector registers are live.
-set_property(SOURCE host/heap.c host/lock.c host/malloc.c host/opening.c host/recovery.c host/site_hits.c host/threads.c
-	host/following.c host/modules.c host/ending.c host/sites.c host/nudges.c host/app_steps.c host/agent_link.c patching/engine.c
+set_property(SOURCE host/core/heap.c host/core/lock.c host/core/malloc.c host/core/opening.c host/recovery.c host/site_hits.c host/threads.c
+	host/modules.c host/sites.c host/nudges.c patching/engine.c
 	APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables -fno-strict-aliasing)
 
 # Recovery from a fault knows where __builtin_setjmp() keeps the stack pointer.
 target_compile_options(runtime PRIVATE -fcf-protection=none)
 
-set_source_files_properties(host/agent_image.S PROPERTIES
-	INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/src/agent OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/src/agent/agent.bin)
-add_dependencies(runtime agent_image)
 target_link_libraries(runtime PUBLIC inject)
 foreach(name malloc calloc realloc reallocarray free strdup)
 	target_link_options(dynamorio PRIVATE LINKER:--wrap=${name})
 endforeach()
-
-# Its libraries must be the system's, whatever LD_LIBRARY_PATH the program has. Only DT_RPATH comes before that.
-get_filename_component(system_libraries ${LIBELF} DIRECTORY)
-add_executable(stylet-host host/program/main.c)
-target_link_libraries(stylet-host PRIVATE dynamorio client_headers)
-target_compile_options(stylet-host PRIVATE -fno-builtin)
-target_link_options(stylet-host PRIVATE LINKER:--disable-new-dtags LINKER:-z,now)
-set_target_properties(stylet-host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${DR_LIB} ENABLE_EXPORTS ON
-	BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;${system_libraries}")
-add_dependencies(product stylet-host)

@@ -3,10 +3,10 @@
 #include <signal.h>
 
 #include "client/boot/raw.h"
-#include "client/host/context.h"
+#include "client/host/core/context.h"
+#include "client/host/core/vectors.h"
 #include "client/host/internal.h"
 #include "client/host/site_entry.h"
-#include "client/host/vectors.h"
 
 #define SAME(left, right) _Static_assert((size_t)(left) == (size_t)(right), #left)
 SAME(SITE_STACK_TOP, GS_THREAD + offsetof(struct thread_view, stack_top));

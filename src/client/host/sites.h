@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "client/host/thread.h"
+#include "client/host/core/thread.h"
 
 // What an action's code may do, beyond using the general registers and its stack. Less is quicker.
 enum needs {

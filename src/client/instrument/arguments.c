@@ -1,6 +1,6 @@
 #include "client/instrument/arguments.h"
 
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 
 static bool is_integer_size(opnd_size_t size)
 {

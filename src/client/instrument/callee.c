@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/instrument/quick_path.h"
 
 enum { MOST_INLINED = 20 };

@@ -1,9 +1,9 @@
 // What is known of the functions that clean calls call.
 #pragma once
 
+#include "client/footprint/footprint.h"
 #include "client/instrument/arguments.h"
 #include "client/instrument/counters.h"
-#include "client/probes/footprint.h"
 
 enum { MOST_COUNTS = 4 };
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "client/api/callbacks.h"
-#include "client/host/heap.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/instrument/callee.h"
 #include "client/instrument/frame.h"
 #include "client/instrument/loans.h"

@@ -1,8 +1,8 @@
 #include "client/instrument/counters.h"
 
-#include "client/host/heap.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/instrument/loans.h"
 
 enum { SPREAD_COUNTERS = 8, SHARES = 64 };

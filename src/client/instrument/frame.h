@@ -16,7 +16,7 @@
 #define FRAME_GS_PROGRAM_SP 0x1018
 
 #ifndef __ASSEMBLER__
-#include "client/host/vectors.h"
+#include "client/host/core/vectors.h"
 
 // Beside `enum needs`: the x87 registers, even if they look unused.
 enum { SAVES_X87 = NEEDS_ALL + 1 };

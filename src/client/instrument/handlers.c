@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/instrument/slots.h"
 #include "dr_api.h"
 

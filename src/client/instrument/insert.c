@@ -1,6 +1,6 @@
 // The small helpers of dr_ir_utils.h.
 #include "client/api/state.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/instrument/place.h"
 
 uint32_t gprs_in(opnd_t opnd)

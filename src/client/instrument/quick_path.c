@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
-#include "client/host/heap.h"
+#include "client/footprint/footprint.h"
+#include "client/host/core/heap.h"
 #include "client/instrument/frame.h"
 #include "client/instrument/liveness.h"
-#include "client/probes/footprint.h"
 
 enum { MOST_COPIED = 192 };
 

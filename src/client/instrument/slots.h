@@ -1,7 +1,7 @@
 // Where inserted code keeps values, and how the program's registers are found there after a fault.
 #pragma once
 
-#include "cache/inserted.h"
+#include "client/cache/store/inserted.h"
 
 enum {
 	SPILL_SLOTS = 17,

@@ -1,5 +1,5 @@
 // An instruction's own bytes.
-#include "client/host/heap.h"
+#include "client/host/core/heap.h"
 #include "client/ir/internal.h"
 
 void own_bytes(instr_t *instr, uint length)

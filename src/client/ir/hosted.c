@@ -1,6 +1,6 @@
 // What instructions need of the host, in libdynamorio.
-#include "client/host/host.h"
-#include "client/host/thread.h"
+#include "client/host/core/host.h"
+#include "client/host/core/thread.h"
 #include "client/ir/internal.h"
 
 reg_t ir_program_segment_base(reg_id_t segment)

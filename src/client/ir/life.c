@@ -1,7 +1,7 @@
 // Making, copying and freeing instructions.
-#include "client/host/heap.h"
-#include "client/host/host.h"
-#include "client/host/thread.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/host.h"
+#include "client/host/core/thread.h"
 #include "client/ir/internal.h"
 
 enum { MOST_SPARES = 1024 };

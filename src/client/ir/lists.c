@@ -1,4 +1,4 @@
-#include "client/host/heap.h"
+#include "client/host/core/heap.h"
 #include "client/ir/internal.h"
 
 void instrlist_init(instrlist_t *ilist)

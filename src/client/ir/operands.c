@@ -1,6 +1,6 @@
 #include <cpuid.h>
 
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/ir/internal.h"
 
 void dr_ir_misuse(const char *function, const char *expected)

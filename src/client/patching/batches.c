@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "arch/x86_64/decode.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/host/site_entry.h"
 #include "client/patching/patched.h"
 #include "protocol/hosted.h"

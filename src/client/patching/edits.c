@@ -4,7 +4,7 @@
 
 #include "arch/x86_64/relocate.h"
 #include "base/scoped.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/patching/patched.h"
 #include "patch/apply.h"
 #include "protocol/hosted.h"
@@ -19,7 +19,8 @@ static bool read_code(void *user, uint64_t address, void *to, size_t size)
 static bool write_code(void *user, uint64_t address, const void *from, size_t size)
 {
 	int memory = *(int *)user;
-	return (memory >= 0 && memory_write(memory, address, from, size)) || host_write_code(address, from, size);
+	return (memory >= 0 && memory_write(memory, address, from, size)) ||
+	       host_write_code(address, from, size);
 }
 
 // A thread at an island has begun a jump that is about to go.

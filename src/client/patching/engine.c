@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "client/host/context.h"
-#include "client/host/host.h"
+#include "client/host/core/context.h"
+#include "client/host/core/host.h"
 #include "client/patching/patched.h"
 #include "protocol/hosted.h"
 

@@ -8,7 +8,7 @@
 #include <sys/uio.h>
 
 #include "base/scoped.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "trace/client/endpoint.h"
 
 // Less code than this is quicker to plan.

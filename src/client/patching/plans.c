@@ -6,7 +6,7 @@
 
 #include "arch/x86_64/relocate.h"
 #include "base/scoped.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/host/modules.h"
 #include "client/patching/patched.h"
 #include "client/patching/plan_files.h"

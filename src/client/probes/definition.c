@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "client/host/host.h"
-#include "client/probes/footprint.h"
+#include "client/footprint/footprint.h"
+#include "client/host/core/host.h"
 #include "client/probes/libraries.h"
 #include "client/probes/probe.h"
 

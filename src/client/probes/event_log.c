@@ -4,7 +4,7 @@
 
 #include "base/scoped.h"
 #include "base/text.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/probes/probe.h"
 #include "dr_api.h"
 

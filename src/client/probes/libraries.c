@@ -8,11 +8,11 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "base/scoped.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
-#include "client/host/modules.h"
 #include "base/memory_file.h"
+#include "base/scoped.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
+#include "client/host/modules.h"
 
 struct identity {
 	uint64_t device, inode, size;

@@ -1,7 +1,7 @@
 // The two lists of probes, and their replacement.
 #include "client/ext/drwrap/functions.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/probes/probe.h"
 #include "client/probes/probes.h"
 

@@ -1,7 +1,7 @@
 #include "client/probes/lookup.h"
 
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "stylet_client.h"
 
 struct loaded_module *lookup_module(const char *name)

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/host/core/host.h"
 #include "client/host/engine.h"
-#include "client/host/host.h"
 #include "client/probes/lookup.h"
 #include "client/probes/probe.h"
 

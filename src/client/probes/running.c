@@ -1,8 +1,8 @@
 // Calls a probe's callbacks and does what they ask. This file uses general registers only.
 #include <signal.h>
 
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/probes/probe.h"
 
 enum {

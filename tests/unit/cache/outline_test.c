@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "arch/x86_64/decode.h"
-#include "cache/outline.h"
+#include "client/cache/store/outline.h"
 
 #include <cmocka.h>
 

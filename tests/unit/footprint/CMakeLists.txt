@@ -1,5 +1,5 @@
 set(client ${PROJECT_SOURCE_DIR}/src/client)
-add_library(footprint_rig STATIC ${client}/probes/footprint.c ${client}/probes/objects.c shapes.S)
+add_library(footprint_rig STATIC ${client}/footprint/footprint.c ${client}/footprint/objects.c shapes.S)
 target_link_libraries(footprint_rig PUBLIC client_headers arch)
 stylet_unit_tests(FILES footprint_test.c USES footprint_rig)
 target_link_options(footprint_test PRIVATE LINKER:-z,now)

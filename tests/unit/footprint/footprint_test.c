@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "client/probes/footprint.h"
-#include "client/probes/known_functions.h"
+#include "client/footprint/footprint.h"
+#include "client/footprint/known_functions.h"
 
 // Last, for it defines `fail`.
 #include <cmocka.h>

@@ -4,7 +4,7 @@
 
 #include "base/vector.h"
 #include "client/ext/drcontainers/guard.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 
 enum { MOST_CHUNK_BYTES = 64 << 20 };
 

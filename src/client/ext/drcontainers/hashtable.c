@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/ext/drcontainers/guard.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 
 enum { MOST_BITS = 30, DEFAULT_THRESHOLD = 75 };
 

@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cache/events.h"
+#include "client/cache/store/events.h"
 #include "client/ext/drcovlib/table.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 #include "drx.h"
 
 enum { NO_MODULE = USHRT_MAX, MANY_BLOCKS = 1 << 20 };

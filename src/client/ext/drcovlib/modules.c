@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/ext/drcovlib/table.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 
 static segment_table table;
 static size_t last_found;

@@ -3,7 +3,7 @@
 
 #include "client/api/callbacks.h"
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 #include "client/instrument/loans.h"
 
 // A callback's key, unless it is an opcode. A shared one's `user_data` is its registration's number.

@@ -1,7 +1,7 @@
 #include "client/api/events.h"
 
 #include "client/ext/drmgr/storage.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 
 static int users;
 

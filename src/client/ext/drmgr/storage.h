@@ -1,7 +1,7 @@
 // drmgr's part in a thread's life.
 #pragma once
 
-#include "client/host/thread.h"
+#include "client/host/core/thread.h"
 
 // Before and after the thread init event, and after the thread exit event.
 void contexts_prepare(struct host_thread *thread);

@@ -2,7 +2,7 @@
 #include "drreg.h"
 
 #include "client/ext/drmgr/blocks.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/instrument/forget.h"
 #include "client/instrument/loans.h"
 

@@ -6,8 +6,8 @@
 #include "base/scoped.h"
 #include "client/ext/drcontainers/guard.h"
 #include "client/ext/drsyms/table.h"
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "symbols/debug/internal.h"
 #include "symbols/spelling.h"
 

@@ -1,7 +1,7 @@
 // Runs the callbacks of a wrapped function, and answers their questions. This file uses general registers
 // only.
 #include "client/ext/drwrap/functions.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "protocol/hosted.h"
 
 struct wrap_context {

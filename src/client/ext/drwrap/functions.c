@@ -4,10 +4,10 @@
 #include <search.h>
 #include <string.h>
 
-#include "client/host/host.h"
-#include "client/host/lock.h"
+#include "client/footprint/footprint.h"
+#include "client/host/core/host.h"
+#include "client/host/core/lock.h"
 #include "client/host/modules.h"
-#include "client/probes/footprint.h"
 
 // Probes come first, and see the call as the program made it.
 enum { PRIORITY_WRAP = 100, PRIORITY_REPLACE, PRIORITY_REPLACE_NATIVE };

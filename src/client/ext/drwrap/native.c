@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/ext/drwrap/functions.h"
-#include "client/host/host.h"
+#include "client/host/core/host.h"
 #include "client/instrument/slots.h"
 
 // The layout is native_call.S's too.

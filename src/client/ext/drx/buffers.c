@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/api/internal.h"
-#include "client/host/lock.h"
+#include "client/host/core/lock.h"
 #include "client/instrument/forget.h"
 #include "client/instrument/loans.h"
 #include "drx.h"

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/host/heap.h"
-#include "client/host/host.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/host.h"
 #include "client/ir/internal.h"
 #include "dr_tools.h"
 

@@ -1,0 +1,252 @@
+// How a private host starts: at an exec, on attach, or for a program that calls dr_app_setup().
+#include <asm/prctl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/scoped.h"
+#include "client/boot/raw.h"
+#include "client/host/events.h"
+#include "client/host/internal.h"
+#include "client/lifecycle/app.h"
+#include "client/lifecycle/program.h"
+
+struct host host;
+
+bool host_prepare(const char *settings_text, struct error *err)
+{
+	host.pid = getpid();
+	if (!host.program_path) {
+		char *path = proc_link(host.pid, "exe");
+		if (!path)
+			return fail_os(err, "cannot read /proc/self/exe; clients need /proc");
+		host.program_path = path;
+		host.program_name = basename(path);
+	}
+	free(host.settings_text);
+	host.settings_text = text_copy(settings_text);
+	settings_free(&host.settings);
+	if (!settings_parse(&host.settings, settings_text, err) || !agent_link(err))
+		return false;
+	host.stage = HOST_SETTING_UP;
+	host.agent->take_signals(0);
+	return true;
+}
+
+static bool choose_engine(struct error *err)
+{
+	enum engine_choice choice = host.settings.options.engine;
+	if (choice == ENGINE_PATCH && host.wants_cache)
+		return fail(err, "%s() needs the code cache; use --engine cache or -mode code",
+			    host.wants_cache);
+	bool needs_cache = host.wants_cache || (host.is_private && host.clients.count == 0);
+	host.engine = choice == ENGINE_CACHE || (choice == ENGINE_AS_NEEDED && needs_cache) ? &cache_engine
+											    : &patch_engine;
+	if (host.engine != &patch_engine)
+		patch_engine.stop();
+	return true;
+}
+
+bool host_set_up(struct error *err)
+{
+	sites_prepare();
+	if (!clients_load(err))
+		return false;
+	modules_survey();
+	sites_hold_commits();
+	clients_start();
+	bool ok = choose_engine(err);
+	if (ok) {
+		host.stage = HOST_READY;
+		thread_begin(thread_self());
+		modules_announce();
+	}
+	sites_release_commits();
+	return ok;
+}
+
+// A thread can have one tracer. The wait is bounded, since the sender may have died.
+void host_await_release(const struct boot_reply *reply)
+{
+	enum { MOST_NAPS = 25000 };
+	const struct timespec nap = { .tv_nsec = 200000 };
+	for (int naps = 0; naps < MOST_NAPS && !__atomic_load_n(&reply->is_released, __ATOMIC_ACQUIRE);
+	     naps++)
+		RAW(nanosleep, &nap, 0);
+}
+
+void host_reply(struct boot_reply *reply, bool ok, const struct error *err)
+{
+	if (!ok)
+		memcpy(reply->message, err->message, sizeof(reply->message));
+	__atomic_store_n(&reply->state, ok ? REPLY_DONE : REPLY_FAILED, __ATOMIC_RELEASE);
+	RAW(futex, &reply->state, FUTEX_WAKE, 1);
+	for (;;)
+		RAW(exit, 0);
+}
+
+struct chore {
+	void (*work)(void *user);
+	void *user;
+};
+
+static void run_open(struct hook *hook, void *user)
+{
+	const struct chore *chore = user;
+	(void)hook;
+	thread_open();
+	chore->work(chore->user);
+	thread_close();
+}
+
+void host_run_inside(void (*work)(void *user), void *user)
+{
+	host.agent->run_inside(run_open, &(struct chore){ work, user });
+}
+
+bool host_run_as_ours(void (*work)(void *user), void *user)
+{
+	// What it has inherited is another thread's.
+	write_gs(host.idle_gs);
+	pid_t tid = (pid_t)RAW(gettid, 0);
+	write_fs(libc_thread_create(tid));
+	host_lock();
+	struct host_thread *thread = threads_add(tid, true);
+	host_unlock();
+	if (!thread)
+		return false;
+	thread_join(thread);
+	host_run_inside(work, user);
+	thread_retire();
+	return true;
+}
+
+struct attempt {
+	struct error err;
+	bool ok;
+};
+
+static void attach(void *user)
+{
+	struct attempt *attempt = user;
+	bool is_set_up = host_set_up(&attempt->err);
+	attempt->ok = is_set_up && hold_take(&attempt->err);
+	if (attempt->ok) {
+		// The program may have loaded more meanwhile.
+		modules_survey();
+		modules_announce();
+		events_attached();
+		return;
+	}
+	host.is_detaching = true;
+	if (is_set_up)
+		host_run_exit_events();
+	host.agent->give_back();
+	nudges_stop();
+	beacon_leave_former();
+}
+
+static __attribute__((noreturn)) void give_up_at_exec(const struct boot_order *order, const struct error *err)
+{
+	if (order->failure_status) {
+		dprintf(STDERR_FILENO, "stylet: %s\n", err->message);
+		_exit(order->failure_status);
+	}
+	dprintf(STDERR_FILENO, "stylet: warning: %s runs natively: %s\n",
+		host.program_path ? host.program_path : "a child", err->message);
+	if (thread_current()) {
+		nudges_stop();
+		thread_leave();
+		host.agent->give_back();
+	}
+	RAW(arch_prctl, ARCH_SET_FS, 0);
+	RAW(arch_prctl, ARCH_SET_GS, 0);
+	__asm__ volatile("mov %0, %%rsp; jmp *%1" : : "r"(order->sp), "r"(order->pc), "d"(0));
+	__builtin_unreachable();
+}
+
+static void set_up_at_exec(void *user)
+{
+	struct attempt *attempt = user;
+	attempt->ok = host_set_up(&attempt->err) && hold_take(&attempt->err);
+	if (attempt->ok)
+		events_attached();
+}
+
+static void start_program(struct hook *hook, void *user)
+{
+	const struct boot_order *order = user;
+	static dr_mcontext_t context;
+	(void)hook;
+	context.xsp = order->sp;
+	context.pc = (app_pc)order->pc;
+	context.xflags = 0x202;
+	__asm__ volatile("fninit; ldmxcsr %0" : : "m"(*&(const uint32_t){ 0x1f80 }));
+	if (__builtin_cpu_supports("avx"))
+		__asm__ volatile("vzeroall");
+	write_fs(0);
+	host.engine->enter(&context);
+}
+
+static __attribute__((noreturn)) void run_at_exec(const struct boot_order *order, struct attempt *attempt)
+{
+	struct host_thread *thread = attempt->ok ? threads_add(host.pid, false) : NULL;
+	if (!thread)
+		give_up_at_exec(order, &attempt->err);
+	// These name memory of the private C library's, and the program's may register none.
+	RAW(set_tid_address, 0);
+	RAW(set_robust_list, 0, 3 * sizeof(void *));
+	thread->private_fs = read_fs();
+	thread_join(thread);
+	host_run_inside(set_up_at_exec, attempt);
+	if (!attempt->ok)
+		give_up_at_exec(order, &attempt->err);
+	host.agent->run_inside(start_program, (void *)order);
+	__builtin_unreachable();
+}
+
+// Clients get a copy, since the program may write over its own.
+static void adopt_environment(const struct boot_order *order)
+{
+	VECTOR(char *) variables = { 0 };
+	size_t size = 0;
+	char *text = order->reason == BOOT_AT_EXEC ? NULL : proc_read(getpid(), "environ", &size);
+	for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+		vector_push(&variables, text + at);
+	for (char **variable = order->sp ? environment_at(order->sp) : NULL; variable && *variable;
+	     variable++)
+		vector_push(&variables, text_copy(*variable));
+	vector_push(&variables, NULL);
+	environ = variables.items;
+}
+
+void stylet_host_main(const struct boot_order *order)
+{
+	static struct attempt attempt;
+	struct boot_reply *reply = (struct boot_reply *)order->reply;
+	host.is_private = true;
+	host.has_run = order->reason != BOOT_AT_EXEC;
+	host.was_attached = order->reason == BOOT_TO_ATTACH;
+	host.root = text_copy(order_text(order, order->root));
+	host.config_folder = text_copy(order_text(order, order->config_folder));
+	adopt_environment(order);
+	// Its %gs is that of the thread which started it.
+	attempt.ok = (!cpu_can_write_gs() || hold_check_gs(read_gs(), &attempt.err)) &&
+		     libc_threads_prepare(&attempt.err) && libc_streams_prepare(&attempt.err);
+	RAW(arch_prctl, ARCH_SET_GS, 0);
+	if (order->reason == BOOT_FOR_APP) {
+		reply->calls = &app_calls;
+		host_reply(reply, attempt.ok, &attempt.err);
+	}
+	if (order->reason == BOOT_TO_ATTACH)
+		host_await_release(reply);
+	attempt.ok = attempt.ok && host_prepare(order_text(order, order->options), &attempt.err);
+	if (order->reason == BOOT_AT_EXEC) {
+		host.program_argc = *(const int *)order->sp;
+		host.program_argv = (char **)order->sp + 1;
+		run_at_exec(order, &attempt);
+	}
+	if (attempt.ok && !host_run_as_ours(attach, &attempt))
+		attempt.ok = fail(&attempt.err, "there is too little memory");
+	host_reply(reply, attempt.ok, &attempt.err);
+}
