@@ -39,7 +39,7 @@ struct agent_header {
 	uint32_t status;                  // struct agent_status
 	uint32_t command;                 // struct agent_command, for command_entry
 	uint32_t command_entry;           // runs the command on a stack of its own, then jumps to resume
-	uint32_t resume;                  // see arch/x86_64/resume.h
+	uint32_t resume;                  // see protocol/resume.h
 	// A thread that starts here, with %rsp on a resume frame, joins or leaves: see JOIN_*. Any number can
 	// do so at once. Each has finished once it has made the system call before `switched`.
 	uint32_t switch_entry, switched;

@@ -61,6 +61,7 @@ static bool compile(struct script *script, const struct script_options *options,
 				   .print_globals = NO_HANDLER,
 				   .sources = sources_create() };
 	struct compiler *compiler = compiler_create(script, options, err);
+	compiler->builtins = builtins;
 	bool compiled = run_passes(compiler, passes);
 	close_images(compiler);
 	compiler_destroy(compiler);

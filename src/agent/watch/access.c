@@ -3,7 +3,7 @@
 #include "agent/core/arenas.h"
 #include "agent/core/mailbox.h"
 #include "agent/watch/internal.h"
-#include "arch/x86_64/access_form.h"
+#include "protocol/access_form.h"
 
 enum {
 	CACHE_BITS = 12,

@@ -6,7 +6,7 @@
 #include <sys/user.h>
 
 #include "arch/x86_64/convention.h"
-#include "arch/x86_64/resume.h"
+#include "protocol/resume.h"
 
 enum { SYSCALL_BYTES = 2 };
 

@@ -10,7 +10,7 @@
 // The start of the image. Offsets are from there.
 struct boot_header {
 	uint32_t entry;  // takes the order in %rdi, and needs no stack
-	uint32_t resume; // see arch/x86_64/resume.h
+	uint32_t resume; // see protocol/resume.h
 	uint32_t size;
 };
 

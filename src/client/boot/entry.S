@@ -1,5 +1,5 @@
 // The boot image's header, and its changes of stack.
-#include "arch/x86_64/resume.h"
+#include "protocol/resume.h"
 
 #define STACK_BYTES 0x40000
 

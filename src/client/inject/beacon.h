@@ -10,7 +10,7 @@
 
 // Directly follows that mapping.
 struct beacon {
-	uint64_t resume; // see arch/x86_64/resume.h
+	uint64_t resume; // see protocol/resume.h
 	// A new thread that starts here with a `struct boot_reply` in %rdi detaches the host; 0 if it is
 	// linked.
 	uint64_t detach;

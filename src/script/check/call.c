@@ -3,17 +3,6 @@
 #include "runtime/format.h"
 #include "script/check/checker.h"
 
-static const char *const printers[] = { "print",  "println",  "printd",  "printdln",  "printf",
-					"sprint", "sprintln", "sprintd", "sprintdln", "sprintf" };
-
-bool is_printer(const struct name *name)
-{
-	for (size_t i = 0; i < COUNT(printers); i++)
-		if (strcmp(name->text, printers[i]) == 0)
-			return true;
-	return false;
-}
-
 void refuse_redefinition(struct checker *checker, const struct routine *function)
 {
 	if (is_printer(function->name))
@@ -90,7 +79,7 @@ static bool resolve_call(const struct checker *checker, struct node *call, uint6
 			}
 		}
 	}
-	for (const struct builtin *builtin = builtins; builtin->name; builtin++) {
+	for (const struct builtin *builtin = checker->compiler->builtins; builtin->name; builtin++) {
 		if (strcmp(builtin->name, name->text) != 0 || !is_visible(checker, name->text, FROM_LIBRARY))
 			continue;
 		*arities |= UINT64_C(1) << strlen(builtin->parameters);
@@ -125,9 +114,8 @@ static _Noreturn void refuse_unknown(const struct checker *checker, const struct
 	vector_each(function, &compiler->functions)
 		if (is_visible(checker, (*function)->name->text, (*function)->origin))
 			suggestion_offer(&suggestion, (*function)->name->text);
-	for (size_t i = 0; i < COUNT(printers); i++)
-		suggestion_offer(&suggestion, printers[i]);
-	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
+	suggest_printers(&suggestion);
+	for (const struct builtin *builtin = compiler->builtins; builtin->name; builtin++)
 		if (is_visible(checker, builtin->name, FROM_LIBRARY))
 			suggestion_offer(&suggestion, builtin->name);
 	compile_error(compiler, call->place, "unknown function '%s'%s", name,

@@ -108,7 +108,7 @@ static void hide_private_names(struct compiler *compiler, const struct outline *
 }
 
 // By the script, by Stylet or by an -I folder.
-static bool is_provided(const struct name *name, enum declared kind)
+static bool is_provided(const struct compiler *compiler, const struct name *name, enum declared kind)
 {
 	const struct offers *offers = name->offers;
 	if (offers &&
@@ -116,7 +116,7 @@ static bool is_provided(const struct name *name, enum declared kind)
 		return true;
 	if (kind != DECLARES_FUNCTION)
 		return kind == DECLARES_ALIAS && starts_own_point(name->text);
-	for (const struct builtin *builtin = builtins; builtin->name; builtin++)
+	for (const struct builtin *builtin = compiler->builtins; builtin->name; builtin++)
 		if (strcmp(builtin->name, name->text) == 0)
 			return true;
 	return name->overloads[FROM_LIBRARY] || is_printer(name);
@@ -146,7 +146,7 @@ static void offer_library(struct compiler *compiler, uint32_t source)
 		each_declared(token, declaration)
 		{
 			if (library->is_tapset &&
-			    (is_provided(token->name, declaration->kind) ||
+			    (is_provided(compiler, token->name, declaration->kind) ||
 			     (declaration->kind == DECLARES_FUNCTION && has_embedded_c(declaration))))
 				continue;
 			struct offer **first = &offers_of(compiler, token->name)->first[declaration->kind];
@@ -334,7 +334,7 @@ static bool is_still_in_points(const struct token *at, struct span rest)
 }
 
 // Whether a function or a point is used that nothing provides.
-static bool lacks_names(const struct declaration *user)
+static bool lacks_names(const struct compiler *compiler, const struct declaration *user)
 {
 	bool in_points = user->kind == DECLARES_ALIAS || user->kind == DECLARES_PROBE;
 	for (const struct token *at = user->rest.at; at < user->rest.end; at++) {
@@ -342,7 +342,7 @@ static bool lacks_names(const struct declaration *user)
 		bool starts_point =
 			at == user->rest.at || at[-1].kind == TOKEN_COMMA || at[-1].kind == TOKEN_ASSIGN;
 		if (at->kind == TOKEN_NAME && (in_points ? starts_point : at[1].kind == TOKEN_OPEN_PAREN) &&
-		    !is_provided(at->name, in_points ? DECLARES_ALIAS : DECLARES_FUNCTION))
+		    !is_provided(compiler, at->name, in_points ? DECLARES_ALIAS : DECLARES_FUNCTION))
 			return true;
 	}
 	return false;
@@ -391,7 +391,7 @@ void include_used(struct compiler *compiler, struct outline *outline)
 		}
 	}
 	vector_each(declaration, &outline->list)
-		if (!compiler->reads_tapsets && lacks_names(declaration))
+		if (!compiler->reads_tapsets && lacks_names(compiler, declaration))
 			offer_tapsets(compiler);
 	for (size_t i = 0; i < outline->list.count; i++)
 		include_for(compiler, outline, outline->list.items[i]);

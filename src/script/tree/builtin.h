@@ -2,6 +2,7 @@
 // with two underscores.
 #pragma once
 
+#include "base/text.h"
 #include "script/tree/tree.h"
 
 enum effect {
@@ -32,7 +33,6 @@ struct builtin {
 	int detail; // for `lower`
 };
 
-// Ends with one that has no name.
-extern const struct builtin builtins[];
-// print() and its kin, which take any values and so are not among those.
+// print() and its kin, which take any values and so are not described so.
 bool is_printer(const struct name *name);
+void suggest_printers(struct suggestion *suggestion);

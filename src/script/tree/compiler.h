@@ -36,6 +36,7 @@ struct limits {
 struct compiler {
 	struct script *script;
 	const struct script_options *options;
+	const struct builtin *builtins; // ends with one that has no name
 	struct limits limits;
 	struct error *err;
 	jmp_buf on_error;
