@@ -8,11 +8,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from measure import ENVIRONMENT, Bench, Command, Failure, Row
+from measure import ENVIRONMENT, Bench, Command, Failure, Paired, Row
 
-# Timers start once the probes are in.
-ANNOUNCE = 'global announced probe timer.ms(1) { if (!announced++) println("attached") }'
-REQUESTS, PEER_REQUESTS, PIPELINE = 1_000_000, 200_000, 64
+REQUESTS, PIPELINE, ANNOUNCE_MS = 192_000, 64, 100
 
 
 @contextlib.contextmanager
@@ -39,8 +37,10 @@ def attached(argv: Sequence[str], expected: str) -> Iterator[None]:
         tracer.wait()
 
 
-def stylet_on(bench: Bench, pid: int, script: str) -> list[str]:
-    return [str(bench.stylet_path), "run", "-e", f"{script} {ANNOUNCE}", "-p", str(pid)]
+def stylet_on(bench: Bench, pid: int, script: str, announce_ms: int) -> list[str]:
+    """Timers start once the probes are in."""
+    announce = f'global announced probe timer.ms({announce_ms}) {{ if (!announced++) println("attached") }}'
+    return [str(bench.stylet_path), "run", "-e", f"{script} {announce}", "-p", str(pid)]
 
 
 def longest_pause_ms(program: "subprocess.Popen[str]") -> float:
@@ -60,7 +60,7 @@ def attach_pause(bench: Bench) -> Iterator[Row]:
             # A new process each time, as the first attach has the most to do.
             with running(path, str(threads - 1)) as program:
                 longest_pause_ms(program)
-                with attached(stylet_on(bench, program.pid, script), "hits: [1-9]"):
+                with attached(stylet_on(bench, program.pid, script, announce_ms=1), "hits: [1-9]"):
                     attaches.append(longest_pause_ms(program))
                 detaches.append(longest_pause_ms(program))
                 if len(under_gdb) < bench.PEER_ROUNDS:
@@ -81,9 +81,17 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
                    "uretprobe:PROGRAM:setCommand { @t = hist(nsecs - @start[tid]); @hits = count() }"
                    'interval:s:1 /!@announced/ { @announced = 1; printf("attached\\n") }')
 
-    def throughput(requests: int) -> float:
-        load = ("redis-benchmark", "-s", str(socket), "-t", "set", "-P", str(PIPELINE), "-n", str(requests), "-c", "5", "-q")
-        return requests / Command(load, "requests per second").run()[0]
+    def request_seconds() -> float:
+        load = ("redis-benchmark", "-s", str(socket), "-t", "set", "-P", str(PIPELINE), "-n", str(REQUESTS), "-c", "5", "-q")
+        return 1 / float(re.findall(r"([\d.]+) requests per second", Command(load, "requests per second").run()[1])[-1])
+
+    def traced(argv: Sequence[str], expected: str) -> float:
+        with attached(argv, expected):
+            return request_seconds()
+
+    def alone() -> float:
+        time.sleep(ANNOUNCE_MS / 1000)  # as long as the server rests before a probed run
+        return request_seconds()
 
     # A uprobe goes into every process that maps the file, so the server runs from a copy.
     program = shutil.copy(Command(("which", "redis-server")).run()[1].strip(), bench.folder / "redis-server")
@@ -92,17 +100,10 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
             if server.poll() is not None:
                 raise Failure("redis-server did not start")
             time.sleep(0.01)
-        alone = probed = peer = 0.0
-        for turn in range(3 * bench.rounds):
-            alone = max(alone, throughput(REQUESTS))
-            with attached(stylet_on(bench, server.pid, script), f"hits: {REQUESTS}\n"):
-                probed = max(probed, throughput(REQUESTS))
-            if turn < bench.PEER_ROUNDS and not bench.peer_absence:
-                argv = ("bpftrace", "-B", "none", "-e", peer_script.replace("PROGRAM", f"/proc/{server.pid}/exe"),
-                        "-p", str(server.pid))
-                with attached(argv, "@hits: [1-9]"):
-                    peer = max(peer, throughput(PEER_REQUESTS))
-    cost = 1 - probed / alone
+        ours = stylet_on(bench, server.pid, script, ANNOUNCE_MS)
+        theirs = ("bpftrace", "-B", "none", "-e", peer_script.replace("PROGRAM", f"/proc/{server.pid}/exe"), "-p", str(server.pid))
+        paired = Paired(alone, lambda: traced(ours, f"hits: {REQUESTS}\n"), 15 * bench.rounds)
+        peer = None if bench.peer_absence else Paired(alone, lambda: traced(theirs, "@hits: [1-9]"), bench.PEER_ROUNDS)
     yield Row("a latency histogram on redis's `setCommand`", f"costs under {limit:.0%} of pipelined throughput",
-              f"{cost:.1%}: {probed:,.0f} requests a second, against {alone:,.0f}", cost < limit,
-              f"{1 - peer / alone:.0%}" if peer else "absent")
+              paired.describe(lambda ratio: f"{1 - 1 / ratio:.1%}") + f" of {1 / paired.alone:,.0f} requests a second",
+              1 - 1 / paired.ratio < limit, f"{1 - 1 / peer.ratio:.0%}" if peer else "absent")

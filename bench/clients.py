@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from measure import BENCH, Bench, Command, Loop, Row, Times
+from measure import BENCH, Bench, Command, Loop, Paired, Row, Times, busy_seconds
 
 UNPROBED_CALLS, CALLS, PEER_CALLS = 150_000_000, 20_000_000, 2_000_000
 ABSENT = "DynamoRIO is absent"
@@ -66,12 +66,12 @@ def rest_of_program(bench: Bench) -> Iterator[Row]:
         busy, idle = (runtime.counting(mode, "luaL_openlibs", command, 1) for command in commands)
         return Loop(busy, idle, 1)
 
-    alone, probed, peers = Loop(commands[0], commands[1], 1), under(ours, "probe"), [under(peer, "pre")] if peer else []
-    times = Times([alone, probed, *peers], 2 * bench.rounds)
-    ratio, *by_peer = (times.call_ns(loop) / times.call_ns(alone) for loop in (probed, *peers))
+    alone = busy_seconds(Loop(commands[0], commands[1], 1), bench.rounds)
+    paired = Paired(alone, busy_seconds(under(ours, "probe"), bench.rounds), 5 * bench.rounds)
+    by_peer = peer and Paired(alone, busy_seconds(under(peer, "pre"), bench.PEER_ROUNDS), bench.PEER_ROUNDS)
     yield Row("the rest of lua5.4, with a C client", "within 1% of native",
-              f"{ratio:.3f} times {times.call_ns(alone) / 1e9:.2f} s", ratio <= 1.01,
-              f"DynamoRIO: {by_peer[0]:.2f} times" if peer else ABSENT)
+              paired.describe("{:.3f}".format) + f" times {paired.alone:.2f} s", paired.ratio <= 1.01,
+              f"DynamoRIO: {by_peer.ratio:.2f} times" if by_peer else ABSENT)
 
 
 def client_start_up(bench: Bench) -> Iterator[Row]:

@@ -2,7 +2,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from measure import Bench, Command, Loop, Row, Times
+from measure import Bench, Command, Loop, Paired, Row, Times, busy_seconds
 
 CALLS = 200_000_000
 
@@ -28,9 +28,9 @@ def profile_slowdown(bench: Bench) -> Iterator[Row]:
     profile = (str(bench.stylet_path), "profile", "-o", str(bench.folder / "profile.trace"), "--")
     plain, sampled = (Loop(Command((*prefix, program, str(rounds))), Command((*prefix, program, "0")), rounds)
                       for prefix in ((), profile))
-    times = Times([plain, sampled], 4 * bench.rounds)
-    percent = 100 * (times.call_ns(sampled) / times.call_ns(plain) - 1)
-    yield Row("`stylet profile` at 1 kHz", f"slows the program by under {limit}%", f"{percent:.1f}%", percent < limit, "not tried")
+    paired = Paired(busy_seconds(plain, bench.rounds), busy_seconds(sampled, bench.rounds), 9 * bench.rounds)
+    yield Row("`stylet profile` at 1 kHz", f"slows the program by under {limit}%",
+              paired.describe(lambda ratio: f"{ratio - 1:.1%}"), paired.ratio < 1 + limit / 100, "not tried")
 
     watcher = bench.build("programs/interruptions.c")
     percent = median(float(Command((*profile, watcher)).run()[1]) - float(Command((watcher,)).run()[1])

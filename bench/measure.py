@@ -1,15 +1,18 @@
 """Runs commands against each other.
 
-On a shared machine one command's time varies up to twofold. So contenders take turns, and each keeps its least time.
+On a shared machine one command's time varies up to twofold. So contenders take turns, and each keeps its least time;
+or, where the difference is a few percent, neighbouring runs are compared and the median counts.
 """
+import math
 import re
 import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 BENCH = Path(__file__).resolve().parent
 # The system's own programs, whatever else the user has installed.
@@ -75,6 +78,31 @@ class Times:
 
     def added_ms(self, probed: Command, alone: Command) -> float:
         return (self.least[probed] - self.least[alone]) * 1e3
+
+
+class Paired:
+    """How many times as long one thing takes as another. Each returns the time of one run."""
+
+    def __init__(self, alone: Callable[[], float], probed: Callable[[], float], pairs: int) -> None:
+        times = []
+        for turn in range(pairs):
+            # Neither always goes first.
+            times.append((alone(), probed()) if turn % 2 else (probed(), alone())[::-1])
+        ratios = sorted(second / first for first, second in times)
+        self.alone = median(first for first, _ in times)
+        self.ratio = median(ratios)
+        # The ranks between which the true median lies, with 95% confidence.
+        outside = max(0, math.floor(pairs / 2 - 0.98 * math.sqrt(pairs) - 0.5))
+        self.low, self.high = ratios[outside], ratios[-1 - outside]
+
+    def describe(self, show: Callable[[float], str]) -> str:
+        return f"{show(self.ratio)} ({show(self.low)} to {show(self.high)})"
+
+
+def busy_seconds(loop: Loop, rounds: int) -> Callable[[], float]:
+    """Times a run, less the usual time of one that does next to nothing."""
+    idle = median(loop.idle.run()[0] for _ in range(rounds))
+    return lambda: loop.busy.run()[0] - idle
 
 
 class Bench:

@@ -10,6 +10,7 @@
 #include "control/attach.h"
 #include "control/inject/loaded.h"
 #include "control/job.h"
+#include "control/polling.h"
 #include "control/select/finder.h"
 #include "process/machine.h"
 #include "script/compile.h"
@@ -171,7 +172,7 @@ static void sleep_until_news(struct job *job, uint32_t bell, int64_t ns, const s
 static void follow_processes(struct job *job, const sigset_t *signals)
 {
 	struct shared_header *shared = job->memory.shared;
-	int64_t next_sweep = 0, last_busy = monotonic_ns();
+	int64_t next_sweep = 0, last_busy = monotonic_ns(), last_news = last_busy;
 	for (;;) {
 		uint32_t bell = __atomic_load_n(&shared->request_bell, __ATOMIC_ACQUIRE);
 		bool has_children = children_poll(job), is_active = job_is_active(job);
@@ -193,7 +194,10 @@ static void follow_processes(struct job *job, const sigset_t *signals)
 		else if (shared->forks_unheard <= 0 || (job->options->command && !has_children) ||
 			 monotonic_ns() - last_busy > BIRTH_PATIENCE_NS)
 			break;
-		sleep_until_news(job, bell, is_active ? SWEEP_NS : NS_PER_MS, signals);
+		sleep_until_news(job, bell,
+				 is_active ? MAX(SWEEP_NS, poll_interval_ns(last_news)) : NS_PER_MS, signals);
+		if (bell != __atomic_load_n(&shared->request_bell, __ATOMIC_RELAXED))
+			last_news = monotonic_ns();
 	}
 	__atomic_store_n(&shared->finished, 1, __ATOMIC_RELEASE);
 	job_end(job);

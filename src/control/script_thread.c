@@ -7,8 +7,7 @@
 #include "control/commands.h"
 #include "control/input.h"
 #include "control/job.h"
-
-#define POLL_NS (10 * NS_PER_MS)
+#include "control/polling.h"
 
 void job_end(struct job *job)
 {
@@ -160,15 +159,22 @@ static void serve_until_the_end(struct job *job)
 	// A program that Stylet starts keeps the standard input.
 	if (!job->launch.pid && script_has_points(options->script, POINT_INPUT))
 		input_open(&input);
+	int64_t last_news = start;
 	for (;;) {
+		uint64_t printed = script_host_queue_position(job->host);
 		uint32_t bell = __atomic_load_n(&shared->output_bell, __ATOMIC_ACQUIRE);
 		clock_keep(options->clock, &shared->clock);
 		recorder_tick(job);
-		int64_t wake = run_timers(job, &timers, MIN(monotonic_ns() + POLL_NS, deadline));
+		int64_t wake = run_timers(job, &timers, deadline);
 		bool had_input = run_input_probes(job, &input);
 		drain(job);
 		if (!job_is_active(job) || monotonic_ns() >= deadline)
 			break;
+		// Nobody is waiting to read a profile's samples.
+		if (input.is_open || job->commands ||
+		    (!options->profile && printed != script_host_queue_position(job->host)))
+			last_news = monotonic_ns();
+		wake = MIN(wake, monotonic_ns() + poll_interval_ns(last_news));
 		if (!had_input)
 			futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
 	}

@@ -145,6 +145,11 @@ bool script_host_drain(struct script_host *host, struct error *err)
 	return !errno || fail_os(err, "cannot write the script's output");
 }
 
+uint64_t script_host_queue_position(const struct script_host *host)
+{
+	return host->queue_read;
+}
+
 void script_host_freeze(struct script_host *host)
 {
 	if (host->frozen)

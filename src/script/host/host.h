@@ -38,6 +38,8 @@ enum handler_outcome script_host_run(struct script_host *host, uint32_t handler,
 
 // Prints what is queued, and flushes. Fails if the output cannot be written.
 bool script_host_drain(struct script_host *host, struct error *err);
+// Grows whenever something queued is printed.
+uint64_t script_host_queue_position(const struct script_host *host);
 
 // Closes every gate, waits a bounded time for handlers under way, and takes the final counts. From then on
 // handlers run without locks, so that a process that died holding one costs nothing.
