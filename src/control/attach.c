@@ -91,6 +91,13 @@ static bool has_finished(const struct link *link, uint64_t shared)
 	       header.finished && header.frozen;
 }
 
+// A controller still holds the process for a moment after the agent shows no probes.
+static bool is_held_by(pid_t pid, pid_t controller)
+{
+	struct process_status status;
+	return controller && proc_status(live_thread(pid), &status) && status.tracer == controller;
+}
+
 bool detach_process(pid_t pid, struct error *err)
 {
 	struct link link;
@@ -107,14 +114,16 @@ bool detach_process(pid_t pid, struct error *err)
 	uint64_t address = shared + offsetof(struct shared_header, state);
 	if (probing.controller && memory_read(memory, address, &state, sizeof(state)) && state == RUN_ACTIVE)
 		memory_write(memory, address, &(uint32_t){ RUN_EXITED }, sizeof(state));
+	pid_t controller = probing.controller;
 	for (int64_t deadline = monotonic_ns() + 10 * NS_PER_SECOND;
-	     probing.controller && !has_finished(&link, shared); read_probing(&link, &probing)) {
+	     (probing.controller && !has_finished(&link, shared)) || is_held_by(pid, controller);
+	     read_probing(&link, &probing)) {
 		if (monotonic_ns() > deadline)
 			return fail(err,
 				    "Stylet (process %d) has not taken its probes out of process %d; if it "
 				    "is stopped, "
 				    "continue or kill it, and try again",
-				    probing.controller, pid);
+				    controller, pid);
 		sleep_ns(2 * NS_PER_MS);
 	}
 	return clean_up(&link, err);

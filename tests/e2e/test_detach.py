@@ -38,6 +38,14 @@ class Detach(LiveTest):
                 self.assertEqual((program.ask("signals"), status_of(program.pid, "SigCgt")), before)
                 self.assertEqual(program.ask(f"raise {signal.SIGSEGV}"), "2")
 
+    def test_detach_waits_until_the_run_has_let_go(self) -> None:
+        with self.running("./servant") as program:
+            program.ask("crowd 300")  # so that letting go takes a while
+            for _ in range(5):
+                with self.attached(program.pid) as stylet:
+                    self.end("detach", stylet, program)
+                self.expect_clean(program.pid)
+
     def test_a_time_limit_restores_them_too(self) -> None:
         with self.running("./servant") as program:
             program.ask("take-signals")
