@@ -1,15 +1,18 @@
 // A front end of one's own, in place of drrun: runs a program with a client, for a limited time.
+// Its arguments are ROOT -ops RUNTIME-OPTIONS CLIENT [ARGUMENT...] -- PROGRAM [ARGUMENT...].
 //
-//   cc -DLINUX -DX86_64 -I$DYNAMORIO_HOME/include -o front_end front_end.c
-//      -L$DYNAMORIO_HOME/lib64 -ldrinjectlib -ldrconfiglib -ldrfrontendlib
-//   ./front_end ROOT -ops RUNTIME-OPTIONS CLIENT [ARGUMENT...] -- PROGRAM [ARGUMENT...]
+//   $ root=$PWD/build/dynamorio
+//   $ libraries="-L$root/lib64 -ldrinjectlib -ldrconfiglib -ldrfrontendlib"
+//   $ cc -DLINUX -DX86_64 -I$root/include examples/front_end.c $libraries -o front_end
+//   $ ./front_end $root -ops '' $root/samples/bin64/libcount_calls.so libc.so.6 mkdir -- mkdir one
+//   mkdir: 1 calls
 //
-// With this tool file, `drrun -t NAME [CLIENT-ARGUMENT...] -- PROGRAM` gives it those arguments:
+// With these lines in a tool file, `drrun -t NAME [CLIENT-ARGUMENT...] -- PROGRAM` gives it those arguments:
 //
-//   FRONTEND_ABS=/path/to/front_end
-//   TOOL_OP_DR_PATH
-//   TOOL_OP_DR_BUNDLE=-ops
-//   CLIENT_ABS=/path/to/libclient.so
+// FRONTEND_ABS=/path/to/front_end
+// TOOL_OP_DR_PATH
+// TOOL_OP_DR_BUNDLE=-ops
+// CLIENT_ABS=/path/to/libclient.so
 #include <stdlib.h>
 
 #include "dr_config.h"

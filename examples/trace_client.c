@@ -1,8 +1,13 @@
 // A program that traces itself, and writes a record of its own for each result.
 //
-//   cc -Ibuild/include examples/trace_client.c build/lib/libstylet-trace.a -o trace_client
-//   stylet service start --directory traces -- ./trace_client
-//   stylet report traces/*.trace
+//   $ cc -Ibuild/include examples/trace_client.c build/lib/libstylet-trace.a -o trace_client
+//   $ stylet service start --directory traces -- ./trace_client
+//   fibonacci(10) = 55
+//   ...
+//   $ stylet replay --depth 1 traces/*.trace
+//   ...
+//      0.000016170                * record 1, 8 bytes: "\x0a\x00\x00\x007\x00\x00\x00"
+//   ...
 #include <stdio.h>
 #include <stylet_trace.h>
 

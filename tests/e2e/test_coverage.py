@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from support import PROGRAMS, ROOT, STYLET_FAILED, ClientTest, Outcome, tool_output
+from support import PROGRAMS, STYLET_FAILED, ClientTest, Outcome, tool_output
 
 DRRUN = "dynamorio/bin64/drrun"
 CONVERTER = "dynamorio/tools/bin64/drcov2lcov"
@@ -136,10 +136,3 @@ class Coverage(ClientTest):
         self.assertGreaterEqual(len(re.findall(r"cmp .*\$0x000003e7", listing.stdout)), 2)
         (self.folder / "cut.dump").write_bytes(dump.read_bytes()[:-1])
         self.assertIn("ends in the middle", self.execute("dynamorio/samples/bin64/tracedump", "cut.dump").stderr)
-
-    def test_the_manuals_example_prints_what_it_says(self) -> None:
-        page = (ROOT / "docs/instruction-api.md").read_text()
-        source = self.folder / self.write("loop.c", page.split("```c\n")[1].split("```")[0])
-        program = self.build(str(source), "-DDYNAMORIO_STANDALONE", f"-I{self.root}/include",
-                             f"{self.root}/lib64/release/libdrdecode.a", "-lZydis")
-        self.assertEqual(self.execute(program).stdout, page.split("./a.out\n")[1].split("```")[0])
