@@ -1,7 +1,7 @@
 // What lies where in the process.
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/lock.h"
 #include "process/procfs.h"

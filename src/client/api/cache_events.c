@@ -1,8 +1,9 @@
-// The events that only the code cache has, for the core interface and for drmgr.
+#include "client/api/cache_events.h"
+
 #include "client/api/callbacks.h"
-#include "client/api/internal.h"
-#include "client/cache/store/events.h"
-#include "client/host/engine.h"
+#include "client/api/services.h"
+#include "client/cache/engine.h"
+#include "client/instrument/handlers.h"
 #include "client/instrument/slots.h"
 
 static void changed(void);
@@ -133,7 +134,7 @@ WITH_USER_DATA(pre_syscall, bool, void *, int)
 RANKED(post_syscall, post_syscall_event, 0, void, void *, int)
 WITH_USER_DATA(post_syscall, void, void *, int)
 
-unsigned events_block(uint64_t tag, instrlist_t *list, bool for_trace)
+static unsigned on_block(uint64_t tag, instrlist_t *list, bool for_trace)
 {
 	if (!dr_module_should_instrument((module_handle_t)tag))
 		return DR_EMIT_DEFAULT;
@@ -146,7 +147,7 @@ unsigned events_block(uint64_t tag, instrlist_t *list, bool for_trace)
 	return flags;
 }
 
-unsigned events_trace(uint64_t tag, instrlist_t *list)
+static unsigned on_trace(uint64_t tag, instrlist_t *list)
 {
 	if (!dr_module_should_instrument((module_handle_t)tag))
 		return DR_EMIT_DEFAULT;
@@ -161,7 +162,7 @@ unsigned events_trace(uint64_t tag, instrlist_t *list)
 	return flags;
 }
 
-int events_end_trace(uint64_t tag, uint64_t next)
+static int on_end_trace(uint64_t tag, uint64_t next)
 {
 	int wish = CUSTOM_TRACE_DR_DECIDES;
 	event_each(each, &end_trace_event)
@@ -170,13 +171,13 @@ int events_end_trace(uint64_t tag, uint64_t next)
 	return wish;
 }
 
-void events_deleted(uint64_t tag)
+static void on_deleted(uint64_t tag)
 {
 	event_each(each, &delete_event)
 		callback_call(each, void, (void *, void *), thread_self(), (void *)tag);
 }
 
-bool events_filter_syscall(int number)
+static bool on_filter_syscall(int number)
 {
 	bool is_wanted = false;
 	event_each(each, &filter_syscall_event)
@@ -184,7 +185,7 @@ bool events_filter_syscall(int number)
 	return is_wanted;
 }
 
-bool events_before_syscall(int number, dr_mcontext_t *context)
+static bool on_before_syscall(int number, dr_mcontext_t *context)
 {
 	struct host_thread *thread = thread_self();
 	bool goes_ahead = true;
@@ -195,7 +196,7 @@ bool events_before_syscall(int number, dr_mcontext_t *context)
 	return goes_ahead;
 }
 
-void events_after_syscall(int number, dr_mcontext_t *context)
+static void on_after_syscall(int number, dr_mcontext_t *context)
 {
 	struct host_thread *thread = thread_self();
 	thread->context = context;
@@ -213,7 +214,7 @@ static dr_fault_fragment_info_t describe(const struct fragment *fragment)
 					   !(fragment->flags & FRAGMENT_DEAD), NULL };
 }
 
-void events_restore_state(const struct translation_report *report)
+static void on_restore_state(const struct translation_report *report)
 {
 	struct host_thread *thread = thread_self();
 	dr_restore_state_info_t info = { report->context, true, report->raw, describe(report->fragment) };
@@ -230,7 +231,7 @@ void events_restore_state(const struct translation_report *report)
 	}
 }
 
-int events_signal(const siginfo_t *info, bool is_blocked, const struct translation_report *report)
+static int on_signal(const siginfo_t *info, bool is_blocked, const struct translation_report *report)
 {
 	bool is_access = (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0;
 	dr_siginfo_t told = { .sig = info->si_signo,
@@ -250,7 +251,7 @@ int events_signal(const siginfo_t *info, bool is_blocked, const struct translati
 	return DR_SIGNAL_DELIVER;
 }
 
-void events_transfer(dr_kernel_xfer_type_t type, int signal, const dr_mcontext_t *from, dr_mcontext_t *to)
+static void on_transfer(dr_kernel_xfer_type_t type, int signal, const dr_mcontext_t *from, dr_mcontext_t *to)
 {
 	struct host_thread *thread = thread_self();
 	dr_mcontext_t *outer = thread->context;
@@ -260,3 +261,17 @@ void events_transfer(dr_kernel_xfer_type_t type, int signal, const dr_mcontext_t
 			      (&(dr_kernel_xfer_info_t){ type, from, to->pc, to->xsp, signal }));
 	thread->context = outer;
 }
+
+const struct cache_upcalls cache_events = {
+	.block = on_block,
+	.trace = on_trace,
+	.end_trace = on_end_trace,
+	.deleted = on_deleted,
+	.filter_syscall = on_filter_syscall,
+	.before_syscall = on_before_syscall,
+	.after_syscall = on_after_syscall,
+	.restore_state = on_restore_state,
+	.signal = on_signal,
+	.transfer = on_transfer,
+	.setting_action = handlers_note_action,
+};

@@ -3,7 +3,8 @@
 #include <setjmp.h>
 
 #include "base/clock.h"
-#include "client/api/internal.h"
+#include "client/api/services.h"
+#include "client/host/threads.h"
 
 struct client_thread {
 	void (*run)(void *user);

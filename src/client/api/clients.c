@@ -6,11 +6,8 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "client/api/internal.h"
-
-static struct {
-	char name[128], version[64], report_to[256];
-} signature;
+#include "client/api/services.h"
+#include "client/host/threads.h"
 
 const struct client *client_with_id(client_id_t id)
 {
@@ -57,27 +54,15 @@ bool dr_set_client_name(const char *name, const char *report_URL)
 {
 	if (!name || !report_URL)
 		return false;
-	snprintf(signature.name, sizeof(signature.name), "%s", name);
-	snprintf(signature.report_to, sizeof(signature.report_to), "%s", report_URL);
+	snprintf(host.signature.name, sizeof(host.signature.name), "%s", name);
+	snprintf(host.signature.report_to, sizeof(host.signature.report_to), "%s", report_URL);
 	return true;
 }
 
 bool dr_set_client_version_string(const char *version)
 {
-	return version && snprintf(signature.version, sizeof(signature.version), " %s", version) > 0;
-}
-
-const char *clients_signature(void)
-{
-	static char text[sizeof(signature) + 32];
-	snprintf(text, sizeof(text), " (in %s%s%s%s)", signature.name, signature.version,
-		 signature.report_to[0] ? "; see " : "", signature.report_to);
-	return signature.name[0] ? text : "";
-}
-
-void clients_forget(void)
-{
-	memset(&signature, 0, sizeof(signature));
+	return version &&
+	       snprintf(host.signature.version, sizeof(host.signature.version), " %s", version) > 0;
 }
 
 void *dr_standalone_init(void)
@@ -120,7 +105,7 @@ void dr_exit_process(int exit_code)
 
 const char *dr_get_application_name(void)
 {
-	return host.program_name ?: program_invocation_short_name;
+	return host_program_name();
 }
 
 process_id_t dr_get_process_id(void)

@@ -1,10 +1,14 @@
 // Flushing, redirection, and what clients may ask about the code cache.
-#include "client/api/internal.h"
+#include "client/api/services.h"
+#include "client/cache/engine.h"
+#include "client/cache/lists/building.h"
 #include "client/cache/store/events.h"
+#include "client/cache/store/heads.h"
 #include "client/cache/translate/translate.h"
 #include "client/host/core/lock.h"
 #include "client/host/engine.h"
 #include "client/instrument/frame.h"
+#include "client/patching/engine.h"
 #include "dr_api.h"
 
 static void flush(app_pc start, size_t size, void (*callback)(int id), int id)
@@ -126,7 +130,7 @@ bool dr_mark_trace_head(void *drcontext, void *tag)
 	struct store *store;
 	host_lock();
 	traces_are_on = traces_are_thorough = true;
-	trace_mark((uint64_t)tag);
+	heads_add((uint64_t)tag);
 	struct fragment *block = find(drcontext, tag, FRAGMENT_BLOCK, &store);
 	if (block && !(block->flags & FRAGMENT_HEAD)) {
 		block->flags |= FRAGMENT_HEAD;
@@ -139,7 +143,7 @@ bool dr_mark_trace_head(void *drcontext, void *tag)
 bool dr_trace_head_at(void *drcontext, void *tag)
 {
 	host_lock();
-	bool is_marked = trace_is_marked((uint64_t)tag);
+	bool is_marked = heads_has((uint64_t)tag);
 	host_unlock();
 	return is_marked || size_of(drcontext, tag, FRAGMENT_HEAD);
 }
@@ -164,7 +168,7 @@ bool dr_redirect_execution(dr_mcontext_t *context)
 	if (!context || context->size != sizeof(*context) || (context->flags & needed) != needed)
 		return false;
 	thread_open();
-	events_transfer(DR_XFER_CLIENT_REDIRECT, 0, NULL, context);
+	cache_upcalls->transfer(DR_XFER_CLIENT_REDIRECT, 0, NULL, context);
 	if (cache_of(thread_self())->recording)
 		trace_abandon(cache_of(thread_self()));
 	leave_for(context);

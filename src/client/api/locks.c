@@ -2,10 +2,9 @@
 // so that the fork need not touch them all.
 #include <linux/futex.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/lock.h"
-#include "client/host/events.h"
 
 #define WRITER 0x80000000U
 
@@ -125,7 +124,7 @@ static void destroy(struct client_lock *it)
 	heap_free(it);
 }
 
-void events_locks_abandoned(struct host_thread *thread, bool is_only_of_hit)
+void locks_abandon(struct host_thread *thread, bool is_only_of_hit)
 {
 	for (struct client_lock *it = all; it; it = it->next) {
 		if (it->owner != (uintptr_t)thread || (is_only_of_hit && it->hit != thread->hits))

@@ -1,6 +1,7 @@
 // Allocation, and safe access. It uses neither libc nor a vector register.
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/heap.h"
+#include "client/host/recovery.h"
 
 _Static_assert(DR_MEMPROT_READ == PROT_READ && DR_MEMPROT_WRITE == PROT_WRITE && DR_MEMPROT_EXEC == PROT_EXEC,
 	       "the rights need no translation");

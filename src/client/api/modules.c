@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/lock.h"
 
 typedef VECTOR(module_segment_data_t) segment_list;

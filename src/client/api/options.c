@@ -1,7 +1,7 @@
 // The runtime's options, by name.
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 
 static const struct runtime_options *options(void)
 {

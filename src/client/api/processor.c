@@ -1,6 +1,6 @@
 #include <cpuid.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "dr_proc.h"
 
 enum { CACHE_LINE_BYTES = 64, XCR0_AVX = 0x06, XCR0_AVX512 = 0xe6 };

@@ -1,5 +1,5 @@
 // Small calls that callbacks make all the time. They use neither libc nor a vector register.
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "dr_ir_opnd.h"
 
 void *dr_get_current_drcontext(void)

@@ -20,9 +20,7 @@ struct api_thread {
 		*contexts; // the current one; there from the thread's init event on, if any is registered
 	struct tracee *suspended;            // while dr_suspend_all_other_threads() holds it
 	struct host_thread *acting_for;      // while it runs another thread's init or exit event
-	int log_fd;                          // or 0
 	struct client_thread *client_thread; // if dr_create_client_thread() made it
-	uint32_t ordinal;
 	dr_error_code_t error_code;
 	// For the extensions that are part of this library, so that they take none of drmgr's slots.
 	void *drwrap, *drmgr_blocks;
@@ -35,18 +33,4 @@ _Static_assert(sizeof(struct api_thread) <= GS_CACHE - GS_API, "it must fit its 
 static inline struct api_thread *api_of(void *drcontext)
 {
 	return (struct api_thread *)((struct host_thread *)drcontext)->api;
-}
-
-// thread_current(), without a call where every thread has a block.
-static inline struct host_thread *calling_thread(void)
-{
-	return host.is_private ? thread_self() : thread_current();
-}
-
-// The thread that a client has named to `caller`.
-static inline struct host_thread *named_thread(void *drcontext, const char *caller)
-{
-	if (!drcontext || drcontext == GLOBAL_DCONTEXT)
-		host_misuse("%s: it needs a thread's drcontext", caller);
-	return drcontext;
 }

@@ -4,8 +4,9 @@
 #include <link.h>
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/lock.h"
+#include "client/host/recovery.h"
 
 // clang-format off
 #define ALLOCATORS(X) \

@@ -2,8 +2,9 @@
 #include <cpuid.h>
 #include <string.h>
 
-#include "client/api/internal.h"
-#include "client/host/internal.h"
+#include "client/api/services.h"
+#include "client/host/core/thread.h"
+#include "client/host/world.h"
 #include "dr_proc.h"
 
 enum { PART_XMM = 1, PART_YMM_HIGH = 2, PART_MASKS = 5, PART_ZMM_HIGH = 6, PART_ZMM_16 = 7 };

@@ -1,7 +1,7 @@
 // Modules' exports and imports.
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/lock.h"
 #include "symbols/internal.h"
 

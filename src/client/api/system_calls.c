@@ -1,5 +1,5 @@
 // What the events around a system call can do with it.
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/cache/store/state.h"
 #include "dr_cache_events.h"
 

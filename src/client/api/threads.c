@@ -1,7 +1,7 @@
 // The registers of the program's threads, and stopping them.
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/cache/store/inserted.h"
 #include "client/host/sites.h"
 #include "client/host/world.h"

@@ -1,6 +1,7 @@
 // DR_TRY_EXCEPT, over the host's recovery from faults.
-#include "client/api/internal.h"
-#include "client/host/internal.h"
+#include "client/api/services.h"
+#include "client/host/core/thread.h"
+#include "client/host/recovery.h"
 
 struct attempt {
 	struct recovery recovery;

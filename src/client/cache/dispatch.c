@@ -2,12 +2,14 @@
 
 #include "arch/x86_64/convention.h"
 #include "client/cache/contexts.h"
+#include "client/cache/files/files.h"
+#include "client/cache/lists/building.h"
 #include "client/cache/store/events.h"
-#include "client/cache/store/stops.h"
+#include "client/cache/store/heads.h"
 #include "client/cache/translate/translate.h"
 #include "client/host/core/lock.h"
+#include "client/host/upcalls.h"
 
-struct cache_statistics cache_statistics;
 bool cache_is_leaving;
 
 static bool is_by_table(enum way way)
@@ -31,10 +33,26 @@ static void find_head(struct store *store, struct fragment *target, const struct
 		return;
 	const struct fragment *from = exit ? fragment_holding((uint64_t)exit_end(exit) - 1, &store) : NULL;
 	bool is_head = from && exit->way == WAY_DIRECT && trace_begins(from, exit, target);
-	if (is_head || trace_is_marked(target->tag)) {
+	if (is_head || heads_has(target->tag)) {
 		target->flags |= FRAGMENT_HEAD;
 		fragment_isolate(store, target);
 	}
+}
+
+// False if the place holds no code. Otherwise it is worth another search.
+static __attribute__((noinline)) bool make_fragment(struct store *store, struct place place)
+{
+	struct reading reading;
+	if (files_visit(store, place.pc))
+		return true;
+	enum translation result = translate(store, place, &reading);
+	if (result == FOR_CLIENTS) {
+		struct block_order order = { store, place, &reading, flush_count };
+		host_unlock();
+		thread_call_freely(block_build, &order);
+		host_lock();
+	}
+	return result != NOT_CODE;
 }
 
 // Returns no fragment if the store has been retired, or the place holds no code.
@@ -45,7 +63,7 @@ static struct spot find_or_translate(struct store *store, struct place place, st
 	// The thread may well come here again.
 	if (spot.fragment && !exit && !store_find(store, place).fragment)
 		store_add_entry(store, place, spot);
-	while (!spot.fragment && !store->is_retired && translate(store, place) != NOT_CODE)
+	while (!spot.fragment && !store->is_retired && make_fragment(store, place))
 		spot = store_search(store, place);
 	if (spot.fragment && traces_are_on && place.way == WAY_DIRECT)
 		find_head(store, spot.fragment, exit);
@@ -96,7 +114,7 @@ static struct sequel travel(struct cache_thread *thread, struct hook *frame, str
 	if (code)
 		return (struct sequel){ .code = code };
 	struct spot spot = store_find(store, place);
-	if (!spot.fragment && host_is_app_call(place.pc))
+	if (!spot.fragment && host.upcalls->is_app_call(place.pc))
 		return go_natively(thread, place.pc, false);
 	if (!spot.fragment || (exit && !is_counted(spot.fragment, place.way)))
 		spot = find_or_translate(store, place, exit);
@@ -120,9 +138,9 @@ static struct sequel run_errand(struct cache_thread *thread, struct hook *frame,
 		record(thread, place);
 	switch (place.way) {
 	case WAY_SITE:
-		return stops_hit(thread, frame, place.pc);
+		return hits_arrive(thread, frame, place.pc);
 	case WAY_RETURNED:
-		return stops_returned(thread, frame, place.pc);
+		return hits_return(thread, frame, place.pc);
 	case WAY_STALE:
 		cache_statistics.stale++;
 		cache_flush(place.pc, place.pc + 1);

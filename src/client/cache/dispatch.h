@@ -1,7 +1,7 @@
 // The dispatcher, to which a thread comes whenever the cache cannot take it further.
 #pragma once
 
-#include "client/cache/store/state.h"
+#include "client/cache/switch.h"
 
 // What comes of an errand: the thread goes on at `code` if there is any, and otherwise at `place`.
 struct sequel {
@@ -22,8 +22,17 @@ static inline struct sequel resume_at(struct cache_thread *thread, struct place 
 	return (struct sequel){ .code = switch_resume };
 }
 
+// Threads are being let out, so the dispatcher holds them.
+extern bool cache_is_leaving;
+
 // Called by switch.S. Returns where to jump.
 const void *cache_dispatch(struct hook *frame);
+
+// hits.c
+// The next arrival at the site with this stack pointer is no new hit.
+void hits_excuse(uint64_t pc, uint64_t sp);
+struct sequel hits_arrive(struct cache_thread *thread, struct hook *frame, uint64_t pc);
+struct sequel hits_return(struct cache_thread *thread, struct hook *frame, uint64_t pc);
 
 // syscalls.c
 struct sequel syscall_begin(struct cache_thread *thread, struct hook *frame, struct place place);

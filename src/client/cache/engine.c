@@ -1,5 +1,4 @@
-// The code cache as the host sees it.
-#include "client/host/engine.h"
+#include "client/cache/engine.h"
 
 #include <stdio.h>
 
@@ -8,17 +7,13 @@
 #include "client/cache/dispatch.h"
 #include "client/cache/files/files.h"
 #include "client/cache/store/events.h"
+#include "client/cache/store/heads.h"
 #include "client/cache/store/stops.h"
 #include "client/cache/translate/translate.h"
 #include "client/host/core/lock.h"
 
 static bool is_started;
 static int64_t rseq_offset;
-
-void cache_give_up(const char *why, uint64_t address)
-{
-	host_misuse(address ? "%s, at %#lx" : "%s", why, address);
-}
 
 void cache_wishes_changed(void)
 {
@@ -50,6 +45,10 @@ static void find_rseq_offset(void)
 
 static bool start(struct error *err)
 {
+	ways_out[WAY_DIRECT] = switch_enter;
+	ways_out[WAY_RETURN] = switch_missed_return;
+	ways_out[WAY_JUMP] = switch_missed_jump;
+	ways_out[WAY_CALL_INDIRECT] = switch_missed_call;
 	if (!zones_create(err))
 		return false;
 	sequences_choose();
@@ -68,7 +67,7 @@ static void stop(void)
 	is_started = cache_is_leaving = traces_are_on = traces_are_thorough = false;
 	stores_forget_others(NULL);
 	stops_remove(0, UINT64_MAX);
-	traces_forget();
+	heads_forget();
 }
 
 static void ending(void)

@@ -5,6 +5,7 @@
 #include "client/boot/raw.h"
 #include "client/cache/dispatch.h"
 #include "client/cache/store/zones.h"
+#include "client/host/recovery.h"
 
 #define VSYSCALL_PAGE 0xffffffffff600000UL
 

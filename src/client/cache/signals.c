@@ -7,11 +7,12 @@
 #include "arch/x86_64/convention.h"
 #include "client/cache/contexts.h"
 #include "client/cache/dispatch.h"
+#include "client/cache/lists/building.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/outline.h"
 #include "client/cache/store/pieces.h"
-#include "client/cache/store/stops.h"
 #include "client/cache/translate/translate.h"
+#include "client/host/recovery.h"
 #include "dr_cache_events.h"
 
 enum { SPOILT = 1, WAY_BACK_LOAD_BYTES = 4, PUSHF = 0x9c };
@@ -235,8 +236,8 @@ static void ask_clients(void *user)
 	move_vectors(&context, arrival->context, false);
 	struct translation_report report = { &raw, &context, arrival->fragment, arrival->where.displaced };
 	if (arrival->fragment && !arrival->where.is_safe)
-		events_restore_state(&report);
-	arrival->action = events_signal(arrival->info, arrival->is_blocked, &report);
+		cache_upcalls->restore_state(&report);
+	arrival->action = cache_upcalls->signal(arrival->info, arrival->is_blocked, &report);
 	move_vectors(arrival->action == DR_SIGNAL_SUPPRESS ? &raw : &context, arrival->context, true);
 	context_to_frame(&raw, &arrival->raw);
 	context_to_frame(&context, &arrival->shown);
@@ -252,7 +253,7 @@ static void report_delivery(void *user)
 	struct hook hook;
 	context_from_frame(&to, &hook, frame_from_signal(&hook, context));
 	context_from_frame(&from, &hook, frame_from_signal(&hook, (ucontext_t *)to.rdx));
-	events_transfer(DR_XFER_SIGNAL_DELIVERY, (int)to.rdi, &from, &to);
+	cache_upcalls->transfer(DR_XFER_SIGNAL_DELIVERY, (int)to.rdi, &from, &to);
 	context_to_frame(&to, &hook);
 	frame_to_signal(&hook, (uint64_t)to.pc, context);
 }
@@ -271,7 +272,7 @@ static void resumes(void *signal_context, bool is_at_handler)
 	if (!is_unmoved && !is_at_handler && hidden[HIDDEN_WAY] == WAY_PAST_SITE &&
 	    host_safe_copy(&top, (void *)SP(context), sizeof(top)) &&
 	    top == (hidden[HIDDEN_PC] ^ HIDDEN_MAGIC))
-		stops_excuse(top, (uint64_t)SP(context) + sizeof(top));
+		hits_excuse(top, (uint64_t)SP(context) + sizeof(top));
 	thread->stepped = (uint64_t)PC(context);
 	resume_at(thread,
 		  (struct place){ (uint64_t)PC(context), is_unmoved ? hidden[HIDDEN_WAY] : WAY_DIRECT });

@@ -7,11 +7,12 @@
 #include "arch/x86_64/convention.h"
 #include "client/cache/contexts.h"
 #include "client/cache/dispatch.h"
+#include "client/cache/engine.h"
 #include "client/cache/files/files.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/regions.h"
 #include "client/host/core/lock.h"
-#include "client/instrument/slots.h"
+#include "client/host/recovery.h"
 
 enum { FILTERED_NUMBERS = 1024, MOST_ERRNO = 4095 };
 enum answer { UNASKED, UNWANTED, WANTED };
@@ -27,7 +28,7 @@ void syscalls_forget_filters(void)
 static void ask_filters(void *user)
 {
 	struct system_call_state *call = user;
-	call->is_reported = events_filter_syscall((int)call->number);
+	call->is_reported = cache_upcalls->filter_syscall((int)call->number);
 }
 
 static void read_call(struct system_call_state *call, const struct hook *frame)
@@ -67,9 +68,9 @@ static void report_call(void *user)
 	context_from_frame(&context, report->frame, call->pc + SYSCALL_SIZE);
 	call->is_in_event = true;
 	if (call->is_over)
-		events_after_syscall((int)call->number, &context);
+		cache_upcalls->after_syscall((int)call->number, &context);
 	else
-		report->goes_ahead = events_before_syscall((int)call->number, &context);
+		report->goes_ahead = cache_upcalls->before_syscall((int)call->number, &context);
 	call->is_in_event = false;
 	context_to_frame(&context, report->frame);
 }
@@ -85,7 +86,7 @@ static void report_signal_return(void *user)
 	struct hook hook;
 	context_from_frame(&from, report->frame, report->call->pc + SYSCALL_SIZE);
 	context_from_frame(&to, &hook, frame_from_signal(&hook, &saved));
-	events_transfer(DR_XFER_SIGNAL_RETURN, 0, &from, &to);
+	cache_upcalls->transfer(DR_XFER_SIGNAL_RETURN, 0, &from, &to);
 	context_to_frame(&to, &hook);
 	frame_to_signal(&hook, (uint64_t)to.pc, &saved);
 	host_safe_copy(frame, &saved, size);
@@ -204,7 +205,7 @@ static int judge_own(struct cache_thread *thread, struct hook *frame)
 	case SYS_rseq:
 		return cache_options.disable_rseq ? ENOSYS : 0;
 	case SYS_rt_sigaction:
-		instrumentation_sees_action((int)call->arguments[0], (const void *)call->arguments[1]);
+		cache_upcalls->setting_action((int)call->arguments[0], (const void *)call->arguments[1]);
 		return 0;
 	case SYS_munmap:
 		before_munmap(call->arguments);

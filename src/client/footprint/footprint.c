@@ -5,8 +5,8 @@
 #include <Zydis/Zydis.h>
 
 #include "base/vector.h"
-#include "client/footprint/known_functions.h"
 #include "client/footprint/objects.h"
+#include "dr_defines.h"
 
 enum { MOST_STEPS = 2048, SEEN_SLOTS = 2 * MOST_STEPS, MOST_LEAF_BYTES = 160, CACHE_SLOTS = 256 };
 
@@ -291,6 +291,23 @@ static uint64_t past_linkage_stub(struct walk *walk, uint64_t pc)
 	return is_stub ? branch_target(walk, &d) : pc;
 }
 
+static const struct known_function *known_functions;
+static size_t known_count;
+
+void footprint_know(const struct known_function *functions, size_t count)
+{
+	known_functions = functions;
+	known_count = count;
+}
+
+static const struct known_function *known_function_at(uint64_t address)
+{
+	for (size_t i = 0; i < known_count; i++)
+		if ((uint64_t)known_functions[i].function == address)
+			return &known_functions[i];
+	return NULL;
+}
+
 // Returns whether control may come back from there.
 static bool branch(struct walk *walk, const struct decoded *d, struct holders holders)
 {
@@ -396,7 +413,7 @@ struct footprint footprint_of(const void *function, enum gpr context)
 			return cached.footprint;
 	}
 	answer.footprint = analyse((uint64_t)function, context);
-	if (!__atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE)) {
+	if (known_count && !__atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE)) {
 		*slot = answer;
 		__atomic_clear(&is_busy, __ATOMIC_RELEASE);
 	}

@@ -1,13 +1,16 @@
-#include "client/inject/beacon.h"
+#include "client/host/beacon.h"
 
 #include <asm/unistd.h>
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/scoped.h"
-#include "client/host/internal.h"
 #include "base/memory_file.h"
+#include "base/scoped.h"
+#include "client/host/core/thread.h"
+#include "client/host/engine.h"
+#include "client/inject/beacon.h"
+#include "protocol/hosted.h"
 
 enum { MOST_NAME_BYTES = 249, MOST_FORMER = PAGE_BYTES / sizeof(struct address_range) };
 
@@ -27,7 +30,7 @@ static void *map_named_page(const char *name)
 		       : pages + PAGE_BYTES;
 }
 
-void beacon_raise(void)
+void beacon_raise(void (*detach)(struct boot_reply *reply))
 {
 	char name[MOST_NAME_BYTES + 1];
 	size_t length = (size_t)snprintf(name, sizeof(name), BEACON_NAME "%s", host.engine->name);
@@ -39,7 +42,7 @@ void beacon_raise(void)
 	if (beacon)
 		*beacon = (struct beacon){ (uint64_t)host.agent_image + host.agent_image->resume,
 					   host.is_private && (host.was_attached || !host.has_run)
-						   ? (uint64_t)detach_errand
+						   ? (uint64_t)detach
 						   : 0 };
 }
 

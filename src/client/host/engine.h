@@ -38,5 +38,3 @@ struct engine {
 	// For --stats: `key: value` lines, to be freed.
 	char *(*statistics)(void);
 };
-
-extern const struct engine patch_engine, cache_engine;

@@ -4,7 +4,8 @@
 #include <stdio_ext.h>
 
 #include "base/clock.h"
-#include "client/host/internal.h"
+#include "client/host/core/thread.h"
+#include "client/host/libc.h"
 
 struct stream_lock {
 	int state, depth;

@@ -4,7 +4,10 @@
 #include <locale.h>
 #include <string.h>
 
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/libc.h"
 #include "trace/client/private_libc.h"
 
 // The start of a control block, which the ABI and the compilers fix.

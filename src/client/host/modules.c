@@ -1,4 +1,6 @@
 // The list of modules: from the memory map at a start, and then from the loader's system calls.
+#include "client/host/modules.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <string.h>
@@ -6,8 +8,13 @@
 
 #include "base/scoped.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/beacon.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/thread.h"
+#include "client/host/engine.h"
+#include "client/host/recovery.h"
+#include "client/host/sites.h"
+#include "client/host/upcalls.h"
 #include "patch/catalog.h"
 
 static VECTOR(struct loaded_module *) modules;
@@ -123,7 +130,7 @@ static void drop(size_t index)
 	if (!module->is_private && host.stage == HOST_RUNNING)
 		host.engine->module_unloading(module);
 	else if (module->patched)
-		patch_engine.module_unloading(module);
+		host.default_engine->module_unloading(module);
 	memmove(&modules.items[index], &modules.items[index + 1], (--modules.count - index) * sizeof(module));
 	if (module->owns_file)
 		module_close(module->file);
@@ -133,7 +140,7 @@ static void drop(size_t index)
 static void unload(struct loaded_module *module)
 {
 	if (module->is_announced)
-		events_module_unloading(module);
+		host.upcalls->module_unloading(module);
 	host_lock();
 	for (size_t i = 0; i < modules.count; i++)
 		if (modules.items[i] == module)
@@ -237,7 +244,7 @@ void modules_announce(void)
 	sites_hold_commits();
 	is_announcing = true;
 	for (struct loaded_module *module; (module = take_unannounced());)
-		events_module_loaded(module);
+		host.upcalls->module_loaded(module);
 	is_announcing = false;
 	sites_release_commits();
 }

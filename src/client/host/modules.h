@@ -33,3 +33,15 @@ struct loaded_module *modules_program(void);
 uint64_t modules_export(struct loaded_module *module, const char *symbol);
 // The same for an address that may be a resolver's.
 uint64_t modules_resolve(struct loaded_module *module, uint64_t address);
+
+// For the host's own life.
+
+// Brings the list up to date with the memory map.
+void modules_survey(void);
+// Runs the events for those that are new.
+void modules_announce(void);
+void modules_code_mapped(uint64_t address, uint64_t size, int fd, uint64_t offset);
+void modules_closing(int fd);
+void modules_unmapping(uint64_t start, uint64_t end);
+bool modules_is_relocated(const struct loaded_module *module);
+void modules_forget(void);

@@ -1,12 +1,16 @@
-// The thread that takes nudges. Only a process whose clients want them has one.
+#include "client/host/nudges.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/threads.h"
+#include "client/host/upcalls.h"
 #include "client/inject/beacon.h"
 
 _Static_assert(sizeof(struct nudge) == sizeof(siginfo_t), "it is sent as one");
@@ -63,7 +67,7 @@ static void listen_for_nudges(void *user)
 		while (__atomic_load_n(&host.stage, __ATOMIC_ACQUIRE) == HOST_SETTING_UP)
 			sleep_ns(NS_PER_MS);
 		bool is_taken = host.stage != HOST_ENDING &&
-				events_nudge(thread_self(), nudge.client, nudge.argument);
+				host.upcalls->nudge(thread_self(), nudge.client, nudge.argument);
 		char name[32];
 		snprintf(name, sizeof(name), ACKNOWLEDGEMENT, nudge.token,
 			 is_taken ? NUDGE_TAKEN : NUDGE_UNWANTED);

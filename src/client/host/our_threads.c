@@ -5,8 +5,10 @@
 #include <signal.h>
 
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
-#include "client/lifecycle/program.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/threads.h"
 
 enum { SIGNAL_OF_SETUID = 33 };
 

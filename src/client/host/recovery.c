@@ -1,14 +1,20 @@
-// Faults in the host's and the clients' code, and access to memory that may not be there.
+#include "client/host/recovery.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <ucontext.h>
 
+#include "arch/x86_64/convention.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/libc.h"
 #include "client/host/site_entry.h"
+#include "client/host/upcalls.h"
+#include "protocol/hosted.h"
 
 // Returns how many bytes are left. A few words go singly, as `rep` is slow to start; a fault there goes on at
 // `copy_instruction`, to find the very byte, and a fault at that goes on at `copy_done`.
@@ -45,7 +51,8 @@ bool host_write_code(uint64_t address, const void *bytes, size_t size)
 		if (written == (int64_t)size)
 			return true;
 	}
-	// A process that is not dumpable cannot open its own memory, and proc_mem.force_override may keep the file from writing to code.
+	// A process that is not dumpable cannot open its own memory, and proc_mem.force_override may keep the
+	// file from writing to code.
 	return host_safe_copy((void *)address, bytes, size) == size ||
 	       (host.agent && host.agent->write_code(address, bytes, size) == 0);
 }
@@ -80,7 +87,7 @@ void recovery_free_locks(void)
 {
 	libc_streams_abandon(thread_self());
 	host_lock();
-	events_locks_abandoned(thread_self(), true);
+	host.upcalls->locks_abandoned(thread_self(), true);
 	host_unlock();
 }
 

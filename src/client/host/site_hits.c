@@ -4,9 +4,15 @@
 
 #include "client/boot/raw.h"
 #include "client/host/core/context.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
 #include "client/host/core/vectors.h"
-#include "client/host/internal.h"
+#include "client/host/recovery.h"
 #include "client/host/site_entry.h"
+#include "client/host/site_table.h"
+#include "client/host/sites.h"
+#include "protocol/hosted.h"
 
 #define SAME(left, right) _Static_assert((size_t)(left) == (size_t)(right), #left)
 SAME(SITE_STACK_TOP, GS_THREAD + offsetof(struct thread_view, stack_top));

@@ -9,9 +9,15 @@
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/thread.h"
+#include "client/host/engine.h"
+#include "client/host/modules.h"
 #include "client/host/site_entry.h"
-#include "client/instrument/counters.h"
+#include "client/host/site_table.h"
+#include "client/host/sites.h"
+#include "client/host/threads.h"
+#include "client/host/upcalls.h"
 
 struct site **sites_by_number;
 uint32_t sites_awaiters;
@@ -103,9 +109,9 @@ static const char *arm(struct site *site)
 {
 	if (host.stage == HOST_RUNNING)
 		return host.engine->arm(site);
-	bool is_for_cache = host.engine ? host.engine != &patch_engine
+	bool is_for_cache = host.engine ? host.engine != host.default_engine
 					: host.wants_cache || host.settings.options.engine == ENGINE_CACHE;
-	return is_for_cache ? NULL : patch_engine.arm(site);
+	return is_for_cache ? NULL : host.default_engine->arm(site);
 }
 
 static size_t room_for(const struct action *action)
@@ -148,7 +154,7 @@ const char *sites_add(uint64_t address, struct action *action)
 {
 	if (host.stage == HOST_ABSENT || sites_are_shut)
 		return "no clients are running";
-	counters_stop_spreading();
+	host.upcalls->action_coming();
 	struct loaded_module *module = modules_holding(address);
 	struct site *site = sites_at(address);
 	uint64_t choice = site && site->choice ? site->choice
@@ -304,6 +310,12 @@ void sites_pause(bool is_paused)
 	are_paused = is_paused;
 	sites_visit(publish_again, NULL);
 	publish_all();
+}
+
+void sites_after_fork(void)
+{
+	sites_pause(false);
+	sites_awaiters = 0;
 }
 
 struct resolution {

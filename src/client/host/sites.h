@@ -4,17 +4,8 @@
 
 #include "base/error.h"
 #include "base/vector.h"
+#include "client/host/core/needs.h"
 #include "client/host/core/thread.h"
-
-// What an action's code may do, beyond using the general registers and its stack. Less is quicker.
-enum needs {
-	NEEDS_XMM = 1,     // change xmm0-15, or read or write them in the context
-	NEEDS_CONTEXT = 2, // write the context, which must then be put back if it faults
-	NEEDS_FLOAT = 4,   // use MXCSR or the x87 unit
-	NEEDS_WIDE = 8,    // change wider vector registers
-	NEEDS_LIBC = 16,   // use %fs, or call the C library: see thread_open()
-	NEEDS_ALL = 31,
-};
 
 enum outcome {
 	OUTCOME_GO_ON,
@@ -23,6 +14,7 @@ enum outcome {
 };
 
 struct action;
+struct hook;
 
 typedef uint32_t quick_half(dr_mcontext_t *context, void *pouch, struct action *action);
 
@@ -124,3 +116,19 @@ void sites_raise(int signal);
 // The vector and mask registers in full, for an action with NEEDS_WIDE.
 void sites_get_vectors(dr_mcontext_t *context);
 void sites_set_vectors(const dr_mcontext_t *context);
+
+// For the host's own life.
+
+void sites_prepare(void);
+// Commits wait for the last of these to end.
+void sites_hold_commits(void);
+void sites_release_commits(void);
+// For an engine that has just started.
+void sites_arm_all(void);
+void sites_unload(const struct loaded_module *module);
+void sites_remove_all(void);
+// Needs host_lock(). Meanwhile, hits run no action.
+void sites_pause(bool is_paused);
+
+void sites_after_fork(void);
+void sites_returned_to_stub(struct hook *hook, uint64_t return_address);

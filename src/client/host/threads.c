@@ -1,9 +1,14 @@
-// The threads that have a block: the program's, and our own.
+#include "client/host/threads.h"
+
+#include <pthread.h>
 #include <signal.h>
 
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/libc.h"
+#include "client/host/upcalls.h"
 
 static thread_list threads;
 static size_t our_count, unborn_count, lent_count, lent_awaiters;
@@ -118,7 +123,7 @@ static void begin_other(struct host_thread *thread)
 		thread->program_fs = fs;
 	write_fs(host.is_private ? thread->private_fs : fs);
 	write_gs((uint64_t)thread);
-	events_thread_begin(thread);
+	host.upcalls->thread_begin(thread);
 	write_gs((uint64_t)self);
 	write_fs(fs);
 	thread->program_fs = program_fs;
@@ -133,7 +138,7 @@ void thread_begin(struct host_thread *thread)
 		return;
 	thread->has_begun = true;
 	if (thread == thread_self())
-		events_thread_begin(thread);
+		host.upcalls->thread_begin(thread);
 	else
 		begin_other(thread);
 }
@@ -141,7 +146,7 @@ void thread_begin(struct host_thread *thread)
 void thread_end(struct host_thread *thread)
 {
 	if (__atomic_exchange_n(&thread->has_begun, false, __ATOMIC_ACQ_REL))
-		events_thread_end(thread);
+		host.upcalls->thread_end(thread);
 }
 
 static void copy_clients_state(struct host_thread *to, const struct host_thread *from)
@@ -244,4 +249,21 @@ void thread_forget_self(void)
 	write_gs(host.idle_gs);
 	libc_thread_destroy(thread->private_fs);
 	host.agent->free_block(agent_part(thread));
+}
+
+void host_exit_process(int status)
+{
+	host.upcalls->process_ending();
+	for (;;)
+		RAW(exit_group, status);
+}
+
+void host_exit_thread(int status)
+{
+	struct host_thread *thread = thread_self();
+	thread->recovery = NULL;
+	thread->hits += thread->hits & 1;
+	if (!thread->is_ours)
+		host.agent->exit_thread(status);
+	pthread_exit(NULL);
 }

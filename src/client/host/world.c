@@ -1,5 +1,7 @@
 // The helper is a process with no exit signal, so the program's wait() passes it by. It borrows the calling
 // thread's control blocks, so only one of the two runs at a time.
+#include "client/host/world.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -9,7 +11,13 @@
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
+#include "client/host/core/heap.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
+#include "client/host/engine.h"
+#include "client/host/sites.h"
+#include "client/host/threads.h"
 
 enum { HELPER_STACK_BYTES = 512 << 10, MOST_NUDGES = 40 };
 enum turn { HELPER_GONE, HELPERS_TURN, CALLERS_TURN };
@@ -89,6 +97,36 @@ static void stop_others(struct stopped_process *others, void *user)
 	attempt->ok = process_stop(others, attempt->err);
 }
 
+// The thread that is on its way to an exec.
+static struct host_thread *execer;
+
+// The wait is bounded, since a signal handler may have led that thread elsewhere.
+static void await_exec(void)
+{
+	int64_t deadline = monotonic_ns() + 2 * NS_PER_SECOND;
+	for (const struct host_thread *other;
+	     (other = __atomic_load_n(&execer, __ATOMIC_ACQUIRE)) && other != thread_self();
+	     sleep_ns(NS_PER_MS))
+		if (monotonic_ns() > deadline)
+			execer = NULL;
+}
+
+void world_exec_begins(struct host_thread *thread)
+{
+	await_exec();
+	execer = thread;
+}
+
+void world_exec_failed(struct host_thread *thread)
+{
+	__atomic_compare_exchange_n(&execer, &thread, NULL, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+void world_after_fork(void)
+{
+	execer = NULL;
+}
+
 static bool start_helper(struct error *err)
 {
 	static const int16_t needed[] = { __NR_clone, __NR_ptrace, __NR_prctl,        __NR_waitid,
@@ -96,7 +134,7 @@ static bool start_helper(struct error *err)
 	for (size_t i = 0; i < COUNT(needed); i++)
 		if (!host_may_call(needed[i]))
 			return fail(err, "the program's seccomp filter forbids it");
-	following_await_exec();
+	await_exec();
 	threads_lock_without_lent();
 	host_unlock();
 	if (!world.stack)

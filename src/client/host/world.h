@@ -2,6 +2,7 @@
 // of theirs is cut short.
 #pragma once
 
+#include "client/host/core/thread.h"
 #include "process/tracee.h"
 
 // Needs host_lock(). `work` runs in the helper. It may change the threads' states and use the host's heap,
@@ -20,3 +21,13 @@ struct host_thread *world_thread_of(const struct tracee *tracee);
 // NULL on failure.
 struct stopped_process *world_suspend(struct error *err);
 void world_resume(void);
+
+// Tries for a second to stop them all outside our code. If the clients are about to end, threads that spend
+// their time in callbacks are kept from new ones. Unless NULL is returned, host_lock() is held.
+struct stopped_process *world_begin_settled(bool is_for_end, bool *is_settled_ret, struct error *err);
+
+// A thread can have one tracer, and a helper must not outlast an exec. So from the first of these, which
+// needs host_lock(), to the second, stops and other threads' execs wait.
+void world_exec_begins(struct host_thread *thread);
+void world_exec_failed(struct host_thread *thread);
+void world_after_fork(void);

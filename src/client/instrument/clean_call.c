@@ -1,12 +1,14 @@
 // Clean calls. By what the callee is, and as -opt_cleancall allows, one becomes a counter, the callee's own
 // code, a call with only the registers saved that it changes, or a call within a full frame.
+#include "client/instrument/clean_call.h"
+
 #include <string.h>
 
-#include "client/api/callbacks.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/host.h"
 #include "client/host/core/lock.h"
 #include "client/instrument/callee.h"
+#include "client/instrument/counters.h"
 #include "client/instrument/frame.h"
 #include "client/instrument/loans.h"
 
@@ -20,19 +22,7 @@ struct call {
 	struct arguments arguments;
 };
 
-static struct event insertion_event;
-
-void dr_register_clean_call_insertion_event(void (*func)(void *, instrlist_t *, instr_t *,
-							 dr_cleancall_save_t))
-{
-	event_add(&insertion_event, CALLBACK(func), __func__);
-}
-
-bool dr_unregister_clean_call_insertion_event(void (*func)(void *, instrlist_t *, instr_t *,
-							   dr_cleancall_save_t))
-{
-	return event_remove(&insertion_event, CALLBACK(func));
-}
+clean_call_watcher *clean_calls_watcher;
 
 void dr_swap_to_clean_stack(void *drcontext, instrlist_t *ilist, instr_t *where)
 {
@@ -228,9 +218,8 @@ static void begin_call(struct call *call, const struct place *at, void *function
 	call->flags = flags;
 	call->arguments.caller = caller;
 	call->arguments.count = call->arguments.staged = 0;
-	event_each(each, &insertion_event)
-		callback_call(each, void, (void *, instrlist_t *, instr_t *, dr_cleancall_save_t),
-			      at->drcontext, at->list, call->at.where, flags);
+	if (clean_calls_watcher)
+		clean_calls_watcher(at->drcontext, at->list, call->at.where, flags);
 	if (flags & SEES_PROGRAM)
 		loans_show(&call->at);
 }

@@ -1,5 +1,6 @@
 #include "client/instrument/counters.h"
 
+#include "client/cache/store/inserted.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/host.h"
 #include "client/host/core/lock.h"
@@ -50,7 +51,7 @@ void counters_stop_spreading(void)
 	if (may_not_spread || __atomic_exchange_n(&may_not_spread, true, __ATOMIC_SEQ_CST) ||
 	    !counters_are_spread)
 		return;
-	dr_unlink_flush_region(NULL, SIZE_MAX);
+	cache_unlink_all();
 	counters_gather();
 }
 

@@ -3,7 +3,9 @@
 
 #include <signal.h>
 
+#include "client/cache/store/inserted.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "client/instrument/slots.h"
 #include "dr_api.h"
 
@@ -22,10 +24,10 @@ bool handlers_see_faults(void)
 static void flush_all(void *user)
 {
 	(void)user;
-	dr_unlink_flush_region(NULL, SIZE_MAX);
+	cache_unlink_all();
 }
 
-void instrumentation_sees_action(int signal, const void *action)
+void handlers_note_action(int signal, const void *action)
 {
 	struct {
 		uint64_t handler, flags;

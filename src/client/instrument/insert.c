@@ -1,5 +1,4 @@
 // The small helpers of dr_ir_utils.h.
-#include "client/api/state.h"
 #include "client/host/core/host.h"
 #include "client/instrument/place.h"
 
@@ -279,16 +278,6 @@ void dr_insert_save_fpstate(void *drcontext, instrlist_t *ilist, instr_t *where,
 void dr_insert_restore_fpstate(void *drcontext, instrlist_t *ilist, instr_t *where, opnd_t buf)
 {
 	PUT(PLACE(drcontext, ilist, where), fxrstor64, checked_area(buf, __func__));
-}
-
-void dr_insert_read_tls_field(void *drcontext, instrlist_t *ilist, instr_t *where, reg_id_t reg)
-{
-	put_load(PLACE(drcontext, ilist, where), gs_word(GS_OF_API(tls_field)), reg, __func__);
-}
-
-void dr_insert_write_tls_field(void *drcontext, instrlist_t *ilist, instr_t *where, reg_id_t reg)
-{
-	put_store(PLACE(drcontext, ilist, where), gs_word(GS_OF_API(tls_field)), reg, __func__);
 }
 
 static opnd_t raw_slot(reg_id_t segment, uint offset, const char *caller)

@@ -1,10 +1,13 @@
 // Slots for clients at the end of each thread's page.
+#include "client/instrument/raw_tls.h"
+
 #include <string.h>
 
-#include "client/api/internal.h"
 #include "client/host/core/lock.h"
-#include "client/instrument/forget.h"
+#include "client/host/core/thread.h"
+#include "client/host/threads.h"
 #include "dr_api.h"
+#include "dr_tools.h"
 
 enum { SLOTS = (GS_THREAD - GS_RAW_TLS) / 8 };
 

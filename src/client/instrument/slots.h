@@ -53,27 +53,11 @@ static inline struct inserted_slots *slots_of(void *thread)
 	return (struct inserted_slots *)((uint8_t *)thread + GS_INSERTED);
 }
 
-// Notes of meta instructions. With layer * VALUES + value added, they say that from the next instruction on
-// the program's value is in `displaced`, or is back.
-#define NOTE_DISPLACED 0xffffffffffff1000UL
-#define NOTE_PUT_BACK 0xffffffffffff1040UL
-
-// The set of displaced values after a meta instruction with this note. It is empty at the top of a block.
-static inline uint64_t displaced_after(uint64_t displaced, void *note)
-{
-	uint64_t bit = 1UL << ((uintptr_t)note & 63), kind = (uintptr_t)note & ~63UL;
-	if (kind == NOTE_DISPLACED)
-		return displaced | bit;
-	return kind == NOTE_PUT_BACK ? displaced & ~bit : displaced;
-}
-
-// Puts the program's values into a context that was taken where that set held.
+// Puts the program's values into a context that was taken where that set held. A value's bit in it, as its
+// note, is layer * VALUES + value.
 void displaced_put_back(struct host_thread *thread, uint64_t displaced, dr_mcontext_t *context);
 
-// The cache calls these around all the callbacks of a block or trace event. Some code is chosen only at the
+// These go around all the callbacks of a block or trace event. Some code is chosen only at the
 // end, when it is known what follows it.
 void instrumentation_begin(struct host_thread *thread, instrlist_t *block);
 void instrumentation_finish(struct host_thread *thread, instrlist_t *block);
-// The program is about to make this rt_sigaction call. On the thread's own stack, with only its general
-// registers saved.
-void instrumentation_sees_action(int signal, const void *action);

@@ -3,20 +3,17 @@
 
 #include "client/host/core/heap.h"
 #include "client/host/core/vectors.h"
-#include "client/host/internal.h"
+#include "client/host/nudges.h"
+#include "client/host/recovery.h"
 #include "client/host/site_entry.h"
+#include "client/host/threads.h"
+#include "client/lifecycle/internal.h"
 #include "process/machine.h"
 
 extern const struct agent_header hosted_agent_image;
 
 static struct agent_calls agent_calls;
 static struct host_calls host_calls;
-
-uint64_t host_stack_bytes(void)
-{
-	enum { RESERVE = 512 << 10 };
-	return host.settings.options.stack_size + RESERVE;
-}
 
 static void note_confinement(void)
 {

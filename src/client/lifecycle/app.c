@@ -12,8 +12,9 @@
 
 #include "base/scoped.h"
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
+#include "client/host/core/machine.h"
 #include "client/inject/parcel.h"
+#include "client/lifecycle/internal.h"
 
 static const struct app_calls *calls = &app_calls, *private_calls;
 

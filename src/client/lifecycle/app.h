@@ -20,10 +20,13 @@ struct app_calls {
 	// Ends under the engine if that is running. The calling thread's %fs is the program's.
 	bool (*carry_out)(struct app_request *request);
 	bool (*is_set_up)(void);
-	// The routines, for host_is_app_call().
+	// The routines, for app_is_routine().
 	uint64_t *routines;
 };
 
 enum { APP_ROUTINES = 9 };
 
 extern const struct app_calls app_calls;
+
+// See `is_app_call` in client/host/upcalls.h.
+bool app_is_routine(uint64_t address);

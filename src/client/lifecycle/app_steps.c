@@ -3,15 +3,19 @@
 
 #include "client/boot/raw.h"
 #include "client/host/core/context.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/core/machine.h"
+#include "client/host/libc.h"
+#include "client/host/threads.h"
 #include "client/lifecycle/app.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
+#include "client/patching/engine.h"
 #include "dr_tools.h"
 
 static uint64_t routines[APP_ROUTINES];
 static bool is_for_good;
 
-bool host_is_app_call(uint64_t address)
+bool app_is_routine(uint64_t address)
 {
 	for (int i = 0; i < APP_ROUTINES; i++)
 		if (routines[i] == address)

@@ -3,7 +3,9 @@
 #include <link.h>
 #include <string.h>
 
-#include "client/host/internal.h"
+#include "client/host/libc.h"
+#include "client/host/threads.h"
+#include "client/lifecycle/internal.h"
 
 typedef void client_main(client_id_t id, int argc, const char *argv[]);
 typedef void client_init(client_id_t id);

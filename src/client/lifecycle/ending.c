@@ -1,5 +1,4 @@
 // The ends of threads, of the process, and of a host that is detached.
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -7,9 +6,15 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/scoped.h"
+#include "client/api/services.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/beacon.h"
+#include "client/host/libc.h"
+#include "client/host/nudges.h"
+#include "client/host/threads.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
+#include "client/patching/engine.h"
 #include "trace/client/private_libc.h"
 
 static const void *ender; // the thread that runs the exit events
@@ -34,7 +39,7 @@ static void free_locks_of_parked(struct host_thread *thread, void *user)
 	(void)user;
 	if (thread == thread_self() || thread->is_sharer)
 		return;
-	events_locks_abandoned(thread, false);
+	locks_abandon(thread, false);
 	if (thread->open_depth)
 		libc_streams_abandon(thread);
 }
@@ -189,23 +194,6 @@ void ending_by_signal(void)
 {
 	if (thread_current() && !thread_self()->is_sharer)
 		thread_call_freely(end_process, NULL);
-}
-
-void host_exit_process(int status)
-{
-	ending_by_signal();
-	for (;;)
-		RAW(exit_group, status);
-}
-
-void host_exit_thread(int status)
-{
-	struct host_thread *thread = thread_self();
-	thread->recovery = NULL;
-	thread->hits += thread->hits & 1;
-	if (!thread->is_ours)
-		host.agent->exit_thread(status);
-	pthread_exit(NULL);
 }
 
 static void forget_thread(struct host_thread *thread, void *user)

@@ -1,22 +1,22 @@
 // Follows the program through fork and exec.
 #include <fcntl.h>
 
-#include "base/clock.h"
 #include "base/scoped.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/core/heap.h"
+#include "client/host/libc.h"
+#include "client/host/nudges.h"
+#include "client/host/recovery.h"
+#include "client/host/threads.h"
 #include "client/inject/inject.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
 #include "process/launch.h"
-
-// The thread that is on its way to an exec.
-static struct host_thread *execer;
 
 static void before_fork(void *user)
 {
 	(void)user;
 	libc_streams_flush();
-	events_before_fork();
 	host_lock();
 	heap_hold();
 }
@@ -32,22 +32,21 @@ static void after_fork(void *user)
 	heap_release();
 	if (is_child) {
 		host.pid = (pid_t)thread_view(thread_self())->context.pid;
-		execer = NULL;
+		world_after_fork();
 		thread_self()->injector = NULL;
 		thread_self()->exec_hash = 0;
 		libc_threads_after_fork();
 		libc_streams_after_fork();
-		sites_pause(false);
+		sites_after_fork();
 		threads_after_fork();
 		ending_after_fork();
-		sites_awaiters = 0;
 		if (host.engine->forked)
 			host.engine->forked();
 	}
 	host_unlock();
-	events_after_fork(is_child);
 	if (!is_child)
 		return;
+	events_after_fork();
 	nudges_after_fork();
 	events_forked(thread_self());
 }
@@ -90,24 +89,13 @@ static bool can_follow(const char *path, struct error *err)
 	return !gains_rights(path) || fail(err, "it is setuid or has capabilities, which it would lose");
 }
 
-// The wait is bounded, since a signal handler may have led that thread elsewhere.
-void following_await_exec(void)
-{
-	int64_t deadline = monotonic_ns() + 2 * NS_PER_SECOND;
-	for (const struct host_thread *other;
-	     (other = __atomic_load_n(&execer, __ATOMIC_ACQUIRE)) && other != thread_self();
-	     sleep_ns(NS_PER_MS))
-		if (monotonic_ns() > deadline)
-			execer = NULL;
-}
-
 static void give_up_exec(void *user)
 {
 	struct host_thread *thread = user;
 	if (thread->injector)
 		inject_cancel(thread->injector);
 	thread->injector = NULL;
-	__atomic_compare_exchange_n(&execer, &thread, NULL, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+	world_exec_failed(thread);
 }
 
 static bool start_injector(struct host_thread *thread, const char *settings_text, struct error *err)
@@ -115,8 +103,7 @@ static bool start_injector(struct host_thread *thread, const char *settings_text
 	// The child of a vfork is a process by itself.
 	if (!thread->is_sharer) {
 		host_lock();
-		following_await_exec();
-		execer = thread;
+		world_exec_begins(thread);
 		host_unlock();
 	}
 	struct host_order order = { host.root, settings_text, host.config_folder ? host.config_folder : "",

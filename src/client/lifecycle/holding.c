@@ -4,8 +4,13 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/host/beacon.h"
+#include "client/host/libc.h"
+#include "client/host/recovery.h"
+#include "client/host/threads.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
+#include "client/patching/engine.h"
 #include "process/signal_frames.h"
 
 struct switching {
@@ -160,7 +165,7 @@ bool hold_take(struct error *err)
 	if (others)
 		world_end();
 	if (ok) {
-		beacon_raise();
+		beacon_raise(detach_errand);
 		// The first process of a namespace does not die of signals that it has no handler for.
 		host.agent->watch_fatal_signals((events_want_exit() || events_want_thread_end()) &&
 						host.pid != 1);

@@ -1,8 +1,9 @@
-#include "client/footprint/known_functions.h"
-
+// The library's functions that a callback may call, and whose code would mislead the analysis.
 #include "arch/x86_64/convention.h"
 #include "base/memory.h"
-#include "client/host/internal.h"
+#include "client/footprint/footprint.h"
+#include "client/host/recovery.h"
+#include "client/lifecycle/internal.h"
 #include "dr_api.h"
 #include "drwrap.h"
 
@@ -36,10 +37,7 @@ static const struct known_function known_functions[] = {
 	{ IS(drwrap_get_mcontext_ex), NEEDS_ALL },
 };
 
-const struct known_function *known_function_at(uint64_t address)
+void known_functions_declare(void)
 {
-	for (size_t i = 0; i < COUNT(known_functions); i++)
-		if ((uint64_t)known_functions[i].function == address)
-			return &known_functions[i];
-	return NULL;
+	footprint_know(known_functions, COUNT(known_functions));
 }

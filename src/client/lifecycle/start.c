@@ -5,16 +5,33 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "client/api/cache_events.h"
 #include "client/boot/raw.h"
-#include "client/host/events.h"
-#include "client/host/internal.h"
+#include "client/cache/engine.h"
+#include "client/host/beacon.h"
+#include "client/host/core/machine.h"
+#include "client/host/libc.h"
+#include "client/host/nudges.h"
+#include "client/host/threads.h"
+#include "client/host/upcalls.h"
 #include "client/lifecycle/app.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
 #include "client/lifecycle/program.h"
+#include "client/patching/engine.h"
 
-struct host host;
+// No folder names one above it, so this is how they learn of each other.
+static void join_parts(void)
+{
+	host.upcalls = &lifecycle_upcalls;
+	host.default_engine = &patch_engine;
+	cache_upcalls = &cache_events;
+	known_functions_declare();
+}
 
 bool host_prepare(const char *settings_text, struct error *err)
 {
+	join_parts();
 	host.pid = getpid();
 	if (!host.program_path) {
 		char *path = proc_link(host.pid, "exe");

@@ -3,6 +3,7 @@
 
 #include "arch/x86_64/decode.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "client/host/site_entry.h"
 #include "client/patching/patched.h"
 #include "protocol/hosted.h"

@@ -5,6 +5,7 @@
 #include "arch/x86_64/relocate.h"
 #include "base/scoped.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "client/patching/patched.h"
 #include "patch/apply.h"
 #include "protocol/hosted.h"

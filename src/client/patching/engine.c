@@ -1,6 +1,6 @@
 // The patch engine: the program runs its own code, but for jumps at the sites and at the system calls that
 // the agent must see. A site stays patched once it has been, so that most changes need no thread to stop.
-#include "client/host/engine.h"
+#include "client/patching/engine.h"
 
 #include <stdio.h>
 

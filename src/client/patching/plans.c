@@ -8,6 +8,7 @@
 #include "base/scoped.h"
 #include "client/host/core/host.h"
 #include "client/host/modules.h"
+#include "client/host/recovery.h"
 #include "client/patching/patched.h"
 #include "client/patching/plan_files.h"
 #include "patch/plan/plan_detail.h"

@@ -5,6 +5,7 @@
 
 #include "client/footprint/footprint.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "client/probes/libraries.h"
 #include "client/probes/probe.h"
 

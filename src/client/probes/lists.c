@@ -1,5 +1,4 @@
 // The two lists of probes, and their replacement.
-#include "client/ext/drwrap/functions.h"
 #include "client/host/core/host.h"
 #include "client/host/core/lock.h"
 #include "client/probes/probe.h"
@@ -183,7 +182,6 @@ void probes_module_unloading(struct loaded_module *module)
 
 void probes_exit(void)
 {
-	wrapped_forget_all();
 	host_lock();
 	// Threads that were stopped inside a callback never leave it, so none is waited for.
 	each_probe(probe)

@@ -4,6 +4,7 @@
 
 #include "client/host/core/host.h"
 #include "client/host/engine.h"
+#include "client/patching/engine.h"
 #include "client/probes/lookup.h"
 #include "client/probes/probe.h"
 

@@ -5,5 +5,5 @@
 
 void probes_module_loaded(struct loaded_module *module);
 void probes_module_unloading(struct loaded_module *module);
-// After the clients' exit events: forgets all probes and wraps.
+// After the clients' exit events: forgets all probes.
 void probes_exit(void);

@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "client/footprint/footprint.h"
-#include "client/footprint/known_functions.h"
 
 // Last, for it defines `fail`.
 #include <cmocka.h>
@@ -18,13 +18,6 @@ extern const struct shape {
 
 void counts(void), moves(void), loops(void), saves_rbx(void), stores_it(void), calls_through_got(void);
 void dead_end(void), vouched(void);
-
-const struct known_function *known_function_at(uint64_t address)
-{
-	static const struct known_function ending = { .never_returns = true },
-					   writing = { .needs = NEEDS_CONTEXT };
-	return address == (uint64_t)dead_end ? &ending : address == (uint64_t)vouched ? &writing : NULL;
-}
 
 static void each_shape_has_its_needs(void **state)
 {
@@ -62,5 +55,8 @@ int main(void)
 		cmocka_unit_test(each_shape_has_its_needs),
 		cmocka_unit_test(registers_and_leaves_are_reported),
 	};
+	static const struct known_function known[] = { { dead_end, .never_returns = true },
+						       { vouched, .needs = NEEDS_CONTEXT } };
+	footprint_know(known, COUNT(known));
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

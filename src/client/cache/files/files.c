@@ -3,6 +3,7 @@
 #include "client/cache/store/events.h"
 #include "client/cache/store/stops.h"
 #include "client/host/core/lock.h"
+#include "client/host/recovery.h"
 
 struct file {
 	bool wants_sequences, wants_loading;

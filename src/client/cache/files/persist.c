@@ -106,13 +106,14 @@ size_t persist_load(struct store *store, const struct loaded_module *module)
 	struct header header;
 	scoped_memory char *path = describe(module, &header);
 	places list = { 0 };
+	struct reading reading;
 	store->keeps_unlinked = path && read_places(path, &header, &list);
 	for (size_t i = 0;
 	     i < list.count && !store->is_retired && store->bytes < cache_options.cache_size / 2; i++) {
 		struct place place = { module->start + (list.items[i] >> WAY_BITS),
 				       list.items[i] % (1 << WAY_BITS) };
 		if (place.pc >= module->end || place.way > WAY_CALL || store_search(store, place).fragment ||
-		    translate(store, place) != TRANSLATED)
+		    translate(store, place, &reading) != TRANSLATED)
 			continue;
 		cache_statistics.persisted++;
 		if (place.way == WAY_JUMP || place.way == WAY_CALL_INDIRECT)

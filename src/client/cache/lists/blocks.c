@@ -1,3 +1,4 @@
+#include "client/cache/lists/building.h"
 #include "client/cache/lists/lists.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/stops.h"
@@ -88,7 +89,7 @@ unsigned block_draft(struct draft *draft, struct reading *reading, bool for_trac
 	decode_block(draft, reading);
 	host_unlock();
 	app_pc last = draft->list->last ? draft->list->last->translation : NULL;
-	unsigned flags = events_block(reading->start, draft->list, for_trace);
+	unsigned flags = cache_upcalls->block(reading->start, draft->list, for_trace);
 	draft->fall_through = (uint64_t)draft->list->fall_through_target ?: end_of_kept(draft, last);
 	return flags;
 }

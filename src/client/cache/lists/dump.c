@@ -1,8 +1,9 @@
 // -tracedump_text, -tracedump_binary and -tracedump_origins. A trace is written as it is made.
 #include <sys/syscall.h>
 
-#include "client/api/internal.h"
+#include "client/boot/raw.h"
 #include "client/cache/lists/lists.h"
+#include "client/host/core/log.h"
 #include "dr_api.h"
 
 enum { DUMP_VERSION = 1191 }; // what a reader's _USES_DR_VERSION_ is
@@ -15,16 +16,16 @@ static struct dump {
 } * dump_for(const struct store *store)
 {
 	static VECTOR(struct dump) dumps;
-	pid_t pid = dr_get_process_id(), tid = store->owner ? thread_self()->tid : pid;
+	pid_t pid = (pid_t)RAW(getpid), tid = store->owner ? thread_self()->tid : pid;
 	vector_each(each, &dumps)
 		if (each->owner == store->owner && each->tid == tid && each->pid == pid)
 			return each;
-	file_t file = store->owner ? log_create("traces", api_of(thread_self())->ordinal, tid)
+	file_t file = store->owner ? log_create("traces", thread_self()->ordinal, tid)
 				   : log_create("traces-shared", 0, tid);
 	if (cache_options.tracedump_binary && file != INVALID_FILE) {
 		tracedump_file_header_t header = { .version = DUMP_VERSION, .x64 = true };
 		RAW(ftruncate, file, 0);
-		dr_file_seek(file, 0, DR_SEEK_SET);
+		RAW(lseek, file, 0, SEEK_SET);
 		dr_write_file(file, &header, sizeof(header));
 	}
 	return vector_push(&dumps, (struct dump){ store->owner, tid, pid, file });

@@ -4,7 +4,7 @@
 #include "client/cache/lists/lists.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/stops.h"
-#include "client/instrument/slots.h"
+#include "client/host/recovery.h"
 
 enum { META_BYTES = 32 };
 

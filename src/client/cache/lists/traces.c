@@ -1,7 +1,7 @@
 // Hot traces, for clients that work on them. Once a head has been reached often enough, the thread runs block
 // by block through scouts, and the blocks that it takes are joined.
-#include <search.h>
 
+#include "client/cache/lists/building.h"
 #include "client/cache/lists/lists.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/stops.h"
@@ -16,48 +16,6 @@ struct recording {
 	unsigned blocks;
 	bool must_end;
 };
-
-static void *marked_heads;
-
-static int compare_addresses(const void *left, const void *right)
-{
-	return (left > right) - (left < right);
-}
-
-void trace_mark(uint64_t pc)
-{
-	tsearch((void *)pc, &marked_heads, compare_addresses);
-}
-
-struct question {
-	uint64_t pc;
-	bool answer;
-};
-
-static void find_mark(void *user)
-{
-	struct question *question = user;
-	question->answer = tfind((void *)question->pc, &marked_heads, compare_addresses);
-}
-
-__attribute__((target("general-regs-only"), no_stack_protector)) bool trace_is_marked(uint64_t pc)
-{
-	struct question question = { pc, false };
-	if (marked_heads)
-		thread_call_freely(find_mark, &question);
-	return question.answer;
-}
-
-static void keep(void *key)
-{
-	(void)key;
-}
-
-void traces_forget(void)
-{
-	tdestroy(marked_heads, keep);
-	marked_heads = NULL;
-}
 
 void trace_abandon(void *user)
 {
@@ -85,7 +43,7 @@ static bool wants_more(const struct recording *recording, struct place place)
 	if (place.way > WAY_CALL || recording->must_end || recording->blocks >= cache_options.max_trace_bbs ||
 	    !leads_to(recording, place.pc))
 		return false;
-	int wish = events_end_trace(recording->tag, place.pc);
+	int wish = cache_upcalls->end_trace(recording->tag, place.pc);
 	if (wish != CUSTOM_TRACE_DR_DECIDES)
 		return wish == CUSTOM_TRACE_CONTINUE;
 	host_lock();
@@ -147,7 +105,7 @@ static void complete(struct recording *recording)
 			       .fall_through = recording->fall_through,
 			       .flush_count = recording->flush_count,
 			       .flags = FRAGMENT_TRACE };
-	events_trace(recording->tag, recording->list);
+	cache_upcalls->trace(recording->tag, recording->list);
 	host_lock();
 	struct fragment *head = store_find_tagged(store, recording->tag, FRAGMENT_HEAD);
 	if (head && !store_find_tagged(store, recording->tag, FRAGMENT_TRACE) &&

@@ -1,9 +1,11 @@
 #include "client/cache/store/events.h"
 
+#include "client/cache/store/inserted.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/lock.h"
 
 struct cache_wishes cache_wishes;
+const struct cache_upcalls *cache_upcalls;
 bool traces_are_on, traces_are_thorough;
 
 // Threads take them one by one.
@@ -46,7 +48,7 @@ static void report_deletions(void *unused)
 		if (deletion.callback)
 			deletion.callback((int)deletion.tag);
 		else if (deletion.tag)
-			events_deleted(deletion.tag);
+			cache_upcalls->deleted(deletion.tag);
 		else
 			return;
 	}
@@ -77,4 +79,11 @@ void cache_flush(uint64_t start, uint64_t end)
 	stores_flush(start, end);
 	host_unlock();
 	deletions_report();
+}
+
+void cache_unlink_all(void)
+{
+	host_lock();
+	stores_flush(0, UINT64_MAX);
+	host_unlock();
 }

@@ -33,3 +33,20 @@ enum {
 // For dr_get_mcontext() in a clean call: the program's address for one in the cache, such as the call's
 // return address. That of the next of the program's instructions, if it is in inserted code; or 0.
 uint64_t cache_program_address(uint64_t address);
+
+// Takes host_lock(). All code is translated anew, for instance since what was inserted no longer holds.
+void cache_unlink_all(void);
+
+// Notes of meta instructions. With a number below 64 added, they say that from the next instruction on one of
+// the program's values is kept elsewhere, or is back. client/instrument/slots.h gives the numbers.
+#define NOTE_DISPLACED 0xffffffffffff1000UL
+#define NOTE_PUT_BACK 0xffffffffffff1040UL
+
+// The set of displaced values after a meta instruction with this note. It is empty at the top of a block.
+static inline uint64_t displaced_after(uint64_t displaced, void *note)
+{
+	uint64_t bit = 1UL << ((uintptr_t)note & 63), kind = (uintptr_t)note & ~63UL;
+	if (kind == NOTE_DISPLACED)
+		return displaced | bit;
+	return kind == NOTE_PUT_BACK ? displaced & ~bit : displaced;
+}

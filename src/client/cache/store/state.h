@@ -1,8 +1,8 @@
-// Each thread's part of the cache, and the routines in switch.S. docs/architecture.md has the design.
+// Each thread's part of the cache. docs/architecture.md has the design.
 //
-// The files in this folder use general registers only and do not call the C library, so the dispatcher is
-// cheap to enter. Those in its subfolders may, and are called through thread_call_freely(). host_lock()
-// guards all that threads share.
+// The cache's files use general registers only and do not call the C library, so the dispatcher is
+// cheap to enter. Only those in lists/ and files/ may, and are called through thread_call_freely().
+// host_lock() guards all that threads share.
 #pragma once
 
 #include "client/cache/store/inserted.h"
@@ -108,18 +108,5 @@ extern struct cache_statistics cache_statistics;
 
 #define cache_options (host.settings.options)
 
-// Threads are being let out, so the dispatcher holds them.
-extern bool cache_is_leaving;
-
 // Ends the process, with a message.
 __attribute__((noreturn)) void cache_give_up(const char *why, uint64_t address);
-
-// The routines from here to switch_end lead into the dispatcher.
-extern const char switch_start[], switch_end[];
-extern const char switch_enter[], switch_missed_return[], switch_missed_jump[], switch_missed_call[];
-// These go on at `target` by `resume_way`; the first after a while, in which the thread can be let out.
-extern const char switch_wait[], switch_resume[];
-// Each is the system call of `call.pc`, and then leads to CAUSE_SYSCALL_DONE.
-extern const char switch_syscall[], switch_watched_syscall[];
-// Comes to the dispatcher with these registers, as by switch_resume.
-__attribute__((noreturn)) void switch_restart(const struct registers *registers, uint64_t flags);

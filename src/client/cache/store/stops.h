@@ -4,7 +4,7 @@
 
 #include <linux/rseq.h>
 
-#include "client/cache/dispatch.h"
+#include "client/cache/store/state.h"
 #include "client/host/sites.h"
 
 // These need host_lock().
@@ -22,7 +22,6 @@ bool stops_is_loop(uint64_t from, uint64_t to);
 
 // These run without it.
 
-// The next arrival at the site with this stack pointer is no new hit.
-void stops_excuse(uint64_t pc, uint64_t sp);
-struct sequel stops_hit(struct cache_thread *thread, struct hook *frame, uint64_t pc);
-struct sequel stops_returned(struct cache_thread *thread, struct hook *frame, uint64_t pc);
+// Or NULL.
+struct site *stops_site_at(uint64_t pc);
+void stops_add_return(uint64_t address);

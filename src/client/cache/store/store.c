@@ -6,7 +6,6 @@
 #include "client/cache/store/pieces.h"
 #include "client/cache/store/stops.h"
 #include "client/host/core/lock.h"
-#include "protocol/hosted.h"
 
 // Between two looks at the limit a store grows by less than this.
 enum { SLACK_BYTES = 4 << 20 };

@@ -129,9 +129,7 @@ static inline const void **table_slot(const struct store *store, struct place pl
 // What an empty slot holds.
 static inline const void *table_filler(enum way way, unsigned return_table)
 {
-	return way == WAY_JUMP     ? switch_missed_jump
-	       : way == WAY_RETURN ? switch_missed_return + return_table
-				   : switch_missed_call;
+	return ways_out[way] + (way == WAY_RETURN ? return_table : 0);
 }
 
 static inline uint64_t key_of(struct place place)

@@ -12,6 +12,7 @@ enum { GATE_BYTES = 16, CODE_PROTECTION = PROT_READ | PROT_WRITE | PROT_EXEC };
 #define LOW_CEILING 0x7fe00000UL
 
 struct zone zones[ZONE_COUNT];
+const char *ways_out[WAY_CALL_INDIRECT + 1];
 
 static int64_t map_at(uint64_t address, uint64_t size, int protection)
 {
@@ -44,12 +45,10 @@ void *map_tables(uint64_t size, uint64_t ceiling, int protection)
 
 static void write_gates(struct zone *zone)
 {
-	const char *const routines[] = { switch_enter, switch_missed_return, switch_missed_jump,
-					 switch_missed_call };
-	for (size_t i = 0; i < COUNT(routines); i++) {
+	for (size_t i = 0; i < COUNT(ways_out); i++) {
 		uint8_t *gate = zone->start + i * GATE_BYTES;
 		*(loose64 *)gate = 0x25ff; // jmp *0(%rip)
-		*(loose64 *)(gate + 6) = (uint64_t)routines[i];
+		*(loose64 *)(gate + 6) = (uint64_t)ways_out[i];
 		zone->gates[i] = gate;
 	}
 }

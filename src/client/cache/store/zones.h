@@ -18,11 +18,15 @@ struct zone {
 	struct chunk *chunks;
 	uint32_t free_chunks, first_free;
 	uint32_t *index; // by offset >> INDEX_SHIFT: the owner's last fragment that begins there or before
-	// Jumps to switch_enter, and by way to the routines for misses.
+	// Jumps to the `ways_out`.
 	const uint8_t *gates[WAY_CALL_INDIRECT + 1];
 };
 
 extern struct zone zones[ZONE_COUNT];
+
+// Where translated code leaves for the dispatcher: by an exit, at WAY_DIRECT, and at a miss in each table.
+// The engine sets them.
+extern const char *ways_out[WAY_CALL_INDIRECT + 1];
 
 // Room for code that is being written.
 struct stream {

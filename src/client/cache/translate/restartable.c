@@ -4,6 +4,7 @@
 
 #include "arch/x86_64/convention.h"
 #include "client/cache/translate/translate.h"
+#include "client/host/recovery.h"
 
 enum { SIGNATURE_BYTES = 4 };
 

@@ -3,53 +3,12 @@
 // a run, so nothing is copied twice, and the compiler's layout is kept with no counting.
 #include "client/cache/translate/translate.h"
 
-#include "client/cache/files/files.h"
 #include "client/cache/store/events.h"
+#include "client/cache/store/heads.h"
 #include "client/cache/store/stops.h"
 #include "client/host/core/lock.h"
 
 enum { RUN_ROOM = 1024, RUN_MOST_BYTES = 2048 };
-
-bool reading_open(struct reading *reading, uint64_t pc)
-{
-	struct code_extent extent;
-	if (!regions_find(pc, &extent))
-		return false;
-	uint64_t available = extent.end - pc, most = extent.is_changeable ? 256 : BLOCK_MOST_BYTES;
-	uint64_t size = available < most ? available : most;
-	reading->start = pc;
-	reading->is_changeable = extent.is_changeable;
-	reading->bytes = (const uint8_t *)pc;
-	if (extent.is_changeable || available < 2UL * OUTLINE_READS) {
-		size = host_safe_copy(reading->copy, (void *)pc, size);
-		reading->bytes = reading->copy;
-	} else if (size > available - OUTLINE_READS) {
-		size = available - OUTLINE_READS;
-	}
-	reading->end = pc + size;
-	return size && outline_of(reading->bytes).size <= size;
-}
-
-unsigned reading_cut(struct reading *reading, unsigned most)
-{
-	uint64_t size = 0;
-	unsigned count = 0;
-	for (bool is_last = false; !is_last && reading->start + size < reading->end;) {
-		const uint8_t *bytes = reading->bytes + size;
-		struct outline outline = outline_of(bytes);
-		if (reading->start + size + outline.size > reading->end ||
-		    (count && outline.role == ROLE_INVALID))
-			break;
-		size += outline.size;
-		// A store may be to the very next instruction.
-		is_last = ++count == most || stops_has_site(reading->start + size) ||
-			  outline_is_transfer(outline) ||
-			  (outline.role == ROLE_SAVES_FPU && cache_options.translate_fpu_pc) ||
-			  (reading->is_changeable && outline_may_store(outline, bytes));
-	}
-	reading->end = reading->start + size;
-	return count;
-}
 
 static bool is_stop(struct place place)
 {
@@ -183,11 +142,9 @@ static enum translation write_run(struct store *store, struct place place, struc
 	return TRANSLATED;
 }
 
-enum translation translate(struct store *store, struct place place)
+enum translation translate(struct store *store, struct place place, struct reading *reading)
 {
 	bool is_past = place.way == WAY_PAST_SITE || place.way == WAY_BARE;
-	if (files_visit(store, place.pc))
-		return TRANSLATE_AGAIN;
 	if (is_stop(place))
 		return write_signpost(store, place, WAY_RETURNED);
 	if (stops_sequence(place))
@@ -196,17 +153,9 @@ enum translation translate(struct store *store, struct place place)
 		return write_signpost(store, place, WAY_SITE);
 	if (!is_past && place.way != WAY_DIRECT &&
 	    (store_search(store, (struct place){ place.pc, WAY_DIRECT }).fragment ||
-	     (traces_are_on && trace_is_marked(place.pc))))
+	     (traces_are_on && heads_has(place.pc))))
 		return write_signpost(store, place, WAY_DIRECT);
-
-	struct reading reading;
-	if (!reading_open(&reading, place.pc))
+	if (!reading_open(reading, place.pc))
 		return NOT_CODE;
-	if (!lists_are_wanted() || place.way == WAY_BARE)
-		return write_run(store, place, &reading);
-	struct block_order order = { store, place, &reading, flush_count };
-	host_unlock();
-	thread_call_freely(block_build, &order);
-	host_lock();
-	return TRANSLATE_AGAIN;
+	return lists_are_wanted() && place.way != WAY_BARE ? FOR_CLIENTS : write_run(store, place, reading);
 }

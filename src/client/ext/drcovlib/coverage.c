@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "client/cache/store/events.h"
+#include "client/api/cache_events.h"
 #include "client/ext/drcovlib/table.h"
 #include "client/host/core/lock.h"
 #include "drx.h"

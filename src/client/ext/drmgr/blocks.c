@@ -2,7 +2,7 @@
 #include "client/ext/drmgr/blocks.h"
 
 #include "client/api/callbacks.h"
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/host/core/lock.h"
 #include "client/instrument/loans.h"
 

@@ -3,6 +3,7 @@
 #include "client/api/callbacks.h"
 #include "client/api/state.h"
 #include "client/host/core/lock.h"
+#include "client/host/threads.h"
 
 // A bit for each index that is taken. Changed under host_lock().
 static uint64_t thread_indexes, context_indexes;

@@ -1,9 +1,8 @@
 // drreg's interface to client/instrument/loans.h.
 #include "drreg.h"
-
 #include "client/ext/drmgr/blocks.h"
+#include "client/ext/drreg/forget.h"
 #include "client/host/core/host.h"
-#include "client/instrument/forget.h"
 #include "client/instrument/loans.h"
 
 // Among a block's properties: it has been searched for branches within itself.

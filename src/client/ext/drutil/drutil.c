@@ -1,10 +1,9 @@
-#include "drutil.h"
-
 #include <cpuid.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/ext/drmgr/blocks.h"
 #include "client/instrument/loans.h"
+#include "drutil.h"
 
 bool drutil_init(void)
 {

@@ -2,6 +2,7 @@
 // only.
 #include "client/ext/drwrap/functions.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "protocol/hosted.h"
 
 struct wrap_context {

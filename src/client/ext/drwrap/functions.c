@@ -8,6 +8,7 @@
 #include "client/host/core/host.h"
 #include "client/host/core/lock.h"
 #include "client/host/modules.h"
+#include "client/host/recovery.h"
 
 // Probes come first, and see the call as the program made it.
 enum { PRIORITY_WRAP = 100, PRIORITY_REPLACE, PRIORITY_REPLACE_NATIVE };

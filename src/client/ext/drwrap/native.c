@@ -3,6 +3,7 @@
 
 #include "client/ext/drwrap/functions.h"
 #include "client/host/core/host.h"
+#include "client/host/recovery.h"
 #include "client/instrument/slots.h"
 
 // The layout is native_call.S's too.

@@ -3,9 +3,10 @@
 #include <signal.h>
 #include <string.h>
 
-#include "client/api/internal.h"
+#include "client/api/services.h"
+#include "client/ext/drx/forget.h"
 #include "client/host/core/lock.h"
-#include "client/instrument/forget.h"
+#include "client/host/threads.h"
 #include "client/instrument/loans.h"
 #include "drx.h"
 

@@ -1,14 +1,13 @@
 // drx's small services.
-#include "drx.h"
-
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 
 #include "client/api/callbacks.h"
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/instrument/liveness.h"
 #include "drreg.h"
+#include "drx.h"
 
 bool drx_init(void)
 {

@@ -1,7 +1,7 @@
 // A gather or scatter becomes a plain access for each element whose mask is set. The vectors are worked on in
 // the thread's slots, and loaded again after each element, so a fault finds them as the processor would leave
 // them.
-#include "client/api/internal.h"
+#include "client/api/services.h"
 #include "client/instrument/loans.h"
 #include "drx.h"
 

@@ -5,7 +5,9 @@
 #include <sys/mman.h>
 
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
+#include "client/host/core/lock.h"
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
 
 enum { GRAIN = 16, CLASSES = 176, REGION_BYTES = 4 << 20, MOST_REGIONS = 1024, RETURNED_FROM = 256 << 10 };
 
@@ -26,7 +28,9 @@ static struct {
 	const void *holder; // see heap_hold()
 	void *unused[CLASSES];
 	uint64_t next, end, region_bytes;
-	struct address_range regions[MOST_REGIONS];
+	struct region {
+		uint64_t address, size;
+	} regions[MOST_REGIONS];
 	uint32_t region_count;
 	uint64_t near_cursor;
 } heap;
@@ -119,7 +123,7 @@ static bool add_region(size_t needed)
 	if (!start &&
 	    (start = RAW(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)) < 0)
 		return false;
-	heap.regions[heap.region_count] = (struct address_range){ (uint64_t)start, size };
+	heap.regions[heap.region_count] = (struct region){ (uint64_t)start, size };
 	__atomic_store_n(&heap.region_count, heap.region_count + 1, __ATOMIC_RELEASE);
 	heap.region_bytes += size;
 	heap.next = (uint64_t)start;

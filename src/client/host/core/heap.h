@@ -19,3 +19,7 @@ bool heap_owns(const void *address);
 void *heap_map_near(size_t size, int protection);
 // Whether a 32-bit displacement leads from anywhere in such pages to the address.
 bool heap_can_reach(const void *address);
+
+// Keeps other threads out of the heap.
+void heap_hold(void);
+void heap_release(void);

@@ -38,6 +38,9 @@ struct host {
 	char **program_argv;
 	pid_t pid;
 	const struct engine *engine; // NULL while it is setting up
+	// The patch engine, which says what can be probed until one is chosen.
+	const struct engine *default_engine;
+	const struct upcalls *upcalls;
 	// Set by the registration of an event that only the code cache has: the name of that function.
 	const char *wants_cache;
 	const struct agent_calls *agent;
@@ -45,6 +48,10 @@ struct host {
 	uint64_t idle_gs;
 	bool is_confined; // the program has installed a seccomp filter
 	char *settings_text, *config_folder;
+	// What dr_set_client_name() and its kin were told, to follow a complaint.
+	struct client_signature {
+		char name[128], version[64], report_to[256];
+	} signature;
 };
 
 extern __attribute__((visibility("hidden"))) struct host host;
@@ -57,25 +64,13 @@ void host_tell(enum severity severity, const char *format, ...) __attribute__((f
 // A client has misused the function that the message names: says so, and ends the process with status 125.
 __attribute__((noreturn, format(printf, 1, 2))) void host_misuse(const char *format, ...);
 
-// Runs the exit events, flushes the clients' streams, and ends the process.
-__attribute__((noreturn)) void host_exit_process(int status);
-// Runs the calling thread's exit event and ends it as if it had made that system call.
-__attribute__((noreturn)) void host_exit_thread(int status);
-
-// Runs `work` and says whether it came back. A fault in it, at any depth, ends it; but on a thread with no
-// block, whose signals the agent does not see, a fault is the program's.
-bool host_try(void (*work)(void *user), void *user);
-// Either address may be bad. Returns how many bytes were copied.
-size_t host_safe_copy(void *to, const void *from, size_t size);
-// Writes to memory whatever its protection.
-bool host_write_code(uint64_t address, const void *bytes, size_t size);
+#define require(condition, complaint) ((condition) ? (void)0 : host_misuse("%s: %s", __func__, complaint))
 
 // Whether the program's seccomp filters let this system call through.
 bool host_may_call(int64_t number);
-// One of the dr_app_ routines, which must run natively and then go back by the engine's `enter`.
-bool host_is_app_call(uint64_t address);
 
-// A nudge event needs this: starts the thread that takes nudges, if it is not yet there.
-void nudges_listen(void);
-// Queues a nudge for this process.
-bool nudges_send_own(client_id_t client, uint64_t argument);
+// What -stack_size asks for, and room for the host's own work.
+uint64_t host_stack_bytes(void);
+
+// Also without a host.
+const char *host_program_name(void);

@@ -3,7 +3,7 @@
 #include <linux/futex.h>
 
 #include "client/boot/raw.h"
-#include "client/host/internal.h"
+#include "client/host/core/thread.h"
 
 void lock_wait(struct lock *lock)
 {

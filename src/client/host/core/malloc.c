@@ -1,9 +1,10 @@
 // Leads the allocations of this library (by the linker's --wrap) and of the private C library to the heap. In
 // a linked host, the program's C library may return blocks of its own.
+#include "client/host/core/malloc.h"
+
 #include <string.h>
 
 #include "client/host/core/heap.h"
-#include "client/lifecycle/program.h"
 
 void *__real_realloc(void *block, size_t size);
 void __real_free(void *block);

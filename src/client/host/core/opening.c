@@ -1,6 +1,8 @@
 // The changes of %fs and of the vector registers between the program's code and ours.
+#include "client/host/core/machine.h"
+#include "client/host/core/thread.h"
 #include "client/host/core/vectors.h"
-#include "client/host/internal.h"
+#include "protocol/hosted.h"
 
 struct vector_features vector_features;
 
@@ -82,9 +84,4 @@ void thread_call_freely(void (*work)(void *user), void *user)
 	work(user);
 	thread_close();
 	vectors_restore(&context, &units, NEEDS_ALL);
-}
-
-bool host_may_call(int64_t number)
-{
-	return !host.agent || host.agent->allows(number);
 }

@@ -1,6 +1,7 @@
 // The host's part of each thread's block: the page at %gs:0, which is also the clients' `drcontext`.
 #pragma once
 
+#include "client/host/core/host.h"
 #include "dr_defines.h"
 #include "protocol/thread.h"
 
@@ -34,6 +35,8 @@ struct host_thread {
 	struct action *lone_action; // while site_entry.S is calling one
 	uint32_t commit_holds;
 	uint64_t exec_hash; // of the arguments, during an exec
+	uint32_t ordinal;   // among the program's threads, by their beginnings
+	int log_fd;         // or 0
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];
 	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];
@@ -52,10 +55,36 @@ static inline struct host_thread *thread_self(void)
 
 // NULL on a thread that has no block, as in a program that has not called dr_app_setup().
 struct host_thread *thread_current(void);
+// Unique among live threads, and the same in the helper that stops the world.
+const void *thread_identity(void);
+
+// thread_current(), without a call where every thread has a block.
+static inline struct host_thread *calling_thread(void)
+{
+	return host.is_private ? thread_self() : thread_current();
+}
+
+// The thread that a client has named to `caller`.
+static inline struct host_thread *named_thread(void *drcontext, const char *caller)
+{
+	if (!drcontext || drcontext == GLOBAL_DCONTEXT)
+		host_misuse("%s: it needs a thread's drcontext", caller);
+	return drcontext;
+}
 
 static inline struct thread_view *thread_view(struct host_thread *thread)
 {
 	return (struct thread_view *)(thread + 1);
+}
+
+static inline struct thread *agent_part(struct host_thread *thread)
+{
+	return (struct thread *)(thread + 1);
+}
+
+static inline struct host_thread *host_part(struct thread *thread)
+{
+	return (struct host_thread *)thread - 1;
 }
 
 // Between these, which nest, the C library may be called. They leave the vector registers alone. A pair costs
@@ -66,7 +95,5 @@ void thread_close(void);
 // For code that must leave the vector registers as they are: saves them all, and runs `work` open.
 void thread_call_freely(void (*work)(void *user), void *user);
 
-// Calls `visit` for each of the program's threads, with none beginning or ending meanwhile.
-void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
-// Starts a thread of our own, with all signals blocked. It does not keep the process alive.
-bool thread_spawn(void (*run)(void *user), void *user);
+// The same, but %fs stays as it is.
+void vectors_keep_around(void (*work)(void *user), void *user);

@@ -2,7 +2,8 @@
 // of the time of xsave. For files that are built with general registers alone.
 #pragma once
 
-#include "client/host/sites.h"
+#include "client/host/core/needs.h"
+#include "dr_defines.h"
 
 extern __attribute__((visibility("hidden"))) struct vector_features {
 	bool has_avx, has_avx512;

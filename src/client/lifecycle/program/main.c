@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/host/threads.h"
 #include "client/lifecycle/program.h"
 
 // The C library's declarations name their parameters with underscores.

@@ -1,16 +1,15 @@
-// The runtime's messages, and the log files.
+#include "client/host/core/log.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "client/api/internal.h"
+#include "client/boot/raw.h"
 #include "client/host/core/lock.h"
 
 // The files have DynamoRIO's names. After this line a browser takes all as text.
 #define LOG_HEADING "<plaintext>\n"
-
-enum { MISUSE_STATUS = 125, DEFAULT_STDERR_MASK = SEVERITY_WARNING | SEVERITY_ERROR | SEVERITY_CRITICAL };
 
 // Under host_lock().
 static file_t main_log; // 0 until it is first wanted
@@ -32,9 +31,8 @@ static char *chosen_parent(void)
 	char here[PATH_MAX];
 	if (!given || !*given)
 		return text_format("%s/logs", host.root ?: ".");
-	return *given != '/' && dr_get_current_directory(here, sizeof(here))
-		       ? text_format("%s/%s", here, given)
-		       : text_copy(given);
+	return *given != '/' && RAW(getcwd, here, sizeof(here)) > 0 ? text_format("%s/%s", here, given)
+								    : text_copy(given);
 }
 
 static void open_main_log(void)
@@ -45,11 +43,11 @@ static void open_main_log(void)
 	result = result == 0 ? -EEXIST : result;
 	for (unsigned number = 0; result == -EEXIST; number++) {
 		free(folder);
-		folder = text_format("%s/%s.%03u", parent_folder, dr_get_application_name(), number);
+		folder = text_format("%s/%s.%03u", parent_folder, host_program_name(), number);
 		result = RAW(mkdir, folder, 0777);
 	}
 	if (result == 0)
-		main_log = create_log(dr_get_application_name(), 0, dr_get_process_id());
+		main_log = create_log(host_program_name(), 0, (pid_t)RAW(getpid));
 	else
 		host_tell(SEVERITY_WARNING, "cannot keep logs in %s: %s; name another folder with -logdir",
 			  parent_folder, strerror((int)-result));
@@ -64,9 +62,9 @@ file_t dr_get_logfile(void *drcontext)
 		open_main_log();
 	file_t file = main_log;
 	if (file != INVALID_FILE && drcontext && drcontext != GLOBAL_DCONTEXT) {
-		struct api_thread *state = api_of(drcontext);
-		file = state->log_fd ?: create_log("log", state->ordinal, dr_get_thread_id(drcontext));
-		state->log_fd = file;
+		struct host_thread *thread = drcontext;
+		file = thread->log_fd ?: create_log("log", thread->ordinal, thread->tid);
+		thread->log_fd = file;
 	}
 	host_unlock();
 	return file;
@@ -92,9 +90,9 @@ void dr_log(void *drcontext, uint mask, uint level, const char *fmt, ...)
 
 void log_thread_end(struct host_thread *thread)
 {
-	if (api_of(thread)->log_fd > 0)
-		dr_close_file(api_of(thread)->log_fd);
-	api_of(thread)->log_fd = INVALID_FILE;
+	if (thread->log_fd > 0)
+		dr_close_file(thread->log_fd);
+	thread->log_fd = INVALID_FILE;
 }
 
 void log_after_fork(void)
@@ -102,7 +100,7 @@ void log_after_fork(void)
 	struct host_thread *thread = calling_thread();
 	main_log = 0;
 	if (thread)
-		api_of(thread)->log_fd = api_of(thread)->ordinal = 0;
+		thread->log_fd = thread->ordinal = 0;
 }
 
 void log_close(void)
@@ -115,66 +113,4 @@ void log_close(void)
 	free(parent_folder);
 	parent_folder = NULL;
 	host_unlock();
-}
-
-// Until its options are read, a host has neither a stage nor masks.
-static uint64_t stderr_mask(void)
-{
-	return host.stage == HOST_ABSENT ? DEFAULT_STDERR_MASK : host.settings.options.stderr_mask;
-}
-
-bool dr_is_notify_on(void)
-{
-	return stderr_mask();
-}
-
-static void await_user(void)
-{
-	if (host.settings.options.pause_via_loop) {
-		dr_fprintf(files_error_stream(), "stylet: process %d waits for a debugger\n",
-			   dr_get_process_id());
-		static volatile bool is_paused = true; // for the debugger to clear
-		while (is_paused)
-			dr_sleep(100);
-		return;
-	}
-	dr_fprintf(files_error_stream(), "stylet: press Enter to go on\n");
-	for (char key = 0; key != '\n' && dr_read_file(STDIN, &key, 1) == 1;)
-		continue;
-}
-
-static __attribute__((noinline)) void tell(enum severity severity, bool is_signed, const char *format,
-					   va_list arguments)
-{
-	scoped_formatted out;
-	format_text(&out, format, arguments);
-	char *line = text_printable(out.text ?: format, "\n");
-	const char *signature = is_signed ? clients_signature() : "";
-	bool waits = host.settings.options.msgbox_mask & severity;
-	if (waits || stderr_mask() & severity)
-		dr_fprintf(files_error_stream(), "stylet: %s%s\n", line, signature);
-	dr_log(NULL, DR_LOG_ALL, 1, "%s\n", line);
-	free(line);
-	if (waits)
-		await_user();
-}
-
-void host_tell(enum severity severity, const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments, format);
-	tell(severity, false, format, arguments);
-	va_end(arguments);
-}
-
-void host_misuse(const char *format, ...)
-{
-	// A quick callback still has the program's %fs.
-	if (calling_thread())
-		thread_open();
-	va_list arguments;
-	va_start(arguments, format);
-	tell(SEVERITY_CRITICAL, true, format, arguments);
-	va_end(arguments);
-	dr_abort_with_code(MISUSE_STATUS);
 }

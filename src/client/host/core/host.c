@@ -1,0 +1,23 @@
+#include "client/host/core/host.h"
+
+#include <errno.h>
+
+#include "protocol/hosted.h"
+
+struct host host;
+
+bool host_may_call(int64_t number)
+{
+	return !host.agent || host.agent->allows(number);
+}
+
+uint64_t host_stack_bytes(void)
+{
+	enum { RESERVE = 512 << 10 };
+	return host.settings.options.stack_size + RESERVE;
+}
+
+const char *host_program_name(void)
+{
+	return host.program_name ?: program_invocation_short_name;
+}

@@ -1,0 +1,42 @@
+// What the host does with the CPU and the kernel's masks directly.
+#pragma once
+
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SIGNAL_BIT(number) (1ULL << ((number)-1))
+// All but the signals of faults, which the agent keeps unblocked.
+#define ASYNCHRONOUS_SIGNALS                                                                     \
+	(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGILL) | \
+	   SIGNAL_BIT(SIGFPE)))
+
+// Unlike memcpy(), it leaves the vector registers alone.
+static inline void copy_plainly(void *to, const void *from, size_t size)
+{
+	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static inline uint64_t read_fs(void)
+{
+	uint64_t base;
+	__asm__ volatile("rdfsbase %0" : "=r"(base));
+	return base;
+}
+
+static inline uint64_t read_gs(void)
+{
+	uint64_t base;
+	__asm__ volatile("rdgsbase %0" : "=r"(base));
+	return base;
+}
+
+static inline void write_fs(uint64_t base)
+{
+	__asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
+}
+
+static inline void write_gs(uint64_t base)
+{
+	__asm__ volatile("wrgsbase %0" : : "r"(base) : "memory");
+}

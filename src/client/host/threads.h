@@ -1,0 +1,56 @@
+// The threads that have a block: the program's, and our own.
+#pragma once
+
+#include <pthread.h>
+
+#include "client/host/core/thread.h"
+#include "protocol/hosted.h"
+
+// Calls `visit` for each of the program's threads, with none beginning or ending meanwhile.
+void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
+// Starts a thread of our own, with all signals blocked. It does not keep the process alive.
+bool thread_spawn(void (*run)(void *user), void *user);
+
+// For the program that a private loader runs.
+typedef int thread_creator(pthread_t *id_ret, const pthread_attr_t *attributes, void *(*run)(void *user),
+			   void *user);
+// Starts a thread of ours with the C library's function.
+DR_API int stylet_create_thread(thread_creator *create, pthread_t *id_ret, const pthread_attr_t *attributes,
+				void *(*run)(void *user), void *user);
+
+// Runs the exit events, flushes the clients' streams, and ends the process.
+__attribute__((noreturn)) void host_exit_process(int status);
+// Runs the calling thread's exit event and ends it as if it had made that system call.
+__attribute__((noreturn)) void host_exit_thread(int status);
+
+typedef VECTOR(struct host_thread *) thread_list;
+
+// These need host_lock(). A new thread is listed as the program's, or as ours.
+struct host_thread *threads_add(pid_t tid, bool is_ours);
+void threads_remove(struct host_thread *thread);
+// Only from the list.
+void threads_withdraw(struct host_thread *thread);
+// Those whose clone is under way.
+size_t threads_unborn(void);
+// host_lock(), if possible when no thread waits for the child of a vfork. Such a thread cannot be stopped,
+// and the child needs our locks to get on.
+void threads_lock_without_lent(void);
+struct host_thread *threads_find(pid_t tid);
+size_t threads_count(bool ours);
+void threads_visit_all(void (*visit)(struct host_thread *thread, void *user), void *user);
+// The calling thread.
+void thread_join(struct host_thread *thread);
+void thread_leave(void);
+// Each runs the event if it is due.
+void thread_begin(struct host_thread *thread);
+void thread_end(struct host_thread *thread);
+void threads_child_coming(struct thread *block, enum birth birth);
+void threads_child_gone(struct thread *child);
+void threads_began(void);
+void threads_after_fork(void);
+// Before the calling thread's last system call; leaves it closed.
+void thread_depart(void);
+// The same for a thread of ours, which is not on its block's stack.
+void thread_retire(void);
+// For one that has left.
+void thread_forget_self(void);
