@@ -51,7 +51,7 @@ stress:
 	@scripts/packages install build demo test stress
 	$(call build,ON)
 	cd tests/stress && STYLET=$(abspath $(STYLET)) PYTHONPATH=../e2e python3 -B -m unittest stress stock_in_cache
-	$(BUILD)/tests/unit/ir/ir_round_trip_test --whole
+	$(BUILD)/tests/unit/client/ir/ir_round_trip_test --whole
 
 bench:
 	@scripts/packages install build demo bench
