@@ -81,6 +81,8 @@ bool option_takes_value(const char *word)
 
 static bool fail_unknown(const char *word, struct error *err)
 {
+	if (strspn(word, "\"'"))
+		return fail(err, "there is no runtime option %s; leave out the quotes", word);
 	const char *name = word + strspn(word, "-");
 	struct suggestion near = { .wanted = without_no(name) };
 	for (size_t i = 0; i < COUNT(rows); i++)

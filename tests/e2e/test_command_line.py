@@ -73,7 +73,7 @@ class CommandLine(StyletTest):
         self.expect_refusal(self.probe(IDLE, self.write("data", "text\n")), "data", status=126)
 
     def test_a_scripts_file_may_come_from_another_system(self) -> None:
-        path = self.write("my script.stp", f"\ufeff# a comment\r\n\r\nglobal n\r\nprobe {TARGET} {{\r\n\tn += $1\r\n}}\r\n")
+        path = self.write("my script.stp", f"\ufeff# a comment\r\n\r\nglobal\u00a0n\r\nprobe {TARGET} {{\r\n\tn += $1\r\n}}\r\n")
         self.assertEqual(self.stylet("run", path, "3", "--", "./calls", "2"), Outcome(0, "sum=5\nn=6\n", ""))
 
 

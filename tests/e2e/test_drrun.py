@@ -206,7 +206,8 @@ class Clients(DeployTest):
 
     def test_a_wrong_line_of_a_tool_is_named(self) -> None:
         for line, words in (("TOOL_OPT=x", "did you mean TOOL_OP"), ("TOOL_OP", "needs an ="), ("DR_OP=-fast", "-fast"),
-                            ("DR_OP=-stack_size", "needs a value"), ("CLIENT_ABS=", "needs a path")):
+                            ("DR_OP=-stack_size", "needs a value"), ('DR_OP="-stats"', "leave out the quotes"),
+                            ("CLIENT_ABS=", "needs a path")):
             self.write_tool("# A comment\r", "", line, "CLIENT_REL=../a.so")
             self.expect_error("bin64/drrun -t mytool -- true", "mytool.drrun64:3: ", words)
         self.write_tool("CLIENT32_REL=../a.so")

@@ -77,12 +77,24 @@ static void skip_past(struct lexer *lexer, const char *closer, const char *compl
 	lexer->at = found + 2;
 }
 
+// Web pages and word processors put these into a script that is copied from them.
+#define NO_BREAK_SPACE "\u00a0"
+#define LEFT_QUOTE "\u201c"
+#define RIGHT_QUOTE "\u201d"
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
 static void skip_blanks(struct lexer *lexer)
 {
 	for (;;) {
 		const char *at = lexer->at;
 		if (isspace((unsigned char)*at))
 			lexer->at++;
+		else if (starts_with(at, NO_BREAK_SPACE))
+			lexer->at += strlen(NO_BREAK_SPACE);
 		else if (*at == '#' || (at[0] == '/' && at[1] == '/'))
 			lexer->at = memchr(at, '\n', (size_t)(lexer->end - at)) ?: lexer->end;
 		else if (at[0] == '/' && at[1] == '*')
@@ -188,6 +200,10 @@ static struct token lex_operator(struct lexer *lexer)
 	}
 	if (!longest && *lexer->at == '\'')
 		refuse(lexer, lexer->at, "strings are written in double quotes");
+	if (!longest && (starts_with(lexer->at, LEFT_QUOTE) || starts_with(lexer->at, RIGHT_QUOTE)))
+		refuse(lexer, lexer->at, "this is a curly quote; strings are written in straight ones");
+	if (!longest && *lexer->at == '\033')
+		refuse(lexer, lexer->at, "this is a terminal's escape code, as for a colour; remove it");
 	if (!longest)
 		refuse(lexer, lexer->at,
 		       isprint((unsigned char)*lexer->at)

@@ -29,6 +29,8 @@ EXAMPLES(
 	{ BEGIN("/* a"), "1:15: error: this comment has no closing '*/'" },
 	{ BEGIN("'a'"), "1:15: error: strings are written in double quotes" },
 	{ BEGIN("`"), "1:15: error: unexpected character '`'" },
+	{ BEGIN("\u201ca\u201d"), "1:15: error: this is a curly quote" },
+	{ BEGIN("\033[32m"), "1:15: error: this is a terminal's escape code" },
 	{ BEGIN("é"), "1:15: error: unexpected byte 0xc3" }, { BEGIN("09"), "1:15: error: malformed number" },
 	{ BEGIN("18446744073709551616"), "1:15: error: this number does not fit in 64 bits" },
 	{ BEGIN("1.5"), "1:15: error: floating-point numbers are not supported" },
