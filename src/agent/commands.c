@@ -59,6 +59,7 @@ static int64_t start(const uint64_t *argument)
 	agent.keeps_returns = false;
 	agent.process_number = (uint32_t)argument[START_PROCESS_NUMBER];
 	agent.can_write_gs = argument[START_FLAGS] & START_CAN_WRITE_GS;
+	agent.vdso_clock = argument[START_VDSO_CLOCK];
 	host_prepare();
 	agent.run_command = command_run;
 	for (int number = 0; number < 512; number++)

@@ -1,8 +1,8 @@
 #include "agent/host.h"
 
 #include <linux/prctl.h>
-#include <linux/time_types.h>
 
+#include "agent/core/clock.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
@@ -79,11 +79,8 @@ void host_execname(struct script_context *context, char name[16])
 
 int64_t host_clock(struct script_context *context)
 {
-	struct __kernel_timespec now = { 0 };
-	if (!agent.script->clock_is_counter) {
-		SYS(clock_gettime, 0, (uint64_t)&now);
-		return now.tv_sec * 1000000000 + now.tv_nsec;
-	}
+	if (!agent.script->clock_is_counter)
+		return clock_ask_kernel(TIME_OF_DAY);
 	const struct shared_clock *clock = &context->shared->clock;
 	const struct clock_rate *rate =
 		&clock->rates[__atomic_load_n(&clock->current, __ATOMIC_ACQUIRE) != 0];

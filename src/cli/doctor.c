@@ -1,21 +1,16 @@
 // Tries what Stylet needs of a machine, and says what to do about the rest.
 #include <dlfcn.h>
-#include <errno.h>
 #include <linux/perf_event.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 
-#include "arch/x86_64/registers.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "control/perf_events.h"
 #include "deploy/paths.h"
 #include "process/access.h"
+#include "process/machine.h"
 
 static const char usage[] =
 	"usage: stylet doctor\n"
@@ -32,31 +27,27 @@ static void print_finding(const char *subject, const char *advice)
 	printf("%-28s%s%s\n", subject, advice ? "no: " : "yes", shown);
 }
 
-static bool can_trace_a_child(void)
+static bool examine(const char *subject, bool (*check)(struct error *err))
 {
-	pid_t child = fork();
-	if (child == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		pause();
-		_exit(0);
-	}
-	bool can = child > 0 && ptrace(PTRACE_SEIZE, child, 0, 0) == 0;
-	if (child > 0) {
-		kill(child, SIGKILL);
-		waitpid(child, NULL, 0);
-	}
-	return can;
+	struct error err;
+	bool ok = check(&err);
+	print_finding(subject, ok ? NULL : err.message);
+	return ok;
+}
+
+static bool examine_machine(void)
+{
+	bool ok = examine("the kernel", machine_check_kernel);
+	ok &= examine("the CPU", machine_check_cpu);
+	return examine("/proc", machine_check_proc) && ok;
 }
 
 static bool examine_ptrace(void)
 {
-	const char *forbidden = "ptrace is forbidden; allow it in the container's seccomp profile, or lower "
-				"kernel.yama.ptrace_scope";
-	bool can_launch = can_trace_a_child();
-	print_finding("launching a program", can_launch ? NULL : forbidden);
+	bool can_launch = examine("launching a program", machine_try_patching);
 	print_finding(
 		"attaching to your processes",
-		!can_launch ? forbidden
+		!can_launch ? "see above"
 		: yama_scope() > 0 && geteuid() != 0
 			? "Yama allows only descendants; run as root, or set kernel.yama.ptrace_scope to 0"
 			: NULL);
@@ -89,9 +80,18 @@ static void examine_clients(void)
 {
 	struct error err;
 	scoped_memory char *root = path_from_executable("../dynamorio");
-	print_finding("C clients", !cpu_can_write_gs() ? "they need the FSGSBASE instructions, and Linux 5.9"
-				   : check_root(root, &err) ? NULL
-							    : err.message);
+	print_finding("C clients",
+		      machine_check_clients(&err) && check_root(root, &err) ? NULL : err.message);
+}
+
+static bool check_quick_clock(struct error *err)
+{
+	struct clock_keeper clock;
+	return clock_choose(&clock, err) &&
+	       (clock.is_counter ||
+		fail(err, "%s, so probes ask the kernel for the time, which is right but slower",
+		     getenv("STYLET_CLOCK") ? "STYLET_CLOCK is set"
+					    : "the kernel's clock source is not the TSC"));
 }
 
 static bool can_load(const char *library)
@@ -122,15 +122,11 @@ int command_doctor(int count, char **arguments)
 		return finish_printing();
 	}
 	struct utsname system;
-	struct clock_keeper clock;
 	uname(&system);
-	clock_begin(&clock);
 	printf("stylet " STYLET_VERSION " on Linux %s, as user %u\n\n", system.release, geteuid());
-	bool can_probe = examine_ptrace();
+	bool can_probe = examine_machine() && examine_ptrace();
 	examine_perf_events();
-	print_finding("the quick clock", clock.is_counter ? NULL
-							  : "the kernel's clock source is not the TSC, so "
-							    "each reading of the time is a system call");
+	examine("the quick clock", check_quick_clock);
 	examine_clients();
 	examine_debug_files();
 	print_finding("export to SQLite", can_load("libsqlite3.so.0") ? NULL : "install libsqlite3-0");

@@ -35,12 +35,44 @@ static bool kernel_uses_counter(void)
 
 void clock_begin(struct clock_keeper *keeper)
 {
-	*keeper = (struct clock_keeper){ .first = read_clocks(), .is_counter = kernel_uses_counter() };
+	*keeper = (struct clock_keeper){ .first = read_clocks() };
+}
+
+bool clock_choose(struct clock_keeper *keeper, struct error *err)
+{
+	const char *wish = getenv("STYLET_CLOCK") ?: "";
+	keeper->is_counter = *wish ? strcmp(wish, "tsc") == 0 : kernel_uses_counter();
+	return !*wish || keeper->is_counter || strcmp(wish, "kernel") == 0 ||
+	       fail(err, "STYLET_CLOCK is `%s`; set it to tsc or kernel, or leave it unset", wish);
 }
 
 static int64_t time_at(const struct clock_rate *rate, uint64_t cycles)
 {
 	return (int64_t)((unsigned __int128)cycles * rate->scale >> SCALE_SHIFT) + rate->offset;
+}
+
+// A small error is worked off, so that time never runs backwards. A large one means that the clock was set or
+// the machine suspended: then the rate stays, and is measured anew from here.
+void clock_correct(struct clock_keeper *keeper, struct clock_reading now)
+{
+	int64_t elapsed = now.monotonic_ns - keeper->first.monotonic_ns,
+		period = MIN(4 * elapsed, NS_PER_SECOND);
+	int64_t truth = now.monotonic_ns + now.day_offset, shown = time_at(&keeper->rate, now.cycles);
+	bool has_jumped = shown <= truth - NS_PER_MS || shown >= truth + NS_PER_MS;
+	if (has_jumped && keeper->is_settled) {
+		keeper->first = now;
+		period = NS_PER_MS;
+	} else {
+		double ns_per_cycle = (double)elapsed / (double)(now.cycles - keeper->first.cycles);
+		if (!has_jumped)
+			ns_per_cycle *=
+				1 + (double)(truth - shown) / (double)MAX(2 * period, 100 * NS_PER_MS);
+		keeper->rate.scale = (uint64_t)(ns_per_cycle * (double)(UINT64_C(1) << SCALE_SHIFT));
+	}
+	keeper->is_settled = !has_jumped;
+	keeper->rate.offset = 0;
+	keeper->rate.offset = (has_jumped ? truth : shown) - time_at(&keeper->rate, now.cycles);
+	keeper->next_ns = now.monotonic_ns + period;
 }
 
 void clock_keep(struct clock_keeper *keeper, struct shared_clock *clock)
@@ -50,22 +82,9 @@ void clock_keep(struct clock_keeper *keeper, struct shared_clock *clock)
 	if (monotonic_ns() < keeper->next_ns)
 		return;
 	struct clock_reading now = read_clocks();
-	int64_t elapsed = now.monotonic_ns - keeper->first.monotonic_ns,
-		period = MIN(4 * elapsed, NS_PER_SECOND);
-	int64_t truth = now.monotonic_ns + now.day_offset, shown = time_at(&keeper->rate, now.cycles);
-	double ns_per_cycle = (double)elapsed / (double)(now.cycles - keeper->first.cycles);
-	// A small error is worked off, so that time never runs backwards. A large one means that the clock
-	// was set.
-	if (llabs(truth - shown) < NS_PER_MS)
-		ns_per_cycle *= 1 + (double)(truth - shown) / (double)MAX(2 * period, 100 * NS_PER_MS);
-	else
-		shown = truth;
-	keeper->rate = (struct clock_rate){ .scale = (uint64_t)(ns_per_cycle *
-								(double)(UINT64_C(1) << SCALE_SHIFT)) };
-	keeper->rate.offset = shown - time_at(&keeper->rate, now.cycles);
+	clock_correct(keeper, now);
 	keeper->current = !keeper->current;
 	clock->rates[keeper->current] = keeper->rate;
 	clock->monotonic_offset = -now.day_offset;
 	__atomic_store_n(&clock->current, keeper->current * sizeof(struct clock_rate), __ATOMIC_RELEASE);
-	keeper->next_ns = now.monotonic_ns + period;
 }

@@ -2,6 +2,7 @@
 // kernel's.
 #pragma once
 
+#include "base/error.h"
 #include "protocol/shared.h"
 
 struct clock_reading {
@@ -10,7 +11,8 @@ struct clock_reading {
 };
 
 struct clock_keeper {
-	bool is_counter; // the kernel trusts the counter; if not, handlers ask the kernel
+	bool is_counter; // if not, handlers ask the kernel
+	bool is_settled; // the rate foretold the last reading
 	struct clock_reading first;
 	struct clock_rate rate;
 	uint64_t current;
@@ -19,5 +21,9 @@ struct clock_keeper {
 
 // As early as possible: the rate is measured from here on.
 void clock_begin(struct clock_keeper *keeper);
+// The counter if the kernel's own clock runs on it, unless STYLET_CLOCK says otherwise.
+bool clock_choose(struct clock_keeper *keeper, struct error *err);
+// Brings the keeper's rate up to a reading.
+void clock_correct(struct clock_keeper *keeper, struct clock_reading now);
 // Before any handler runs, and then often. It does nothing until a correction is due.
 void clock_keep(struct clock_keeper *keeper, struct shared_clock *clock);

@@ -6,6 +6,8 @@
 #include "base/scoped.h"
 #include "control/inject/removal.h"
 #include "control/job.h"
+#include "process/access.h"
+#include "protocol/thread.h"
 #include "script/host/frame_names.h"
 
 struct visit {
@@ -150,24 +152,25 @@ static int64_t serve_exec_failed(struct visit *visit)
 	return 0;
 }
 
-static void serve_wants_gs(struct visit *visit)
+static void serve_give_way(struct visit *visit)
 {
 	const struct agent_request *request = &visit->letter.request;
 	struct abandoned_hook hook = { asking_thread(visit), request->arguments[0], request->arguments[1] };
 	struct error err;
 	pid_t pid = visit->link.pid;
+	bool wants_gs = request->arguments[2] == OBSTACLE_GS;
 	perf_events_stop(&visit->follower->events);
 	if (remove_probes(&visit->follower->link, &hook, &err)) {
-		notice(visit->job->options->warn,
-		       "warning: process %d runs unprobed from here on: it uses the %%gs register, which "
-		       "Stylet needs",
-		       pid);
+		notice(visit->job->options->warn, "warning: process %d runs unprobed from here on: it %s",
+		       pid,
+		       wants_gs ? "uses the %gs register, which Stylet needs"
+				: "wants " SHADOW_STACK_TROUBLE);
 		follower_drop(visit->job, visit->follower);
 		return;
 	}
 	notice(visit->job->options->warn,
-	       "warning: process %d is refused the %%gs register, as the probes cannot be taken out: %s", pid,
-	       err.message);
+	       "warning: process %d is refused %s, as the probes cannot be taken out: %s", pid,
+	       wants_gs ? "the %gs register" : "a shadow stack", err.message);
 	link_answer(&visit->link, -1);
 }
 
@@ -193,8 +196,8 @@ static void serve_follower(struct visit *visit)
 					     visit->letter.request.arguments[0],
 					     visit->letter.request.arguments[1]);
 		break;
-	case REQUEST_WANTS_GS:
-		serve_wants_gs(visit);
+	case REQUEST_GIVE_WAY:
+		serve_give_way(visit);
 		return;
 	default:
 		answer = triggers_serve(visit->job, visit->follower, &visit->letter.request);

@@ -221,6 +221,8 @@ const char *loss_meaning(enum loss loss)
 			       "unprobed or was ending",
 		[LOSS_OPEN_PAGE] = "times other threads could pass a watch unseen, as --slow-watch has no "
 				   "protection keys here",
+		[LOSS_CLOCK] = "readings of the clock may be some milliseconds early, as the program's "
+			       "seccomp filter forbids clock_gettime",
 		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
 				"filter or signals",
 		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
@@ -346,15 +348,15 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		return -(err->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	struct queue_shape trace_shape =
 		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
-	bool will_probe = (path || options->pid) && !options->check_only;
-	if ((will_probe && !machine_check(err)) || !check_output(options, path, err) ||
-	    !survey_target(job, path, survey, err) ||
+	if ((options->pid && !machine_check(err)) || !clock_choose(options->clock, err) ||
+	    !check_output(options, path, err) || !survey_target(job, path, survey, err) ||
 	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
-	if (!perf_events_check(&job->selection, err) || !set_up(job, err) ||
+	if ((path && script_probes_processes(options->script) && !machine_check(err)) ||
+	    !perf_events_check(&job->selection, err) || !set_up(job, err) ||
 	    (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
 	return conduct(job, path, &survey->loaded);

@@ -60,7 +60,8 @@ int process_open_memory(pid_t pid, struct error *err)
 // One that both have, as in a container, is known to allow Stylet's calls. Uncounted ones may be any.
 static bool has_own_filter(const struct process_status *theirs, const struct process_status *ours)
 {
-	return theirs->seccomp_mode && (!theirs->seccomp_filters || theirs->seccomp_filters > ours->seccomp_filters);
+	return theirs->seccomp_mode &&
+	       (!theirs->seccomp_filters || theirs->seccomp_filters > ours->seccomp_filters);
 }
 
 static bool check_threads(pid_t pid, bool allow_seccomp, struct error *err)
@@ -84,7 +85,7 @@ static bool check_threads(pid_t pid, bool allow_seccomp, struct error *err)
 				  "launch it from Stylet",
 				  pid);
 		else if (theirs.has_shadow_stack)
-			ok = fail(err, "process %d has a shadow stack, whose checks the probes would fail; " SHADOW_STACK_ADVICE, pid);
+			ok = fail(err, "process %d has " SHADOW_STACK_TROUBLE, pid);
 		else if (!allow_seccomp && has_own_filter(&theirs, &ours))
 			ok = fail(err,
 				  "process %d has a seccomp filter, which cannot be read and may kill it for "

@@ -3,7 +3,10 @@
 
 #include "process/procfs.h"
 
-#define SHADOW_STACK_ADVICE "start the program without one, as by GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+#define SHADOW_STACK_TROUBLE                                                          \
+	"a shadow stack, which probes cannot work with; start it without one, as by " \
+	"GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+#define FORCE_OVERRIDE_ADVICE "boot Linux with proc_mem.force_override=ptrace or always"
 
 // Its memory, to read and write; or -1.
 int process_open_memory(pid_t pid, struct error *err);

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/scoped.h"
+#include "process/access.h"
 
 static const uint8_t resume_code[] = { RESUME_CODE };
 
@@ -61,7 +62,7 @@ static bool write_resume_code(struct borrowed_thread *thread, const mapping_list
 	thread->wrote_resume_code =
 		memory_write(thread->memory, thread->resume_code, resume_code, sizeof(resume_code));
 	return thread->wrote_resume_code ||
-	       fail_os(err, "cannot write to the code of process %d; if Linux was booted or built with proc_mem.force_override=never, change that to ptrace",
+	       fail_os(err, "cannot write to the code of process %d (" FORCE_OVERRIDE_ADVICE ")",
 		       thread->pid);
 }
 

@@ -1,5 +1,5 @@
-// What Stylet needs of the kernel and the CPU, as docs/requirements.md states it. Each check takes a few
-// microseconds, and its error names the way out.
+// What Stylet needs of the kernel and the CPU, as docs/requirements.md states it. Each error names the way
+// out.
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +9,10 @@ bool machine_check_cpu(struct error *err);
 // That /proc is mounted, and knows processes by the numbers that we do.
 bool machine_check_proc(struct error *err);
 
-// All of the above.
+// All of the above, and that ptrace is not forbidden outright; in a few microseconds.
 bool machine_check(struct error *err);
 // What C clients need, given the above.
 bool machine_check_clients(struct error *err);
+
+// Traces a child and writes to its code, as a run would.
+bool machine_try_patching(struct error *err);

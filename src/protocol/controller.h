@@ -130,6 +130,7 @@ enum start_argument {
 	START_PROCESS_NUMBER,
 	START_CAUGHT_SIGNALS,
 	START_FLAGS,
+	START_VDSO_CLOCK,
 	START_COMMAND_LINE,
 	START_COMMAND_LINE_END,
 	START_ARGUMENTS,
@@ -152,7 +153,7 @@ enum request_kind {
 	REQUEST_FORKED,   // from the child; the answer is its process number
 	REQUEST_EXEC,     // directory descriptor, whether the agent could start anew; the data is the path
 	REQUEST_EXEC_FAILED,
-	REQUEST_WANTS_GS,    // the address of the thread's `struct registers`, and the hook's return address
+	REQUEST_GIVE_WAY,    // the address of the thread's registers, the hook's return address, the obstacle
 	REQUEST_SLOT,        // a watch slot, and its address, length and type in all threads
 	REQUEST_ACCESS_FORM, // module, address in its file, whether the instruction ends there
 	REQUEST_PROTECTION,  // of the page at an address

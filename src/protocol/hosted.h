@@ -14,8 +14,6 @@ enum birth {
 	BORN_LENT,   // such a one for which its parent waits, as after vfork
 };
 
-enum obstacle { OBSTACLE_GS, OBSTACLE_THREAD };
-
 // All run on the thread's own stack, with the program's %fs and vector registers.
 struct host_calls {
 	// Code of the host's that keeps to the rule for handlers in protocol/thread.h.

@@ -47,6 +47,7 @@ enum loss {
 	LOSS_STACKS,       // no room for one more distinct backtrace
 	LOSS_WATCH,        // a watch slot's signal was blocked, or its thread unprobed
 	LOSS_OPEN_PAGE,    // a watched page was open to other threads
+	LOSS_CLOCK,        // the time could be had only to the kernel's tick
 	LOSS_KINDS,
 };
 

@@ -57,6 +57,9 @@ struct hook {
 	uint64_t *return_slot;
 };
 
+// Why Stylet must leave a process before a system call can be made.
+enum obstacle { OBSTACLE_GS, OBSTACLE_SHADOW_STACK, OBSTACLE_THREAD };
+
 // A handler as a C function. It runs on the thread's own stack with `busy` set and the gate passed, and takes
 // its lock itself. %rsp in `registers` points at the return address. Returns false if it gave up on the lock.
 // It changes `registers` where the script does.

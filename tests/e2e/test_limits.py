@@ -31,8 +31,7 @@ class Restrictions(LiveTest):
     def test_filters_that_allow_next_to_nothing(self) -> None:
         for scene in ("strict", "allow-list"):
             with self.subTest(scene):
-                outcome = self.probe_unharmed(COUNT, "./confined", scene, stdin="abc")
-                self.assertTrue(outcome.output == "4" or "unprobed" in outcome.stderr, outcome)
+                self.assertEqual(self.probe_unharmed(COUNT, "./confined", scene, stdin="abc").output, "4")
 
     def test_a_run_that_ends_under_such_a_filter(self) -> None:
         with self.started("./stylet", "run", "-e", COUNT, "-o", "count", "--", "./confined", "allow-list") as process:

@@ -133,10 +133,11 @@ struct agent {
 	bool can_write_gs;
 	bool keeps_returns;        // see COMMAND_KEEP_RETURNS
 	bool is_out_of_reach;      // the controller cannot open this process's memory
-	bool counter_is_forbidden; // rdtsc would fault
+	bool counter_is_forbidden; // rdtsc may fault
 	bool has_disarmed_traps;
 	bool is_strict; // seccomp's strict mode
 	struct actions actions;
+	uint64_t vdso_clock;      // its clock_gettime, or 0
 	uint64_t command_line[2]; // its start and end, if the script reads it
 	uint32_t block_count;
 	uint32_t block_taken[SHARD_LIMIT];

@@ -1,8 +1,8 @@
 #include "agent/core/events.h"
 
 #include <linux/prctl.h>
-#include <linux/time.h>
 
+#include "agent/core/clock.h"
 #include "agent/core/hooks.h"
 #include "agent/core/mailbox.h"
 #include "agent/core/system.h"
@@ -102,11 +102,8 @@ static bool exchange(struct thread *thread, struct event_stream *stream)
 
 static uint64_t ticks(void)
 {
-	if (agent.script->clock_is_counter)
-		return __builtin_ia32_rdtsc();
-	struct __kernel_timespec now = { 0 };
-	SYS(clock_gettime, CLOCK_MONOTONIC, (uint64_t)&now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	return agent.script->clock_is_counter ? __builtin_ia32_rdtsc()
+					      : (uint64_t)clock_ask_kernel(TIME_SINCE_BOOT);
 }
 
 void events_write(struct thread *thread, enum event_kind kind, uint32_t function, uint64_t frame)

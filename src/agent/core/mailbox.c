@@ -66,7 +66,7 @@ static bool await_answer(struct mailbox *box, struct letter *letter)
 			return false;
 		// A controller that is taking the probes out waits for this thread, or for its vfork parent.
 		bool is_moot = agent.shared->state != RUN_ACTIVE && !box->newborn &&
-			       letter->request.kind != REQUEST_WANTS_GS;
+			       letter->request.kind != REQUEST_GIVE_WAY;
 		if ((is_moot || waits > MOST_WAITS_TO_BE_HEARD) &&
 		    replace(&box->state, MAILBOX_ASKING, MAILBOX_IDLE))
 			return false;

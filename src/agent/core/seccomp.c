@@ -6,7 +6,6 @@
 #include <linux/seccomp.h>
 
 #include "agent/core/system.h"
-#include "agent/core/threads.h"
 
 enum { LOCAL_FAMILY = 1, DATAGRAMS = 2 };
 
@@ -147,11 +146,9 @@ int64_t seccomp_install(const struct system_call *call, uint64_t filter)
 	if (result < 0)
 		seccomp_filters.used = used_before;
 	else if (!filter)
-		agent.is_strict = true;
+		agent.is_strict = agent.counter_is_forbidden = true;
 	agent_unlock();
 
-	if (agent.is_strict)
-		threads_forbid_counter();
 	seccomp_filters.forbid_sockets =
 		!seccomp_allows(CALL(socketpair, LOCAL_FAMILY, DATAGRAMS | O_CLOEXEC)) ||
 		!seccomp_allows(CALL(recvmsg, 3, 1));

@@ -136,8 +136,7 @@ struct thread *thread_take(void)
 	thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
 	thread->blocked = thread->really_blocked = thread->slots_taken = thread->slots_ready = 0;
 	thread->pending = PENDING_NOTHING;
-	thread->is_lent = thread->is_sharer = thread->has_ended = false;
-	thread->is_blind = agent.counter_is_forbidden;
+	thread->is_lent = thread->is_sharer = thread->has_ended = thread->is_blind = false;
 	return thread;
 }
 
@@ -212,18 +211,6 @@ bool threads_release(void)
 		SYS(munmap, start, end - start);
 	}
 	return true;
-}
-
-void threads_forbid_counter(void)
-{
-	struct thread *thread = this_thread();
-	agent.counter_is_forbidden = true;
-	if (is_idle(thread) || thread->is_blind)
-		return;
-	thread->is_blind = true;
-	events_end(thread);
-	count_loss(LOSS_THREAD);
-	gate_refresh(thread);
 }
 
 void gate_refresh(struct thread *thread)

@@ -18,7 +18,6 @@ bool threads_after_fork(struct thread *thread);
 uint32_t threads_alive(void);
 // Unmaps the blocks, unless another process is using one.
 bool threads_release(void);
-void threads_forbid_counter(void);
 
 // Makes the shard's gate what the run and the thread's own state say.
 void gate_refresh(struct thread *thread);

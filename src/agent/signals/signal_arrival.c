@@ -4,6 +4,7 @@
 // The kernel has set the mask for the program's handler by then, and it stays so: the interrupted code is
 // resumed without a sigreturn. So signals keep their order, and putting one off takes no system call.
 #include "agent/core/arenas.h"
+#include "agent/core/clock.h"
 #include "agent/core/system.h"
 #include "agent/signals/signals.h"
 #include "agent/signals/triggers.h"
@@ -58,7 +59,9 @@ static bool handle_own(struct thread *thread, const siginfo_t *info, struct sigc
 	if (!signal_is_fault(info))
 		return false;
 	if (info->si_signo == SIGSEGV || info->si_signo == SIGBUS)
-		return recover_safe_load(machine);
+		return recover_safe_load(machine) ||
+		       (info->si_code == SI_KERNEL && is_inside(thread, machine) &&
+			clock_emulate_counter(machine));
 	if (info->si_signo != SIGTRAP)
 		return false;
 	uint64_t target = info->si_code == SI_KERNEL ? arenas_target(machine->rip - 1, EDIT_TRAP) : 0;

@@ -84,6 +84,8 @@ void before_munmap(const struct system_call *call)
 		 end = (start + call->arguments[1] + PAGE_BYTES - 1) & -PAGE_BYTES;
 	if (start % PAGE_BYTES)
 		return;
+	if (agent.vdso_clock >= start && agent.vdso_clock < end)
+		agent.vdso_clock = 0;
 	if (agent.host && !is_idle(this_thread()))
 		agent.host->unmapping(start, end);
 	if (!arenas_drop(start, end))

@@ -39,30 +39,41 @@ static enum verdict before_prctl(struct hook *hook, const struct system_call *ca
 	int option = (int)call->arguments[0];
 	uint64_t value = call->arguments[1];
 	if (option == PR_SET_TSC && value == PR_TSC_SIGSEGV)
-		threads_forbid_counter();
+		agent.counter_is_forbidden = true;
 	if (option != PR_SET_SECCOMP)
 		return VERDICT_PASS;
 	return confine(hook, call, value == SECCOMP_MODE_STRICT, value == SECCOMP_MODE_FILTER);
 }
 
-// All probes find their thread through %gs. If the program wants it, the controller takes Stylet out of the
-// process and restarts this call, and the request never returns.
+// The controller takes Stylet out of the process and restarts this call, and the request never returns.
+static enum verdict give_way(struct thread *thread, struct hook *hook, enum obstacle obstacle)
+{
+	if (agent.host)
+		agent.give_way(thread, hook, obstacle);
+	struct agent_request request = { .kind = REQUEST_GIVE_WAY,
+					 .arguments = { (uint64_t)&hook->registers,
+							hook_return_address(thread, hook), obstacle } };
+	mailbox_ask(thread, &request, NULL);
+	return finish(hook, -EPERM);
+}
+
+// All probes find their thread through %gs, and make returns that a shadow stack would refuse.
 static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 				      const struct system_call *call)
 {
+	enum { ENABLE_SHADOW_STACK = 0x5001 }; // ARCH_SHSTK_ENABLE, from Linux 6.6
 	const uint64_t unset = 0;
-	if ((int)call->arguments[0] == ARCH_GET_GS)
+	switch ((int)call->arguments[0]) {
+	case ARCH_GET_GS:
 		return finish(hook,
 			      safe_copy((void *)call->arguments[1], &unset, sizeof(unset)) ? 0 : -EFAULT);
-	if ((int)call->arguments[0] != ARCH_SET_GS)
+	case ARCH_SET_GS:
+		return give_way(thread, hook, OBSTACLE_GS);
+	case ENABLE_SHADOW_STACK:
+		return give_way(thread, hook, OBSTACLE_SHADOW_STACK);
+	default:
 		return VERDICT_PASS;
-	if (agent.host)
-		agent.give_way(thread, hook, OBSTACLE_GS);
-	struct agent_request request = { .kind = REQUEST_WANTS_GS,
-					 .arguments = { (uint64_t)&hook->registers,
-							hook_return_address(thread, hook) } };
-	mailbox_ask(thread, &request, NULL);
-	return finish(hook, -EPERM);
+	}
 }
 
 static enum verdict judge(struct thread *thread, struct hook *hook)

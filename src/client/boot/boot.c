@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/prctl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -165,6 +166,10 @@ void boot(const struct boot_order *order)
 {
 	if (order->injector)
 		reap_injector(order->injector);
+	int counter = PR_TSC_ENABLE;
+	RAW(prctl, PR_GET_TSC, &counter);
+	if (counter == PR_TSC_SIGSEGV)
+		give_up(order, "the process forbids rdtsc, which is the first thing done by ", LOADER);
 	const char *host_path = order_text(order, order->host_path);
 	if (RAW(faccessat, AT_FDCWD, host_path, R_OK) < 0)
 		give_up(order, "the process cannot read ", host_path);

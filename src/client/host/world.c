@@ -49,6 +49,7 @@ static int run_helper(void *user)
 	const uint64_t default_action[4] = { 0 };
 	(void)user;
 	RAW(prctl, PR_SET_PDEATHSIG, SIGKILL);
+	RAW(prctl, PR_SET_TSC, PR_TSC_ENABLE); // for its deadlines, whatever the program has chosen
 	RAW(rt_sigaction, SIGCHLD, default_action, 0, sizeof(uint64_t));
 	while (__atomic_load_n(&world.turn, __ATOMIC_ACQUIRE) == CALLERS_TURN)
 		RAW(futex, &world.turn, FUTEX_WAIT, CALLERS_TURN);

@@ -260,11 +260,14 @@ void detach_errand(struct boot_reply *reply)
 static void detach_with_warning(void *user)
 {
 	struct detaching *detaching = user;
-	host_tell(
-		SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
-		detaching->obstacle == OBSTACLE_GS
-			? "sets the %gs register, which Stylet needs"
-			: "starts a thread that its limits or its seccomp filter keep out of the code cache");
+	static const char *const deeds[] = {
+		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
+		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
+		[OBSTACLE_THREAD] =
+			"starts a thread that its limits or its seccomp filter keep out of the code cache",
+	};
+	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
+		  deeds[detaching->obstacle]);
 	detach(detaching);
 	if (!detaching->ok)
 		host_tell(SEVERITY_ERROR, "cannot detach, so the call fails: %s", detaching->err.message);

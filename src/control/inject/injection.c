@@ -3,7 +3,9 @@
 // and last come the traps.
 #include "control/inject/injection.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -52,7 +54,20 @@ static void make_idle(struct injection *injection)
 	}
 }
 
-static bool command_start(struct injection *injection, int code_fd, int shared_fd, struct error *err)
+// Every 64-bit process has the same vDSO as this one, if it has any. 0 if not.
+static uint64_t vdso_function(const mapping_list *mappings, const char *name)
+{
+	const struct mapping *theirs = mapping_named(mappings, "[vdso]");
+	void *ours = theirs ? dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	if (!ours)
+		return 0;
+	uint64_t function = (uint64_t)dlsym(ours, name);
+	dlclose(ours);
+	return function ? theirs->start + (function - getauxval(AT_SYSINFO_EHDR)) : 0;
+}
+
+static bool command_start(struct injection *injection, const mapping_list *mappings, int code_fd,
+			  int shared_fd, struct error *err)
 {
 	struct link *link = &injection->link;
 	struct process_status process = { 0 };
@@ -72,6 +87,7 @@ static bool command_start(struct injection *injection, int code_fd, int shared_f
 			       [START_SHARED_FD] = (uint64_t)shared_fd,
 			       [START_PROCESS_NUMBER] = injection->process_number,
 			       [START_CAUGHT_SIGNALS] = process.caught_signals,
+			       [START_VDSO_CLOCK] = vdso_function(mappings, "__vdso_clock_gettime"),
 			       [START_FLAGS] =
 				       (cpu_can_write_gs() ? START_CAN_WRITE_GS : 0) |
 				       (injection->stopped->threads.count == 1 ? START_SINGLE_THREAD : 0) },
@@ -102,7 +118,7 @@ static bool start_agent(struct injection *injection, const mapping_list *mapping
 	bool ok = shared_fd >= 0 && (link->agent ? !injection->memory->has_stubs || add_stubs(link, err)
 						 : map_agent(link, &thread, code_fd, err));
 	if (ok) {
-		ok = command_start(injection, code_fd, shared_fd, err);
+		ok = command_start(injection, mappings, code_fd, shared_fd, err);
 	} else {
 		borrowed_close(&thread, code_fd);
 		borrowed_close(&thread, shared_fd);

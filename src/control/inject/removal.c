@@ -110,6 +110,15 @@ static bool will_return_to_our_code(struct journal *journal, const struct tracee
 	return will;
 }
 
+// The agent calls the vDSO, where the address does not show whose work a thread is doing.
+static bool is_on_our_stack(const struct link *link, const struct tracee *thread)
+{
+	uint64_t block = state_thread_base(&thread->state) + GS_THREAD, top = 0,
+		 sp = state_sp(&thread->state);
+	memory_read(link->memory, block + offsetof(struct thread_view, stack_top), &top, sizeof(top));
+	return sp > block && sp < top;
+}
+
 static bool is_busy(void *user, struct tracee *thread)
 {
 	struct journal *journal = user;
@@ -119,6 +128,7 @@ static bool is_busy(void *user, struct tracee *thread)
 			 (journal->status->has_watched_pages && state_is_stepping(&state));
 	if (!has_joined(&journal->link, thread))
 		return is_inside || will_return_to_our_code(journal, thread);
+	is_inside = is_inside || is_on_our_stack(&journal->link, thread);
 	// With no controller to close its gate, a thread may be in one handler after another.
 	if (is_inside)
 		memory_write(journal->link.memory,

@@ -1,34 +1,17 @@
 // confined SCENE [COMMAND...]: restricts itself, and then carries on or runs the command.
 #define _GNU_SOURCE
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "orders.h"
+#include "filters.h"
 
 static volatile int handled;
 
 OPAQUE long target(long n)
 {
 	return n + 1;
-}
-
-static void filter(const int *numbers, size_t count, unsigned if_listed, unsigned otherwise)
-{
-	struct sock_filter steps[64] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0) }, *step = steps + 1;
-	for (size_t i = 0; i < count; i++) {
-		*step++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)numbers[i], 0, 1);
-		*step++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, if_listed);
-	}
-	*step++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, otherwise);
-	struct sock_fprog program = { (unsigned short)(step - steps), steps };
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-	      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
 static void on_signal(int number)
@@ -98,6 +81,13 @@ static void restrict_itself(const char *scene)
 		filter((int[]){ SYS_socket, SYS_socketpair }, 2, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
 	} else if (is(scene, "no-remapping")) {
 		filter((int[]){ SYS_mremap }, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+	} else if (is(scene, "old-waitid")) {
+		filter((int[]){ SYS_waitid }, 1, SECCOMP_RET_ERRNO | EINVAL, SECCOMP_RET_ALLOW);
+	} else if (is(scene, "no-ptrace")) {
+		filter((int[]){ SYS_ptrace }, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+	} else if (is(scene, "shadow-stack")) {
+		// With no feature named, every kernel refuses.
+		SAY("%ld", syscall(SYS_arch_prctl, 0x5001, 0));
 	} else if (is(scene, "closed")) {
 		CHECK(syscall(SYS_close_range, 3, ~0U, 0) == 0 && close(0) == 0 && close(2) == 0);
 	} else if (is(scene, "descriptors")) {

@@ -1,0 +1,56 @@
+"""Machines that lack what Stylet needs, and programs that use the kernel's rarer promises."""
+import time
+
+from live import COUNT, LiveTest
+from support import ClientTest
+
+
+class Requirements(ClientTest, LiveTest):
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.build("confined.c")
+        cls.build_client("announce.c")
+
+    def expect_all_to_refuse(self, prefix: tuple[str, ...], subject: str, cause: str) -> None:
+        for command in (("./stylet", "run", "-e", "probe process.begin { }"), ("./stylet", "record"), ("./stylet", "exec", "-c", "./libannounce.so"),
+                        ("dynamorio/bin64/drrun", "-c", "./libannounce.so")):
+            with self.subTest(command):
+                outcome = self.execute(*prefix, *command, "--", "/bin/echo", "ran")
+                self.assertNotEqual(outcome.status, 0)
+                self.assertEqual(outcome.stdout, "")
+                self.assertRegex(outcome.stderr, cause)
+        report = self.execute(*prefix, "./stylet", "doctor")
+        self.assertEqual(report.status, 1)
+        self.assertRegex(report.stdout, f"(?m)^{subject} +no: .*{cause}")
+
+    def test_a_kernel_that_cannot_wait_for_a_pidfd(self) -> None:
+        self.expect_all_to_refuse(("./confined", "old-waitid"), "the kernel", "Linux 5.4 or later")
+
+    def test_a_container_that_forbids_ptrace(self) -> None:
+        self.expect_all_to_refuse(("./confined", "no-ptrace"), "launching a program", "seccomp profile")
+
+    def test_the_proc_of_another_pid_namespace(self) -> None:
+        if self.execute("unshare", "-rpf", "true").status:
+            self.skipTest("takes user namespaces")
+        self.expect_all_to_refuse(("unshare", "-rpf"), "/proc", "another pid namespace")
+
+    def test_a_program_that_asks_for_a_shadow_stack_goes_on_alone(self) -> None:
+        outcome = self.probe_unharmed(COUNT, "./confined", "shadow-stack")
+        self.assertEqual(outcome.output, "1")
+        self.assertIn("shadow stack", outcome.stderr)
+        alone = self.execute("./confined", "shadow-stack")
+        for engine in ("patch", "cache"):
+            with self.subTest(engine):
+                hosted = self.stylet("exec", "--engine", engine, "-c", "./libannounce.so", "--", "./confined", "shadow-stack")
+                self.assertEqual((hosted.status, hosted.stdout), (0, "confined 0\n" + alone.stdout))
+                self.assertIn("shadow stack", hosted.stderr)
+
+    def test_a_stop_aborts_a_restartable_sequence(self) -> None:
+        with self.running(self.build("sequenced.c")) as program:
+            for _ in range(4):
+                time.sleep(0.01)
+                with self.attached(program.pid) as stylet:
+                    self.assertEqual(program.ask(""), "ready")
+                    self.assertEqual(self.interrupt(stylet), "1")
+            self.expect_success(program)

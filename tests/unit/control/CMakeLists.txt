@@ -1,0 +1,1 @@
+stylet_unit_tests(FILES clock_test.c USES control)
