@@ -59,7 +59,8 @@ void clock_correct(struct clock_keeper *keeper, struct clock_reading now)
 		period = MIN(4 * elapsed, NS_PER_SECOND);
 	int64_t truth = now.monotonic_ns + now.day_offset, shown = time_at(&keeper->rate, now.cycles);
 	bool has_jumped = shown <= truth - NS_PER_MS || shown >= truth + NS_PER_MS;
-	if (has_jumped && keeper->is_settled) {
+	bool was_set = llabs(now.day_offset - keeper->first.day_offset) >= NS_PER_MS;
+	if ((has_jumped || was_set) && keeper->is_settled) {
 		keeper->first = now;
 		period = NS_PER_MS;
 	} else {
