@@ -18,7 +18,8 @@ endfunction()
 
 stylet_part(base FOLDERS base)
 if(STYLET_SANITIZE)
-	target_compile_options(base PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+	target_compile_options(base PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all
+		$<$<C_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
 endif()
 stylet_part(deploy FOLDERS deploy USES process)
 stylet_part(arch FOLDERS arch/x86_64 USES base ${ZYDIS})

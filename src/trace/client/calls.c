@@ -15,6 +15,7 @@
 struct mapped_pool {
 	uint32_t number, size;
 	char *base;
+	bool is_large; // it is one buffer, and goes with that
 };
 
 struct session {
@@ -131,8 +132,12 @@ struct board *session_board(stylet_trace_session handle)
 	return sessions[handle % SESSIONS_PER_PROCESS].board;
 }
 
+// Touching it past the file's end would raise SIGBUS.
 static void *map_shared(int fd, size_t size)
 {
+	struct stat file;
+	if (fstat(fd, &file) < 0 || (size_t)file.st_size < size)
+		return NULL;
 	void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	return base == MAP_FAILED ? NULL : base;
 }
@@ -142,9 +147,15 @@ static bool accept_buffer(stylet_trace_session handle, struct buffer_name name, 
 {
 	struct session *session = &sessions[handle % SESSIONS_PER_PROCESS];
 	struct mapped_pool *pool = &session->pools[name.pool % POOLS_PER_SESSION];
-	if (!pool->base || pool->number != name.pool) {
+	bool is_new = !pool->base || pool->number != name.pool;
+	// A service that has gone wrong must not lead the program's writes astray.
+	if (name.size < sizeof(struct queue_buffer) || name.offset % _Alignof(struct queue_buffer) ||
+	    (uint64_t)name.offset + name.size > name.mapping_size ||
+	    (!is_new && (is_large || pool->is_large || pool->size != name.mapping_size)))
+		return false;
+	if (is_new) {
 		*pool = (struct mapped_pool){ name.pool, name.mapping_size,
-					      map_shared(pool_fd, name.mapping_size) };
+					      map_shared(pool_fd, name.mapping_size), is_large };
 		if (!pool->base)
 			return false;
 		session->board->is_mapped[name.pool % POOLS_PER_SESSION] = true;
@@ -279,7 +290,7 @@ static struct reply take_turn(stylet_trace_session handle, struct request reques
 	if (reply.result == STYLET_TRACE_INVALID)
 		return reply;
 	struct mapped_pool *pool = &session->pools[buffer->pool % POOLS_PER_SESSION];
-	if (buffer->is_large && pool->number == buffer->pool) {
+	if (buffer->is_large && pool->base == (char *)buffer->memory - buffer->offset) {
 		unmap(pool->base, pool->size, false);
 		*pool = (struct mapped_pool){ 0 };
 	}
