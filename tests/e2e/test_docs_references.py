@@ -27,9 +27,9 @@ def code_in(text: str) -> list[str]:
 
 
 def column(text: str, heading: str, number: int) -> str:
-    """Of the first table whose top line begins so."""
-    rows = text[text.index(f"\n{heading}"):].split("\n\n")[0].splitlines()[3:]
-    return "\n".join(row.split("|")[number] for row in rows)
+    """Of each table whose top line begins so."""
+    rows = [row for table in text.split("\n\n") if table.startswith(heading) for row in table.splitlines()[2:]]
+    return "".join(row.split("|")[number] for row in rows)
 
 
 class Language(unittest.TestCase):
@@ -40,16 +40,16 @@ class Language(unittest.TestCase):
         for table, entry in (("builtins", r'\{ "([a-z]\w*)", "'), ("printers", r'"(\w+)"')):
             real |= set(re.findall(entry, re.findall(rf"(?s)\b{table}\[\] = \{{(.*?)\}};", code)[0]))
         text = page("library.md")
-        listing = column(text, "| For |", 2) + column(text, "| | Gives |", 1) + re.findall(r"(?m)^.* stand for their", text)[0]
+        listing = column(text, "| Function |", 1) + re.findall(r"(?m)^.* stand for their", text)[0]
         listed = {words.partition("(")[0] for words in code_in(listing) if re.fullmatch(r"[a-z]\w*(\(.*\))?", words)}
-        self.assertEqual(listed - {"input"}, real)  # `input` is a probe point
+        self.assertEqual(listed, real)
 
     def test_the_words_of_probe_points(self) -> None:
         parser = sources("src/script/parse/point.c") + sources("src/script/parse/periodic.c")
         lists = re.findall(r'(?:take|take_word|read_counter|read_once|refuse_component)\(\s*reader,\s*((?:"[a-z_ ]+"\s*)+)', parser)
         real = set(re.findall(r"[a-z_]+", " ".join(lists))) | {"caller", "within"}
         points, sampling = page("probe-points.md"), page("sampling.md")
-        listing = "".join((column(points, "| Point | Fires | Needs", 1), column(points, "| Point | Fires |\n", 1),
+        listing = "".join((column(points, "| Point | Fires |", 1),
                            column(points, "| In a probe point |", 1), column(points, "| Constraint |", 1), column(sampling, "| Point |", 1),
                            column(sampling, "| | Counters |", 2), re.findall(r"So (.*) are refused", sampling)[0],
                            column(page("watches.md"), "| Point |", 1)))
