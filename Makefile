@@ -3,14 +3,24 @@
 #   make packages              a tarball and a Debian package, in the build folder
 #   make test TESTS=REGEX      only the tests with matching names
 #   make stress ROUNDS=N       in place of 1,000; SEED=N varies the moments at which Stylet is killed
+#   make fuzz FUZZ_TIME=N      seconds for each target, in place of 60; TARGETS='NAME...' picks some
 #   make bench ROWS='NAME...'  only those rows
 
 BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+FUZZ_TIME ?= 60
 JOBS ?= $(shell nproc)
 STYLET = $(BUILD)/bin/stylet
 MAKEFLAGS += --no-print-directory
+
+SANITIZED = $(BUILD)-sanitize
+define build_sanitized
+	@scripts/packages install build demo test sanitize
+	cmake -S . -B $(SANITIZED) --log-level=WARNING -DCMAKE_C_COMPILER=clang -DSTYLET_SANITIZE=ON $(CMAKE_FLAGS) \
+		-DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_C_FLAGS_SANITIZE='-O1 -gline-tables-only' >/dev/null
+	cmake --build $(SANITIZED) --parallel $(JOBS) --target $(1)
+endef
 
 # The argument says whether to build the tests too.
 define build
@@ -18,7 +28,7 @@ define build
 		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
 endef
 
-.PHONY: all install packages demo test-programs test stress bench lint format clean
+.PHONY: all install packages demo test-programs test sanitize fuzz stress bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -47,6 +57,14 @@ test-programs:
 test: test-programs
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(TESTS),-R '$(TESTS)')
 
+sanitize:
+	$(call build_sanitized,all)
+	cd $(SANITIZED) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error -L 'unit|fuzz'
+
+fuzz:
+	$(call build_sanitized,fuzz)
+	@python3 -B tests/fuzz/run.py $(SANITIZED)/tests/fuzz/fuzz --seconds $(FUZZ_TIME) $(TARGETS)
+
 stress:
 	@scripts/packages install build demo test stress
 	$(call build,ON)
@@ -67,4 +85,4 @@ format:
 	scripts/sources | xargs clang-format -i
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(SANITIZED)

@@ -6,7 +6,7 @@
 #include "deploy/tool.h"
 #include "rig.h"
 
-#define SETTINGS                                                                                        \
+#define SETTINGS                                                                                             \
 	"-no_follow_children -stack_size 64K -logdir \"a b\" -logmask 0x10 -client_lib '/a.so;1f;-x `y z`' " \
 	"-client_lib32 /b.so;2; -max_bb_instrs 9"
 
@@ -83,10 +83,12 @@ static void run_tool_file(struct cursor input)
 
 static void seed_tool_file(void)
 {
-	add_text_seed("CLIENT32_ABS=a\nCLIENT64_REL=b\nDR_OP=-stack_size\nDR_OP=1M\nTOOL_OP=a b\nUSER_NOTICE=hello\n");
+	add_text_seed("CLIENT32_ABS=a\nCLIENT64_REL=b\nDR_OP=-stack_size\nDR_OP=1M\nTOOL_OP=a "
+		      "b\nUSER_NOTICE=hello\n");
 }
 
-FUZZ_TARGET(tool_file, .run = run_tool_file, .make_seeds = seed_tool_file, .most_bytes = 512, .short_runs = 1000);
+FUZZ_TARGET(tool_file, .run = run_tool_file, .make_seeds = seed_tool_file, .most_bytes = 512,
+	    .short_runs = 1000);
 
 static void run_coverage_log(struct cursor input)
 {
@@ -97,9 +99,10 @@ static void run_coverage_log(struct cursor input)
 
 static void seed_coverage_log(void)
 {
-#define LOG_START                                                                                          \
+#define LOG_START                                                                                           \
 	"DRCOV VERSION: 3\nDRCOV FLAVOR: drcov\nModule Table: version 5, count 2\nColumns: id, and so on\n" \
-	"0, 0, 0x1000, 0x2000, 0x0, 0, 0x0,  /a\n1, 0, 0x2000, 0x3000, 0x0, 1000, 0x0,  /a\nBB Table: 1 bbs\n"
+	"0, 0, 0x1000, 0x2000, 0x0, 0, 0x0,  /a\n1, 0, 0x2000, 0x3000, 0x0, 1000, 0x0,  /a\nBB Table: 1 "   \
+	"bbs\n"
 	add_text_seed(LOG_START "module id, start, size:\nmodule[  1]: 0x10,  12\n");
 	add_seed(LOG_START "\20\0\0\0\14\0\1", sizeof(LOG_START) + 7);
 }

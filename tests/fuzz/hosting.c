@@ -75,7 +75,8 @@ static bool observe(struct evaluator *evaluator, const struct ir_instruction *in
 	       __wrap_host_read(evaluator->context, result, (uint64_t)a, instruction->width);
 }
 
-static bool change(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a, int64_t b)
+static bool change(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
+		   int64_t b)
 {
 	(void)evaluator, (void)b;
 	return instruction->op != IR_POKE || a % 2;

@@ -125,7 +125,8 @@ static void explore_sites(struct debug *debug, struct module *module)
 
 static void explore_debug(struct module *module)
 {
-	static const char *const names[] = { "the_shape", "the_handler", "per_thread", "SAD", "space::Derived::shared" };
+	static const char *const names[] = { "the_shape", "the_handler", "per_thread", "SAD",
+					     "space::Derived::shared" };
 	struct debug *debug = debug_open(module);
 	struct error err;
 	explore_sites(debug, module);
@@ -247,13 +248,13 @@ static void seed_go(void)
 	add_file_seed(SAMPLES "go.so");
 }
 
-#define FILE_TARGET(name, explore, seeds, runs)                                                           \
-	static void run_##name(struct cursor input)                                                       \
-	{                                                                                                 \
-		open_and(explore, input);                                                                 \
-	}                                                                                                 \
-	FUZZ_TARGET(name, .run = run_##name, .make_seeds = seeds, .keeps_offsets = true, .most_bytes = 32768, \
-		    .short_runs = runs)
+#define FILE_TARGET(name, explore, seeds, runs)                                          \
+	static void run_##name(struct cursor input)                                      \
+	{                                                                                \
+		open_and(explore, input);                                                \
+	}                                                                                \
+	FUZZ_TARGET(name, .run = run_##name, .make_seeds = seeds, .keeps_offsets = true, \
+		    .most_bytes = 32768, .short_runs = runs)
 
 FILE_TARGET(elf, explore_tables, seed_libraries, 200);
 FILE_TARGET(dwarf, explore_debug, seed_libraries, 200);
@@ -275,17 +276,17 @@ static void fill_hole(const char *name, int filler, bool is_at_end, struct curso
 	open_and(explore, (struct cursor){ .next = file.items, .left = file.count });
 }
 
-#define HOLE_TARGET(name, hole, filler, is_at_end, explore, runs, ...)                          \
-	static void run_##name(struct cursor input)                                             \
-	{                                                                                       \
-		fill_hole(hole, filler, is_at_end, input, explore);                             \
-	}                                                                                       \
-	static void seed_##name(void)                                                           \
-	{                                                                                       \
-		const char *const seeds[] = { __VA_ARGS__ };                                    \
-		for (size_t i = 0; i < COUNT(seeds); i++)                                       \
-			add_text_seed(seeds[i]);                                                \
-	}                                                                                       \
+#define HOLE_TARGET(name, hole, filler, is_at_end, explore, runs, ...)                            \
+	static void run_##name(struct cursor input)                                               \
+	{                                                                                         \
+		fill_hole(hole, filler, is_at_end, input, explore);                               \
+	}                                                                                         \
+	static void seed_##name(void)                                                             \
+	{                                                                                         \
+		const char *const seeds[] = { __VA_ARGS__ };                                      \
+		for (size_t i = 0; i < COUNT(seeds); i++)                                         \
+			add_text_seed(seeds[i]);                                                  \
+	}                                                                                         \
 	FUZZ_TARGET(name, .run = run_##name, .make_seeds = seed_##name, .most_bytes = HOLE_BYTES, \
 		    .short_runs = runs)
 
@@ -297,15 +298,15 @@ HOLE_TARGET(frame_program, "[frame]", 0, false, explore_frames, 1500,
 	    "\x0f\x03\x76\x78\x06\x10\x06\x02\x76\x01\x42\x09\x03\x01\x07\x10");    // a realigned stack
 
 HOLE_TARGET(dwarf_expression, "[location]", 0x96, true, explore_debug, 500,
-	    "\x91\x68",                                     // DW_OP_fbreg
-	    "\x55\x93\x04\x61\x93\x04",                     // two registers
-	    "\x75\x08\x06\x33\x1e\x12\x22\x35\x1b\x9f",     // arithmetic
-	    "\xf3\x01\x55\x23\x01\x94\x02\x9f",             // the value at the entry
+	    "\x91\x68",                                      // DW_OP_fbreg
+	    "\x55\x93\x04\x61\x93\x04",                      // two registers
+	    "\x75\x08\x06\x33\x1e\x12\x22\x35\x1b\x9f",      // arithmetic
+	    "\xf3\x01\x55\x23\x01\x94\x02\x9f",              // the value at the entry
 	    "\x9e\x04\x01\x02\x03\x04\x9d\x20\x08\x38\xe0"); // a constant, and a thread-local
 
 HOLE_TARGET(machine_code, "[code]", 0xcc, false, explore_code, 500,
-	    "\x55\x48\x89\xe5\x85\xff\x74\x05\xe8\xd3\xff\xff\xff\x5d\xc3",   // a frame, a branch, a call
-	    "\x31\xc0\xb0\x38\x0f\x05\xff\xc8\x75\xf8\xe3\x02\xff\xe0\xeb\xd0", // a system call in a loop
+	    "\x55\x48\x89\xe5\x85\xff\x74\x05\xe8\xd3\xff\xff\xff\x5d\xc3",      // a frame, a branch, a call
+	    "\x31\xc0\xb0\x38\x0f\x05\xff\xc8\x75\xf8\xe3\x02\xff\xe0\xeb\xd0",  // a system call in a loop
 	    "\x48\x8d\x15\x09\x01\x01\x01\x48\x63\x04\xba\x48\x01\xd0\xff\xe0"); // a jump table
 
 static struct module *planned;
@@ -327,7 +328,8 @@ static void run_saved_plans(struct cursor input)
 		planner_destroy(planner);
 		planner = planner_create(planned);
 	}
-	for (const struct function_plan *plan; input.left && (plan = planner_restore(planner, planned, &input));)
+	for (const struct function_plan *plan;
+	     input.left && (plan = planner_restore(planner, planned, &input));)
 		build_trampolines(planned, plan, false);
 }
 

@@ -38,8 +38,9 @@ static void run_arena(struct cursor input)
 		size_t edit = i - arena.marks.count;
 		struct machine_state state = {
 			.raw = { .rcx = i % 4,
-				 .rip = i < arena.marks.count ? arena.marks.items[i].offset
-							      : (uint64_t)arena.edits.items[edit / 2].at + edit % 2 }
+				 .rip = i < arena.marks.count
+						? arena.marks.items[i].offset
+						: (uint64_t)arena.edits.items[edit / 2].at + edit % 2 }
 		};
 		arena_covers(&arena, state_pc(&state));
 		arena_move_out(&arena, 1 << 20, &state);
@@ -56,7 +57,8 @@ static void seed_arena(void)
 	for (int kind = EDIT_JUMP; kind <= EDIT_RETARGET; kind++) {
 		trampolines_mark(&out, 5000 * (uint64_t)kind, 8, 1 << kind);
 		emit_u32(&out.code, 0);
-		vector_push(&out.edits, (struct code_edit){ 3000 * kind + 1, 24, 0, kind, 5 - kind, "\1\2", "\xe9" });
+		vector_push(&out.edits,
+			    (struct code_edit){ 3000 * kind + 1, 24, 0, kind, 5 - kind, "\1\2", "\xe9" });
 	}
 	struct arena arena = arena_finish(&out, 0);
 	add_seed(out.code.bytes.items, out.code.bytes.count);
@@ -99,7 +101,8 @@ static void seed_proc_names(void)
 	add_text_seed("\nPPid:\t1\n0-1 r");
 }
 
-FUZZ_TARGET(proc_names, .run = run_proc_names, .make_seeds = seed_proc_names, .most_bytes = 64, .short_runs = 100);
+FUZZ_TARGET(proc_names, .run = run_proc_names, .make_seeds = seed_proc_names, .most_bytes = 64,
+	    .short_runs = 100);
 
 static struct decoder *decoder;
 
@@ -120,8 +123,8 @@ static void run_instruction(struct cursor input)
 	EXPECT(outline.size >= 1 && outline.size <= OUTLINE_LONGEST);
 	outline_may_store(outline, bytes);
 	// Only the Xeon Phi has branches with VEX.
-	if (!decode_instruction(decoder, bytes, OUTLINE_LONGEST, ADDRESS, &known) || outline.role == ROLE_ODD ||
-	    (outline.has_vex && known.form.flow != FLOW_NEXT))
+	if (!decode_instruction(decoder, bytes, OUTLINE_LONGEST, ADDRESS, &known) ||
+	    outline.role == ROLE_ODD || (outline.has_vex && known.form.flow != FLOW_NEXT))
 		return;
 	EXPECT(outline.size == known.form.size);
 	EXPECT(outline.is_pc_relative == known.form.is_pc_relative);
@@ -135,9 +138,12 @@ static void run_instruction(struct cursor input)
 
 static void seed_instructions(void)
 {
-	static const char *const seeds[] = { "\x66\x48\x0f\x38\x17\x05\1\2\3\4", "\xc4\xe3\x7d\x18\x44\x24\x08\x01",
-					     "\x62\xf1\x7d\x48\x6f\x05\1\2\3\4", "\x8f\xe8\x78\xc2\xc1\x01",
-					     "\x0f\x84\1\2\3\4", "\xf0\x67\x81\x04\x25\1\2\3\4\5\6\7\1" };
+	static const char *const seeds[] = { "\x66\x48\x0f\x38\x17\x05\1\2\3\4",
+					     "\xc4\xe3\x7d\x18\x44\x24\x08\x01",
+					     "\x62\xf1\x7d\x48\x6f\x05\1\2\3\4",
+					     "\x8f\xe8\x78\xc2\xc1\x01",
+					     "\x0f\x84\1\2\3\4",
+					     "\xf0\x67\x81\x04\x25\1\2\3\4\5\6\7\1" };
 	for (size_t i = 0; i < COUNT(seeds); i++)
 		add_text_seed(seeds[i]);
 }

@@ -89,7 +89,8 @@ char *take_rest(struct cursor *input)
 struct cursor take_until(struct cursor *input, const char *mark)
 {
 	const uint8_t *found = memmem(input->next, input->left, mark, strlen(mark));
-	struct cursor part = { .next = input->next, .left = found ? (size_t)(found - input->next) : input->left };
+	struct cursor part = { .next = input->next,
+			       .left = found ? (size_t)(found - input->next) : input->left };
 	cursor_skip(input, part.left + (found ? strlen(mark) : 0));
 	return part;
 }
@@ -122,7 +123,8 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 		name = strncmp(word, "--target=", 9) == 0 ? word + 9 : name;
 		seed_folder = strncmp(word, "--seeds=", 8) == 0 ? word + 8 : seed_folder;
 	}
-	for (const struct fuzz_target *const *each = __start_fuzz_targets; each < __stop_fuzz_targets; each++) {
+	for (const struct fuzz_target *const *each = __start_fuzz_targets; each < __stop_fuzz_targets;
+	     each++) {
 		if (lists)
 			printf("%s %u %u\n", (*each)->name, (*each)->most_bytes, (*each)->short_runs);
 		target = strcmp((*each)->name, name) == 0 ? *each : target;

@@ -19,9 +19,9 @@ struct fuzz_target {
 };
 
 // Pointers, since ASan would put gaps between structures.
-#define FUZZ_TARGET(id, ...)                                                                       \
-	static const struct fuzz_target fuzz_target_##id = { .name = #id, __VA_ARGS__ };                \
-	static const struct fuzz_target *const fuzz_entry_##id                                          \
+#define FUZZ_TARGET(id, ...)                                                             \
+	static const struct fuzz_target fuzz_target_##id = { .name = #id, __VA_ARGS__ }; \
+	static const struct fuzz_target *const fuzz_entry_##id                           \
 		__attribute__((used, section("fuzz_targets"))) = &fuzz_target_##id
 
 // A promise of the code under test.

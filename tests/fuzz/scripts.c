@@ -53,10 +53,11 @@ static void run_within(const char *before, struct cursor input, const char *afte
 
 static void run_format(struct cursor input)
 {
-	static const char *const endings[] = { "\", 4100) }",        "\", -7, 4096) }",
-					       "\", \"a\\033\") }",  "\", -3, execname()) }",
-					       "\", 9, 4, 4097) }",  "\", 1 << 63, \"\", 0x400921fb54442d18) }",
-					       "\", 70000, -1) }" };
+	static const char *const endings[] = {
+		"\", 4100) }",           "\", -7, 4096) }",   "\", \"a\\033\") }",
+		"\", -3, execname()) }", "\", 9, 4, 4097) }", "\", 1 << 63, \"\", 0x400921fb54442d18) }",
+		"\", 70000, -1) }"
+	};
 	uint64_t choice = cursor_unsigned(&input, 1);
 	run_within(choice & 1 ? "probe process.function(\"f\") { printf(\""
 			      : "global s probe process.function(\"f\") { s = sprintf(\"",
@@ -66,8 +67,8 @@ static void run_format(struct cursor input)
 static void seed_formats(void)
 {
 	static const char *const seeds[] = { "\1a %#08x\\n", "\0%%%-5.3o",      "\3%+d %.4M", "\5%-9.2s",
-					     "\7%*s",       "\11%*.*m",        "\1%2b",      "\1%#c",
-					     "\3%lld%p",    "\13%u %s %12.4e", "\15%.*g",    "\15%0*f" };
+					     "\7%*s",        "\11%*.*m",        "\1%2b",      "\1%#c",
+					     "\3%lld%p",     "\13%u %s %12.4e", "\15%.*g",    "\15%0*f" };
 	for (size_t i = 0; i < COUNT(seeds); i++)
 		add_seed(seeds[i], 1 + strlen(seeds[i] + 1));
 }
@@ -81,7 +82,8 @@ static void run_condition(struct cursor input)
 
 static void seed_conditions(void)
 {
-	add_text_seed("exported > 3 && !(the_shape.mood == SAD || the_hidden->first % 2 != -the_shape.small)");
+	add_text_seed(
+		"exported > 3 && !(the_shape.mood == SAD || the_hidden->first % 2 != -the_shape.small)");
 	add_text_seed("the_shape.grid[1][2] << 1 >= (~spare_shape.wide ^ 0x10) / 3");
 	add_text_seed("*marked_words + hidden_here.second * 9 <= 010 - sink");
 }
@@ -101,7 +103,8 @@ static void run_regex(struct cursor input)
 	size_t length = strlen(text);
 	scoped_memory void *work = reallocate(NULL, 1, regex_work_bytes(regex));
 	scoped_memory struct regex_match *match = allocate(1, sizeof(*match) + length + 1);
-	if (!runtime_regex_match(&(struct script_context){ 0 }, text, (int64_t)length + 1, regex, work, match))
+	if (!runtime_regex_match(&(struct script_context){ 0 }, text, (int64_t)length + 1, regex, work,
+				 match))
 		return;
 	EXPECT(match->group_count == regex->group_count);
 	EXPECT(match->bounds[0] <= match->bounds[1] && match->bounds[1] <= length + 1); // they count from 1

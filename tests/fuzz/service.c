@@ -22,7 +22,9 @@ static void add_events(struct queue_buffer *buffer, struct cursor *input)
 		uint64_t ticks = at ? buffer->events[at - 1].ticks : 1000000;
 		ticks += (uint64_t)(int8_t)cursor_unsigned(input, 1);
 		uint64_t call = cursor_unsigned(input, 1), frame = cursor_unsigned(input, 1);
-		buffer->events[at] = (struct trace_event){ ticks, frame << (EVENT_FRAME_SHIFT + frame / 8) * !!(call % 4) | call };
+		buffer->events[at] =
+			(struct trace_event){ ticks, frame << (EVENT_FRAME_SHIFT + frame / 8) * !!(call % 4) |
+							     call };
 		buffer->bytes += sizeof(*buffer->events);
 	}
 	buffer->is_ready = true;
@@ -52,12 +54,13 @@ static void run_queue(struct cursor input)
 	struct trace_writer *writer = trace_writer_create(&options, &err);
 	size_t size = QUEUE_HEADER_BYTES + BUFFER_COUNT * BUFFER_BYTES;
 	scoped_memory struct trace_queue *queue = memset(aligned_alloc(BUFFER_BYTES, size), 0, size);
-	struct collector *collector =
-		collector_create(queue, (struct queue_shape){ BUFFER_BYTES, BUFFER_COUNT, 0 }, describe_awkwardly, NULL);
+	struct collector *collector = collector_create(
+		queue, (struct queue_shape){ BUFFER_BYTES, BUFFER_COUNT, 0 }, describe_awkwardly, NULL);
 	while (input.left) {
 		enum queue_step step = cursor_unsigned(&input, 1) % QUEUE_STEPS;
 		uint32_t which = (uint32_t)cursor_unsigned(&input, 1), index = which % BUFFER_COUNT;
-		struct queue_buffer *buffer = (void *)((char *)queue + QUEUE_HEADER_BYTES + index * BUFFER_BYTES);
+		struct queue_buffer *buffer =
+			(void *)((char *)queue + QUEUE_HEADER_BYTES + index * BUFFER_BYTES);
 		if (step == FILL)
 			add_events(buffer, &input);
 		else if (step == SCRIBBLE)
@@ -70,7 +73,8 @@ static void run_queue(struct cursor input)
 			collector_catch_up(collector, writer);
 		else if (step == OPEN)
 			collector_open(collector, writer, 1 + index,
-				       &(struct writer_process_facts){ .pid = getpid(), .program = "a", .arguments = "" });
+				       &(struct writer_process_facts){
+					       .pid = getpid(), .program = "a", .arguments = "" });
 		else if (step == CLOSE)
 			collector_close(collector, writer, 1 + index, which / 4 % (PROCESS_LEFT + 1), 0);
 		else
@@ -85,9 +89,11 @@ static void run_queue(struct cursor input)
 static void seed_queue(void)
 {
 	for (uint8_t mode = 0; mode < 32; mode += 7) {
-		const uint8_t steps[] = { mode,        OPEN, 0,  FILL,      0,   SOME_EVENTS, SET_STATE, 6, POLL, 1, FILL, 0,
-					  SOME_EVENTS, SET_STATE, 135, POLL, 0, FLUSH, 0, FILL, 1, SOME_EVENTS, SCRIBBLE, 1, 8, 1, 1,
-					  SET_STATE, 4, CATCH_UP, 0, CLOSE, 0 };
+		const uint8_t steps[] = { mode,        OPEN,     0, FILL,  0, SOME_EVENTS, SET_STATE,
+					  6,           POLL,     1, FILL,  0, SOME_EVENTS, SET_STATE,
+					  135,         POLL,     0, FLUSH, 0, FILL,        1,
+					  SOME_EVENTS, SCRIBBLE, 1, 8,     1, 1,           SET_STATE,
+					  4,           CATCH_UP, 0, CLOSE, 0 };
 		add_seed(steps, sizeof(steps));
 	}
 }
@@ -137,16 +143,29 @@ static bool ask(struct client *client, struct request request, size_t slot)
 	return true;
 }
 
-enum client_step { ASK, ASK_WRONGLY, WRITE_EVENTS, WRITE_BUFFER, WRITE_BOARD, WRITE_NAME, SEND_BYTES, CLIENT_STEPS };
+enum client_step {
+	ASK,
+	ASK_WRONGLY,
+	WRITE_EVENTS,
+	WRITE_BUFFER,
+	WRITE_BOARD,
+	WRITE_NAME,
+	SEND_BYTES,
+	CLIENT_STEPS
+};
 
 static bool take_client_step(struct client *client, struct cursor *input)
 {
 	enum client_step step = cursor_unsigned(input, 1) % CLIENT_STEPS;
 	uint32_t which = (uint32_t)cursor_unsigned(input, 1), slot = which / 16 % MOST_POOLS;
-	struct request request = { .kind = which % 16, .buffer = client->held[slot].name, .least_size = which * 64 };
-	char *buffer = client->held[slot].pool ? client->held[slot].pool + client->held[slot].name.offset : NULL;
+	struct request request = { .kind = which % 16,
+				   .buffer = client->held[slot].name,
+				   .least_size = which * 64 };
+	char *buffer =
+		client->held[slot].pool ? client->held[slot].pool + client->held[slot].name.offset : NULL;
 	if (step == ASK_WRONGLY)
-		cursor_copy(input, (uint32_t *)&request.buffer + cursor_unsigned(input, 1) % 6, sizeof(uint32_t));
+		cursor_copy(input, (uint32_t *)&request.buffer + cursor_unsigned(input, 1) % 6,
+			    sizeof(uint32_t));
 	if (step <= ASK_WRONGLY)
 		return ask(client, request, slot);
 	if (step == WRITE_EVENTS && buffer)
@@ -156,7 +175,8 @@ static bool take_client_step(struct client *client, struct cursor *input)
 	if (step == WRITE_BOARD && client->board)
 		cursor_copy(input, client->board, which % offsetof(struct board, is_mapped[4]));
 	if (step == WRITE_NAME && client->board) {
-		uint32_t offset = client->board->names.offsets[which % 8] = (uint32_t)cursor_unsigned(input, 3);
+		uint32_t offset = client->board->names.offsets[which % 8] =
+			(uint32_t)cursor_unsigned(input, 3);
 		client->board->names.text[offset % NAME_TEXT_BYTES] = (char)which;
 	}
 	if (step == SEND_BYTES)
@@ -181,7 +201,8 @@ static void run_requests(struct cursor input)
 	while (input.left && take_client_step(&client, &input))
 		continue;
 	close(client.connection);
-	EXPECT(server_finish(server, &err) && scribe_finish(options.scribe, NULL, NULL, &(struct trace_totals){ 0 }, &err));
+	EXPECT(server_finish(server, &err) &&
+	       scribe_finish(options.scribe, NULL, NULL, &(struct trace_totals){ 0 }, &err));
 	for (size_t slot = 0; slot < MOST_POOLS; slot++)
 		let_go(&client, slot);
 	if (client.board)
@@ -192,14 +213,40 @@ static void run_requests(struct cursor input)
 static void seed_requests(void)
 {
 	for (uint8_t kind = 0; kind <= REQUEST_STATUS; kind++) {
-		const uint8_t steps[] = { 0, ASK, REQUEST_CREATE_SESSION, WRITE_NAME, 1, 1, 0, 0, WRITE_EVENTS, 0, SOME_EVENTS,
-					  ASK, kind, WRITE_EVENTS, 0, 3, 1, 8, 0, 1, 1, 1, 1, 5, 1, ASK, REQUEST_RETURN_BUFFER };
+		const uint8_t steps[] = { 0,
+					  ASK,
+					  REQUEST_CREATE_SESSION,
+					  WRITE_NAME,
+					  1,
+					  1,
+					  0,
+					  0,
+					  WRITE_EVENTS,
+					  0,
+					  SOME_EVENTS,
+					  ASK,
+					  kind,
+					  WRITE_EVENTS,
+					  0,
+					  3,
+					  1,
+					  8,
+					  0,
+					  1,
+					  1,
+					  1,
+					  1,
+					  5,
+					  1,
+					  ASK,
+					  REQUEST_RETURN_BUFFER };
 		add_seed(steps, sizeof(steps));
 		add_seed((uint8_t[]){ 1, ASK, kind }, 3);
 	}
 }
 
-FUZZ_TARGET(service_requests, .run = run_requests, .make_seeds = seed_requests, .most_bytes = 256, .short_runs = 200);
+FUZZ_TARGET(service_requests, .run = run_requests, .make_seeds = seed_requests, .most_bytes = 256,
+	    .short_runs = 200);
 
 // In the input, a reply is followed by the pages of each file that comes with it.
 struct scripted_reply {

@@ -2,9 +2,9 @@
 // step, what a probed process writes over it and what the controller does next.
 #include <sys/param.h>
 
-#include "runtime/queue.h"
 #include "control/profiler.h"
 #include "hosting.h"
+#include "runtime/queue.h"
 #include "traces.h"
 
 static const char text[] =
@@ -18,22 +18,36 @@ static const char text[] =
 	"	printf(\"%d %s %s %*.*s %c\\n\", total, word, \"literal\", n % 99, n % 99, word, n)\n"
 	"	printf(\"%*d %.*f %.4M\", n % 99, n, n % 99, n, n)\n"
 	"}\n"
-	"probe timer.s(2) { print(@hist_log(sizes)); print(@hist_linear(sizes, 0, 9, 3)); print(@variance(sizes)) }\n"
+	"probe timer.s(2) { print(@hist_log(sizes)); print(@hist_linear(sizes, 0, 9, 3)); "
+	"print(@variance(sizes)) }\n"
 	"probe timer.s(3) { foreach ([s+, i] in by_name) println(s, by_name[s, i], texts[i]) }\n"
-	"probe timer.s(4) { foreach (i in spread @avg- limit 2) { print(@min(spread[i])); print(@hist_log(spread[i])) } }\n"
-	"probe timer.s(5) { foreach (i in by_number-) delete by_number[i + 1]; delete by_name[*, 1] }\n"
+	"probe timer.s(4) { foreach (i in spread @avg- limit 2) { print(@min(spread[i])); "
+	"print(@hist_log(spread[i])) } }\n"
+	"probe timer.s(5) { foreach (i in by_number-) delete texts[i]; delete by_number[1]; delete "
+	"by_name[*, 1] }\n"
 	"probe timer.s(6) { foreach (s = i in texts+) println(s, [s, *] in by_name); delete texts }\n";
 
 static struct script script;
 
 static void prepare(void)
 {
-	EXPECT(compile_for_sample(&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) },
-				  false));
+	EXPECT(compile_for_sample(
+		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, false));
 }
 
-enum step { WRITE_GLOBALS, WRITE_HEADER, WRITE_SHARD, WRITE_SITES, WRITE_STACKS, WRITE_QUEUE, ADD_RECORD,
-	    RUN_POINT, RELEASE, FREEZE, STEP_KINDS };
+enum step {
+	WRITE_GLOBALS,
+	WRITE_HEADER,
+	WRITE_SHARD,
+	WRITE_SITES,
+	WRITE_STACKS,
+	WRITE_QUEUE,
+	ADD_RECORD,
+	RUN_POINT,
+	RELEASE,
+	FREEZE,
+	STEP_KINDS
+};
 
 // An offset in units of four bytes, a length, and the bytes.
 static void overwrite(struct cursor *input, void *part, size_t part_size)
@@ -79,8 +93,9 @@ static void take_step(struct hosting *hosting, struct cursor *input)
 	case ADD_RECORD:
 		return add_record(input, queue);
 	case RUN_POINT:
-		return hosting_run(hosting,
-				   script.points.items[cursor_unsigned(input, 1) % script.points.count].handler);
+		return hosting_run(
+			hosting,
+			script.points.items[cursor_unsigned(input, 1) % script.points.count].handler);
 	case RELEASE:
 		script_host_release(hosting->host, (uint32_t)cursor_unsigned(input, 1));
 		return script_host_failure(hosting->host, &err);
@@ -118,13 +133,14 @@ static void seed_shared(void)
 	for (; record.kind >= RECORD_NEXT_FILE; record.kind--)
 		add_seed(&record, sizeof(record));
 	const uint8_t *constants = script.program.constants.items;
-	for (record.kind = 0; record.kind + sizeof(struct format) < script.program.constants.count; record.kind += 8)
+	for (record.kind = 0; record.kind + sizeof(struct format) < script.program.constants.count;
+	     record.kind += 8)
 		if (constants[record.kind + sizeof(struct format)] == '%')
 			add_seed(&record, sizeof(record));
 }
 
-FUZZ_TARGET(shared_memory, .prepare = prepare, .run = run_shared, .make_seeds = seed_shared, .most_bytes = 512,
-	    .short_runs = 500);
+FUZZ_TARGET(shared_memory, .prepare = prepare, .run = run_shared, .make_seeds = seed_shared,
+	    .most_bytes = 512, .short_runs = 500);
 
 // Lines as the profiler's script prints them, and after a byte 0xff the stacks that they name.
 static void run_samples(struct cursor input)
@@ -141,7 +157,8 @@ static void run_samples(struct cursor input)
 	struct profile_settings settings = { .path = WRITTEN_TRACE, .hz = 1000000 };
 	struct profiler *profiler = profiler_create(&settings, &err);
 	profiler_use_names(profiler, names);
-	profiler_add_process(profiler, 1, &(struct writer_process_facts){ .pid = 7, .program = "", .arguments = "" });
+	profiler_add_process(profiler, 1,
+			     &(struct writer_process_facts){ .pid = 7, .program = "", .arguments = "" });
 	FILE *stream = profiler_stream(profiler);
 	fwrite(lines.next, 1, lines.left, stream);
 	fclose(stream);
@@ -156,9 +173,11 @@ static void seed_samples(void)
 	struct __attribute__((packed)) {
 		char lines[64], mark;
 		uint64_t words[4];
-	} seed = { "7 7 5000 1 a\n7 7 6000 0 a\n7 8 90000 1 b\n9 9 90000 1 c\n", '\xff',
+	} seed = { "7 7 5000 1 a\n7 7 6000 0 a\n7 8 90000 1 b\n9 9 90000 1 c\n",
+		   '\xff',
 		   { 0, UINT64_C(2) << 32, frame, frame + FRAME_IS_RETURN - 40 } };
 	add_seed(&seed, sizeof(seed));
 }
 
-FUZZ_TARGET(profile_samples, .run = run_samples, .make_seeds = seed_samples, .most_bytes = 512, .short_runs = 200);
+FUZZ_TARGET(profile_samples, .run = run_samples, .make_seeds = seed_samples, .most_bytes = 512,
+	    .short_runs = 200);

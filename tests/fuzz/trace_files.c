@@ -14,17 +14,20 @@ static file_bytes sample_trace(struct trace_writer_options options)
 	struct error err;
 	options.path = WRITTEN_TRACE;
 	struct trace_writer *writer = trace_writer_create(&options, &err);
-	struct writer_process_facts facts = { 7, "/bin/a", "a\0-b", 5,
-					      trace_writer_add_names(writer, describe_awkwardly, NULL), false };
+	struct writer_process_facts facts = {
+		7, "/bin/a", "a\0-b", 5, trace_writer_add_names(writer, describe_awkwardly, NULL), false
+	};
 	struct writer_process *process = trace_writer_add_process(writer, &facts);
 	for (int tid = 7; tid < 9; tid++) {
 		struct writer_stream *stream = trace_writer_add_stream(writer, process, tid, "worker");
 		uint64_t ticks = trace_writer_now(process), open[8], depth = 0;
 		for (const char *at = calls; *at; at += *at == ')' ? 1 : 2) {
 			if (*at != ')')
-				open[depth] = (1000 - 4 * depth) << EVENT_FRAME_SHIFT | (*at - '0') << EVENT_FUNCTION_SHIFT;
+				open[depth] = (1000 - 4 * depth) << EVENT_FRAME_SHIFT |
+					      (*at - '0') << EVENT_FUNCTION_SHIFT;
 			uint64_t what = *at == ')' ? open[--depth] | EVENT_EXIT : open[depth++] | EVENT_ENTRY;
-			trace_writer_add_events(writer, stream, &(struct trace_event){ ticks += 90 * depth, what }, 1);
+			trace_writer_add_events(writer, stream,
+						&(struct trace_event){ ticks += 90 * depth, what }, 1);
 			if (*at == '2')
 				trace_writer_flush(writer);
 			if (*at == '5' && tid == 8)
@@ -61,7 +64,9 @@ static bool claims_many_functions(uint32_t kind, struct cursor facts)
 	struct byte_source from = { facts.next, facts.next + facts.left, false };
 	struct thread_facts thread;
 	take_numbers(&from, &thread, sizeof(thread));
-	uint64_t bound = kind == SEGMENT_FUNCTIONS ? thread.stream : kind >= SEGMENT_STEPS ? thread.function_bound : 0;
+	uint64_t bound = kind == SEGMENT_FUNCTIONS ? thread.stream
+			 : kind >= SEGMENT_STEPS   ? thread.function_bound
+						   : 0;
 	return bound > MOST_QUICK_FUNCTIONS && bound <= MOST_FUNCTIONS;
 }
 
@@ -82,7 +87,8 @@ static void put_segment(byte_list *file, struct cursor segment, uint32_t sequenc
 		struct cursor part = take_until(&segment, PART_MARK);
 		size_t room = ZSTD_compressBound(part.left);
 		vector_reserve(&body, room);
-		body.count += ZSTD_compressCCtx(packer, body.items + body.count, room, part.next, part.left, -99);
+		body.count +=
+			ZSTD_compressCCtx(packer, body.items + body.count, room, part.next, part.left, -99);
 		end = part.next + part.left;
 	}
 	header.fact_bytes = (uint32_t)facts.left;
@@ -127,9 +133,10 @@ static void put_unpacked(byte_list *seed, struct cursor file)
 
 static void seed_contents(void)
 {
-	static const struct trace_writer_options variants[] = {
-		{ 0 }, { .ticks_are_cycles = true }, { .entries_only = true }, { .sample_period_ns = 50, .most_depth = 2 }
-	};
+	static const struct trace_writer_options variants[] = { { 0 },
+								{ .ticks_are_cycles = true },
+								{ .entries_only = true },
+								{ .sample_period_ns = 50, .most_depth = 2 } };
 	for (size_t i = 0; i < COUNT(variants); i++) {
 		file_bytes file = sample_trace(variants[i]);
 		for (uint8_t output = 0; output < TRACE_OUTPUTS; output++) {
@@ -143,7 +150,8 @@ static void seed_contents(void)
 	}
 }
 
-FUZZ_TARGET(trace_contents, .run = run_contents, .make_seeds = seed_contents, .most_bytes = 2048, .short_runs = 400);
+FUZZ_TARGET(trace_contents, .run = run_contents, .make_seeds = seed_contents, .most_bytes = 2048,
+	    .short_runs = 400);
 
 static VECTOR(struct access) accesses;
 static size_t accesses_seen;
@@ -166,15 +174,18 @@ static void run_accesses(struct cursor input)
 	accesses.count = accesses_seen = 0;
 	accesses_unpack(input.next, input.left, keep_access);
 	wire_buffer packed = accesses_pack(7, accesses.items, accesses.count);
-	EXPECT(accesses_unpack(packed.items, packed.count, compare_access) && accesses_seen == accesses.count);
+	EXPECT(accesses_unpack(packed.items, packed.count, compare_access) &&
+	       accesses_seen == accesses.count);
 	vector_free(&packed);
 }
 
 static void seed_accesses(void)
 {
-	wire_buffer packed = accesses_pack(7, (struct access[]){ { 1 << 30, 8UL << 48 | 99 }, { 16, ~0UL } }, 2);
+	wire_buffer packed =
+		accesses_pack(7, (struct access[]){ { 1 << 30, 8UL << 48 | 99 }, { 16, ~0UL } }, 2);
 	add_seed(packed.items, packed.count);
 	vector_free(&packed);
 }
 
-FUZZ_TARGET(memtrace_record, .run = run_accesses, .make_seeds = seed_accesses, .most_bytes = 128, .short_runs = 2000);
+FUZZ_TARGET(memtrace_record, .run = run_accesses, .make_seeds = seed_accesses, .most_bytes = 128,
+	    .short_runs = 2000);

@@ -11,7 +11,8 @@ struct open_calls {
 };
 
 // Returns the number of calls.
-static uint64_t check_steps(const struct trace *trace, const struct trace_selection *selection, bool *is_whole)
+static uint64_t check_steps(const struct trace *trace, const struct trace_selection *selection,
+			    bool *is_whole)
 {
 	scoped_memory struct open_calls *threads = allocate(trace->thread_count, sizeof(*threads));
 	struct trace_cursor *cursor = trace_cursor_open(trace, selection);
@@ -22,7 +23,8 @@ static uint64_t check_steps(const struct trace *trace, const struct trace_select
 		EXPECT(batch.depth == open->functions.count);
 		for (const struct trace_step *step = batch.steps; step < batch.steps + batch.count; step++) {
 			EXPECT(step->function < trace->function_count && step->kind <= STEP_UNTIMED);
-			EXPECT(step->ns >= open->ns && step->ns >= trace->start_ns && step->ns <= trace->end_ns);
+			EXPECT(step->ns >= open->ns && step->ns >= trace->start_ns &&
+			       step->ns <= trace->end_ns);
 			open->ns = step->ns;
 			calls += step->kind == STEP_CALL;
 			if (step_is_enter(step))
@@ -61,7 +63,8 @@ void expect_whole_trace(const char *path)
 bool describe_awkwardly(void *user, uint32_t number, struct trace_function *function_ret)
 {
 	(void)user;
-	static const char *const names[] = { "main", "=a,\"b\";\n", "</script>\033[m", "_ZN1a1bEv", "\xc3\xa9\xff" };
+	static const char *const names[] = { "main", "=a,\"b\";\n", "</script>\033[m", "_ZN1a1bEv",
+					     "\xc3\xa9\xff" };
 	*function_ret = (struct trace_function){ names[number % COUNT(names)], number % 2 ? "/lib/a.so" : "b",
 						 number, number != 4 };
 	return number != 7;
@@ -73,9 +76,9 @@ static void say_nothing(void *user, const char *phrase)
 	touch(phrase, strlen(phrase));
 }
 
-static bool (*const exports[])(struct export_job *, struct error *) = {
-	export_chrome, export_folded, export_callgrind, export_perfetto, export_pprof, export_sqlite
-};
+static bool (*const exports[])(struct export_job *, struct error *) = { export_chrome,    export_folded,
+									export_callgrind, export_perfetto,
+									export_pprof,     export_sqlite };
 
 enum output { REPORT = COUNT(exports), COMPARISON, REPLAY, PAGE };
 
@@ -110,7 +113,8 @@ static void write_output(struct trace_part *part, enum output output, unsigned s
 void read_trace(const char *path, struct cursor choices)
 {
 	enum output output = cursor_unsigned(&choices, 1) % TRACE_OUTPUTS;
-	unsigned style_bits = (unsigned)cursor_unsigned(&choices, 1), part_bits = (unsigned)cursor_unsigned(&choices, 1);
+	unsigned style_bits = (unsigned)cursor_unsigned(&choices, 1),
+		 part_bits = (unsigned)cursor_unsigned(&choices, 1);
 	struct error err;
 	const struct trace *trace = trace_open(path, &err);
 	if (!trace)

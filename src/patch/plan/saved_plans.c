@@ -66,8 +66,9 @@ static bool point_at_instruction(const struct module *module, struct instruction
 static bool is_sound_plan(const struct saved_plan *saved)
 {
 	const struct function *function = &saved->function;
-	return is_flag(function->is_entry) && is_flag(function->has_unwind) && is_flag(function->is_signal_frame) &&
-	       is_flag(function->is_plt) && is_sound_point(&saved->entry) && saved->returns <= RETURN_BY_ADDRESS &&
+	return is_flag(function->is_entry) && is_flag(function->has_unwind) &&
+	       is_flag(function->is_signal_frame) && is_flag(function->is_plt) &&
+	       is_sound_point(&saved->entry) && saved->returns <= RETURN_BY_ADDRESS &&
 	       is_flag(saved->has_entry) && is_flag(saved->replaces_return) && is_flag(saved->has_trap);
 }
 
@@ -81,12 +82,14 @@ static bool restore_detail(struct plan_detail *detail, const struct module *modu
 	bool ok = restore_list(in, &detail->windows) && restore_list(in, &detail->moved) &&
 		  restore_list(in, &detail->retargeted) && restore_list(in, &detail->claims);
 	vector_each(window, &detail->windows)
-		ok &= point_into(module, window->start, bytes_replaced(window), &window->bytes) && window->count &&
-		      (uint64_t)window->first + window->count <= detail->moved.count &&
+		ok &= point_into(module, window->start, bytes_replaced(window), &window->bytes) &&
+		      window->count && (uint64_t)window->first + window->count <= detail->moved.count &&
 		      (window->kind != EDIT_HOP ||
 		       point_into(module, window->island, EDIT_MOST_BYTES, &window->island_bytes));
 	vector_each(moved, &detail->moved)
-		ok &= point_at_instruction(module, &moved->instruction) && is_flag(moved->has_point) && is_sound_point(&moved->point) && is_flag(moved->has_inner_point) && is_sound_point(&moved->inner_point);
+		ok &= point_at_instruction(module, &moved->instruction) && is_flag(moved->has_point) &&
+		      is_sound_point(&moved->point) && is_flag(moved->has_inner_point) &&
+		      is_sound_point(&moved->inner_point);
 	vector_each(branch, &detail->retargeted)
 		ok &= point_at_instruction(module, branch) && branch->form.immediate_size == DISTANCE_SIZE;
 	return ok;
