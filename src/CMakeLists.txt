@@ -16,6 +16,27 @@ function(stylet_part name)
 	target_link_libraries(${name} PUBLIC ${PART_USES})
 endfunction()
 
+# Adds a folder's .stp files to a target, as an array of the `struct embedded_file` of base/embedded.h.
+function(stylet_embed target array folder name_prefix)
+	file(GLOB paths CONFIGURE_DEPENDS ${folder}/*.stp)
+	set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+	set(rows "")
+	foreach(path ${paths})
+		get_filename_component(name ${path} NAME)
+		file(READ ${path} bytes HEX)
+		string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+		string(APPEND rows "\t{ \"${name_prefix}${name}\", \"${bytes}\" },\n")
+	endforeach()
+	file(CONFIGURE OUTPUT ${array}.c @ONLY CONTENT [[
+#include "base/embedded.h"
+
+const struct embedded_file @array@[] = {
+@rows@	{ 0 },
+};
+]])
+	target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${array}.c)
+endfunction()
+
 stylet_part(base FOLDERS base)
 if(STYLET_SANITIZE)
 	target_compile_options(base PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -43,7 +64,7 @@ stylet_part(trace_export FOLDERS trace/export USES trace_report ${LIBZ} ${CMAKE_
 stylet_part(trace_html FOLDERS trace/html USES trace_report)
 stylet_part(trace_service FOLDERS trace/service USES trace_file process ${LIBIBERTY} Threads::Threads)
 
-include(script/library/library.cmake)
+stylet_embed(script library_files script/library "<library>/")
 include(trace/html/html.cmake)
 add_subdirectory(agent)
 add_subdirectory(trace/client)
@@ -62,4 +83,4 @@ add_executable(stylet ${commands})
 target_compile_definitions(stylet PRIVATE STYLET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stylet PRIVATE control frontends trace_file trace_export trace_html)
 add_dependencies(product stylet)
-include(cli/scripts/scripts.cmake)
+stylet_embed(stylet shipped_scripts cli/scripts "")

@@ -7,13 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scoped.h"
-
-static bool are_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
 
 // `old` is NULL if there is no such file yet.
 static bool open_draft(struct destination *output, const char *path, const struct stat *old,
@@ -24,8 +20,10 @@ static bool open_draft(struct destination *output, const char *path, const struc
 	if (!target || (old && access(target, W_OK) != 0))
 		return fail_os(err, "cannot write %s", path);
 	const char *slash = strrchr(target, '/');
-	output->draft = text_format("%.*s.stylet-%d-%" PRIx64, slash ? (int)(slash + 1 - target) : 0, target, getpid(), clock_ns(CLOCK_REALTIME));
-	scoped_fd fd = open(output->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+	output->draft = text_format("%.*s.stylet-%d-%" PRIx64, slash ? (int)(slash + 1 - target) : 0, target,
+				    getpid(), clock_ns(CLOCK_REALTIME));
+	scoped_fd fd =
+		open(output->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
 	if (fd < 0) {
 		fail_os(err, "cannot write %s", path);
 		free(output->draft);
@@ -55,11 +53,11 @@ bool destination_open(struct destination *output, const char *path, const char *
 	if (!exists && (errno != ENOENT || !*path))
 		return fail_os(err, "cannot write \"%s\"", path);
 	for (; exists && *inputs; inputs++)
-		if (stat(*inputs, &input) == 0 && are_same_file(&input, &old))
+		if (stat(*inputs, &input) == 0 && is_same_file(&input, &old))
 			return fail(err, "the output would overwrite the trace %s; name another file",
 				    *inputs);
 	// As with /dev/stdout, which may be open for appending.
-	if (exists && are_same_file(&old, &standard)) {
+	if (exists && is_same_file(&old, &standard)) {
 		output->file = stdout;
 		return true;
 	}

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <wordexp.h>
 
+#include "base/file.h"
 #include "base/scoped.h"
 #include "cli/cli.h"
 
@@ -149,13 +150,9 @@ static char *read_script(struct script_options *script, struct error *err)
 		--script->arguments.count * sizeof(path));
 	bool is_input = strcmp(path, "-") == 0;
 	scoped_fd fd = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	char *text = allocate(READ_AT_MOST + 1, 1);
-	ssize_t got = fd < 0 ? -1 : 0;
-	while (got >= 0 && (got = read(fd, text + script->length, READ_AT_MOST - script->length)) > 0)
-		script->length += (size_t)got;
-	if (got < 0) {
+	char *text = file_read(fd, READ_AT_MOST, &script->length);
+	if (!text) {
 		fail_os(err, "cannot read the script %s", path);
-		free(text);
 		return NULL;
 	}
 	script->name = is_input ? script->name : path;

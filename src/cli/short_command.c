@@ -1,5 +1,7 @@
 #include "cli/short_command.h"
 
+#include "base/embedded.h"
+
 #include <getopt.h>
 #include <string.h>
 
@@ -13,10 +15,13 @@ static void free_vectors(struct short_command *command)
 	vector_free(&command->script.limits);
 }
 
+// The files of cli/scripts.
+extern const struct embedded_file shipped_scripts[];
+
 static bool find_script(struct short_command *command)
 {
 	size_t length = strlen(command->name);
-	for (const struct shipped_script *script = shipped_scripts; script->name; script++) {
+	for (const struct embedded_file *script = shipped_scripts; script->name; script++) {
 		if (strncmp(script->name, command->name, length) != 0 ||
 		    strcmp(script->name + length, ".stp") != 0)
 			continue;

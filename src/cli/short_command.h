@@ -3,13 +3,6 @@
 
 #include "cli/cli.h"
 
-// The .stp files in cli/scripts. Ends with one that has no name.
-struct shipped_script {
-	const char *name, *text;
-};
-
-extern const struct shipped_script shipped_scripts[];
-
 // For the end of a command's usage.
 #define SHORT_COMMAND_OPTIONS                                              \
 	"  -- COMMAND ARG...  launch a program, and follow its children\n" \

@@ -3,13 +3,13 @@
 #include "control/profiler.h"
 
 #include <inttypes.h>
-#include <libiberty/hashtab.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "base/table.h"
 #include "protocol/backtrace.h"
 #include "script/host/frame_names.h"
 
@@ -70,16 +70,6 @@ void profile_script(const struct profile_settings *settings, struct script_optio
 	vector_push(&options->limits, "MAXBACKTRACE=256");
 }
 
-static hashval_t hash_key(const void *item)
-{
-	return iterative_hash(item, sizeof(uint64_t), 0);
-}
-
-static int is_same_key(const void *left, const void *right)
-{
-	return *(const uint64_t *)left == *(const uint64_t *)right;
-}
-
 static void free_thread(void *thread)
 {
 	vector_free(&((struct sampled_thread *)thread)->open);
@@ -112,8 +102,8 @@ struct profiler *profiler_create(struct profile_settings *settings, struct error
 				       .lock = PTHREAD_MUTEX_INITIALIZER,
 				       .writer = writer,
 				       .writer_names = trace_writer_add_names(writer, describe, profiler),
-				       .threads = htab_create(64, hash_key, is_same_key, free_thread),
-				       .by_frame = htab_create(1024, hash_key, is_same_key, free) };
+				       .threads = table_by_word(free_thread),
+				       .by_frame = table_by_word(free) };
 	return profiler;
 }
 
@@ -187,7 +177,7 @@ static uint32_t function_of(struct profiler *profiler, uint64_t frame)
 		added->number = function_of(profiler, FRAME_LOST);
 	else
 		vector_push(&profiler->function_frames, frame);
-	*htab_find_slot(profiler->by_frame, added, INSERT) = added;
+	table_add(profiler->by_frame, added);
 	return added->number;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/futex.h"
 #include "base/scoped.h"
 #include "control/attach.h"
@@ -319,10 +320,10 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	return job->has_failed ? EXIT_OWN_FAILURE : status;
 }
 
-static bool is_same_file(const char *path, const struct stat *other)
+static bool names_file(const char *path, const struct stat *other)
 {
 	struct stat file;
-	return path && stat(path, &file) == 0 && file.st_dev == other->st_dev && file.st_ino == other->st_ino;
+	return path && stat(path, &file) == 0 && is_same_file(&file, other);
 }
 
 static bool check_output(const struct run_options *options, const char *program, struct error *err)
@@ -333,8 +334,8 @@ static bool check_output(const struct run_options *options, const char *program,
 	struct stat output;
 	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
 		return true;
-	bool is_script = options->source && is_same_file(options->source->name, &output);
-	return (!is_script && !is_same_file(program, &output)) ||
+	bool is_script = options->source && names_file(options->source->name, &output);
+	return (!is_script && !names_file(program, &output)) ||
 	       fail(err, "the output would overwrite the %s, %s; name another file with -o",
 		    is_script ? "script" : "program", path);
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "base/file.h"
 #include "base/memory_file.h"
 #include "base/scoped.h"
 #include "protocol/shared.h"
@@ -16,8 +17,7 @@ static struct module_file *find(const struct catalog *catalog, const struct stat
 {
 	vector_each(file, &catalog->files) {
 		const struct stat *known = &(*file)->identity;
-		if (known->st_dev == identity->st_dev && known->st_ino == identity->st_ino &&
-		    known->st_size == identity->st_size &&
+		if (is_same_file(known, identity) && known->st_size == identity->st_size &&
 		    memcmp(&known->st_ctim, &identity->st_ctim, sizeof(known->st_ctim)) == 0)
 			return *file;
 	}

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
 #include "base/scoped.h"
 #include "process/access.h"
 
@@ -119,12 +120,12 @@ static uint64_t scratch_address(const struct borrowed_thread *thread, size_t siz
 	return (state_resume_frame_address(&thread->tracee->state) - size) & -16;
 }
 
-static bool is_same_file(const struct borrowed_thread *thread, int theirs, int ours)
+static bool has_our_file(const struct borrowed_thread *thread, int theirs, int ours)
 {
 	struct stat their_file, our_file;
 	scoped_memory char *path = text_format("/proc/%d/fd/%d", thread->tracee->tid, theirs);
 	return stat(path, &their_file) == 0 && fstat(ours, &our_file) == 0 &&
-	       their_file.st_dev == our_file.st_dev && their_file.st_ino == our_file.st_ino;
+	       is_same_file(&their_file, &our_file);
 }
 
 static int give_through_proc(struct borrowed_thread *thread, int fd, int access_mode, struct error *err)
@@ -139,7 +140,7 @@ static int give_through_proc(struct borrowed_thread *thread, int fd, int access_
 	uint64_t flags = (uint64_t)access_mode | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	int theirs = (int)borrowed_syscall(thread, "open Stylet's memory", SYS_openat,
 					   (uint64_t[6]){ (uint64_t)AT_FDCWD, address, flags }, err);
-	if (theirs < 0 || is_same_file(thread, theirs, fd))
+	if (theirs < 0 || has_our_file(thread, theirs, fd))
 		return theirs;
 	borrowed_close(thread, theirs);
 	fail(err, "process %d sees another /proc", thread->pid);

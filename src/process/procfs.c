@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/file.h"
 #include "base/scoped.h"
 
 // The caller's own needs neither its main thread nor a /proc of its pid namespace.
@@ -25,19 +26,11 @@ int proc_open(pid_t pid, const char *name, int flags)
 
 char *proc_read(pid_t pid, const char *name, size_t *size_ret)
 {
-	enum { PIECE = 8192 };
 	scoped_fd fd = proc_open(pid, name, O_RDONLY);
-	VECTOR(char) text = { 0 };
-	if (fd < 0)
-		return NULL;
-	for (ssize_t size = 1; size > 0; text.count += size > 0 ? (size_t)size : 0) {
-		vector_reserve(&text, PIECE + 1);
-		size = read(fd, text.items + text.count, PIECE);
-	}
-	text.items[text.count] = 0;
 	if (size_ret)
-		*size_ret = text.count;
-	return text.items;
+		*size_ret = 0;
+	// The files of a process that ends meanwhile are empty.
+	return fd < 0 ? NULL : file_read(fd, SIZE_MAX, size_ret) ?: text_copy("");
 }
 
 bool strip_deleted(char *path)

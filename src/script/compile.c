@@ -23,7 +23,7 @@ static uint32_t add_main_source(struct compiler *compiler)
 static void compile_script(struct compiler *compiler)
 {
 	apply_limits(compiler);
-	for (const struct library_file *file = library_files; file->name; file++)
+	for (const struct embedded_file *file = library_files; file->name; file++)
 		parse_source(
 			compiler,
 			sources_add(compiler->script->sources, file->name, file->text, strlen(file->text)),

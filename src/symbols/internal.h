@@ -4,9 +4,9 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 
-#include "symbols/cursor.h"
+#include "base/cursor.h"
+#include "base/sorted.h"
 #include "symbols/module.h"
-#include "symbols/sorted.h"
 
 struct strings {
 	const char *text;

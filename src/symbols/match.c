@@ -216,9 +216,7 @@ static const struct symbol *best_symbol(struct module *module, uint64_t address)
 
 static char *offset_name(const struct module *module, const char *file, const struct function *function)
 {
-	const char *slash = strrchr(file, '/');
-	return text_format("%s+0x%" PRIx64, slash ? slash + 1 : file,
-			   function->address - module->facts.start);
+	return text_format("%s+0x%" PRIx64, basename(file), function->address - module->facts.start);
 }
 
 static const char *describe_function(struct module *module, const struct function *function)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/sorted.h"
 #include "base/vector.h"
 
 struct module;
@@ -46,7 +47,6 @@ struct function_match {
 };
 
 typedef VECTOR(struct function_match) function_matches;
-typedef VECTOR(uint64_t) address_list;
 
 // Takes the descriptor. `path` is for names and messages. Refuses all but x86-64 executables and libraries.
 bool module_open(struct module **module_ret, int fd, const char *path, struct error *err);

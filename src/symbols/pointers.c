@@ -14,17 +14,6 @@ static void add_if_code(const struct module *module, address_list *list, uint64_
 		vector_push(list, address);
 }
 
-static void sort_without_repeats(address_list *list)
-{
-	keyed_sort(list);
-	size_t kept = 0;
-	for (size_t i = 0; i < list->count; i++) {
-		if (!kept || list->items[kept - 1] != list->items[i])
-			list->items[kept++] = list->items[i];
-	}
-	list->count = kept;
-}
-
 static void add_landing_pads(struct module *module, const struct lsda *lsda)
 {
 	struct cursor in = module_cursor(module, lsda->address, UINT64_MAX);

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/scoped.h"
 #include "base/vector.h"
-#include "symbols/cursor.h"
+#include "base/cursor.h"
 
 struct fuzz_target {
 	const char *name;

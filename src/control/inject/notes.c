@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/sorted.h"
 #include "script/host/frame_names.h"
 #include "symbols/loader_data.h"
-#include "symbols/sorted.h"
 
 typedef VECTOR(struct life_probe) life_probe_list;
 

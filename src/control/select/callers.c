@@ -1,8 +1,8 @@
 #include "control/select/callers.h"
 
+#include "base/sorted.h"
 #include "script/compiled/script.h"
 #include "symbols/debug/debug.h"
-#include "symbols/sorted.h"
 
 static int compare_starts(const void *left, const void *right)
 {

@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/scoped.h"
 #include "process/launch.h"
 
@@ -13,27 +14,20 @@ bool is_glob(const char *name)
 	return strpbrk(name, "*?[");
 }
 
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 static bool is_file_at(const char *path, const struct module_file *file)
 {
 	struct stat other;
-	return stat(path, &other) == 0 && other.st_dev == file->identity.st_dev &&
-	       other.st_ino == file->identity.st_ino;
+	return stat(path, &other) == 0 && is_same_file(&other, &file->identity);
 }
 
 static bool base_name_fits(const char *name, const struct module_file *file)
 {
 	const char *path = module_path(file->module), *soname = module_facts(file->module)->soname;
-	if (fnmatch(name, base_name(path), 0) == 0 || (soname && fnmatch(name, soname, 0) == 0))
+	if (fnmatch(name, basename(path), 0) == 0 || (soname && fnmatch(name, soname, 0) == 0))
 		return true;
 	// Libraries and programs are often known by a link.
 	struct error ignored;
-	scoped_memory char *beside = text_format("%.*s%s", (int)(base_name(path) - path), path, name);
+	scoped_memory char *beside = text_format("%.*s%s", (int)(basename(path) - path), path, name);
 	scoped_memory char *in_path = is_glob(name) ? NULL : find_program(name, &ignored);
 	return is_file_at(beside, file) || (in_path && is_file_at(in_path, file));
 }
@@ -53,8 +47,8 @@ bool name_fits(const char *name, const struct module_file *file)
 	if (!is_glob(name))
 		return false;
 	// Scripts written for other distributions say /lib*/libc.so.*.
-	if (is_in_library_folder(name) && is_in_library_folder(path) && strcspn(base_name(name), "*?[") > 0 &&
-	    base_name_fits(base_name(name), file))
+	if (is_in_library_folder(name) && is_in_library_folder(path) && strcspn(basename(name), "*?[") > 0 &&
+	    base_name_fits(basename(name), file))
 		return true;
 	glob_t found;
 	bool fits = false;
@@ -113,8 +107,8 @@ static void add_library(struct catalog *catalog, const char *name, const struct 
 		size_t origin = strncmp(folder, "$ORIGIN", 7) == 0     ? 7
 				: strncmp(folder, "${ORIGIN}", 9) == 0 ? 9
 								       : 0;
-		scoped_memory char *path = text_format(
-			"%.*s%s/%s", origin ? (int)(base_name(home) - home) : 0, home, folder + origin, name);
+		scoped_memory char *path = text_format("%.*s%s/%s", origin ? (int)(basename(home) - home) : 0,
+						       home, folder + origin, name);
 		struct error ignored;
 		struct module_file *file =
 			*folder && !is_glob(name) ? catalog_open(catalog, path, NULL, &ignored) : NULL;
@@ -174,7 +168,7 @@ bool files_named(struct catalog *catalog, const char *name, struct module_file *
 		if (anywhere)
 			add_glob(catalog, name, files);
 		if (anywhere && files->count == before && is_in_library_folder(name))
-			add_library(catalog, base_name(name), program, files);
+			add_library(catalog, basename(name), program, files);
 		return true;
 	}
 	if (program && !is_glob(name))

@@ -1,9 +1,9 @@
 #include "control/select/subject.h"
 
-#include <libiberty/hashtab.h>
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/table.h"
 #include "protocol/controller.h"
 
 enum { MOST_SKIPS_NAMED = 5 };
@@ -11,17 +11,6 @@ enum { MOST_SKIPS_NAMED = 5 };
 static const struct probe_point *point_of(const struct subjects *subjects, const struct use *use)
 {
 	return &subjects->selection->script->points.items[use->point];
-}
-
-static hashval_t hash_patched(const void *patched)
-{
-	return htab_hash_pointer(((const struct patched_function *)patched)->function);
-}
-
-static int is_same_patched(const void *left, const void *right)
-{
-	return ((const struct patched_function *)left)->function ==
-	       ((const struct patched_function *)right)->function;
 }
 
 static struct patched_function *patched_for(struct subject *subject, const struct function *function)
@@ -339,7 +328,7 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 	struct module *module = subject->file->module;
 	scoped_memory char *prefix = text_format("process(\"%s\").function(\"", module_path(module));
 	head_start_await(subject->file->head_start);
-	subject->by_function = htab_create(64, hash_patched, is_same_patched, NULL);
+	subject->by_function = table_by_word(NULL);
 	subject->may_replace_return = may_replace_return(module, subject->role);
 	subject->prefix_text = sites_add_text(subjects->sites, prefix);
 	subject->module_text = sites_add_text(subjects->sites, module_path(module));

@@ -27,7 +27,7 @@ struct stale_edit {
 };
 
 struct patched_function {
-	const struct function *function;
+	const struct function *function; // the key of `by_function`
 	const struct function_plan *plan;
 	use_list entries, returns; // in the script's order; the returns' sites are consecutive
 	use_list resolves;         // as an IFUNC's resolver: the probes for the function that it chooses

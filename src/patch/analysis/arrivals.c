@@ -19,12 +19,6 @@ static void mark_range(struct body *body, uint64_t start, uint64_t size, enum by
 	}
 }
 
-static bool starts_instruction(struct body *body, uint64_t address)
-{
-	const struct part *part = body_part(body, address);
-	return part && part->sizes[address - part->start];
-}
-
 static void survey_labels(struct body *body, const struct part *part)
 {
 	size_t count;
@@ -104,16 +98,6 @@ static size_t read_table(struct body *body, struct table table, uint64_t end)
 	if (!inside)
 		body->table_escapes.count = escapes;
 	return inside;
-}
-
-static void sort_without_repeats(address_list *list)
-{
-	sort_by_address(list);
-	size_t kept = 0;
-	vector_each(address, list)
-		if (!kept || *address != list->items[kept - 1])
-			list->items[kept++] = *address;
-	list->count = kept;
 }
 
 // Tables of differences between labels, for `goto *(&&base + table[i])`, are read from each of the first few.

@@ -139,3 +139,9 @@ unsigned body_marks(struct body *body, const struct part *part, uint64_t address
 bool body_is_shared(struct body *body);
 // Whether what looks like an entry is really a cold part of another function.
 bool body_is_cold_part(struct body *body);
+
+static inline bool starts_instruction(struct body *body, uint64_t address)
+{
+	const struct part *part = body_part(body, address);
+	return part && part->sizes[address - part->start];
+}

@@ -7,24 +7,8 @@ enum {
 	GUESS_LEAD = 48,     // bytes in which runs of instructions may come to agree
 	LONGEST_SWEEP = 256, // beyond this, try guessing first
 	LONGEST_SURE_SWEEP = 4096,
-	SHORT_LIST = 40,
 	FLAGS_LOOKAHEAD = 24, // instructions
 };
-
-static int compare_addresses(const void *a, const void *b)
-{
-	uint64_t left = *(const uint64_t *)a;
-	uint64_t right = *(const uint64_t *)b;
-	return (left > right) - (left < right);
-}
-
-void sort_records(void *items, size_t count, size_t size)
-{
-	if (count > SHORT_LIST)
-		sort_by_key(items, count, size);
-	else if (count > 1)
-		qsort(items, count, size, compare_addresses);
-}
 
 void code_map_init(struct code_map *map, struct module *module)
 {

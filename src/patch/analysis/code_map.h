@@ -3,8 +3,8 @@
 
 #include "arch/x86_64/decode.h"
 #include "arch/x86_64/scan.h"
+#include "base/sorted.h"
 #include "symbols/module.h"
-#include "symbols/sorted.h"
 
 struct code_map {
 	struct module *module;
@@ -57,7 +57,3 @@ static inline uint64_t function_end(const struct function *function)
 {
 	return function->address + function->size;
 }
-
-// For records that begin with an address. Most lists here are too short to repay sort_by_key().
-void sort_records(void *items, size_t count, size_t size);
-#define sort_by_address(vector) sort_records((vector)->items, (vector)->count, sizeof(*(vector)->items))

@@ -7,12 +7,6 @@
 enum { MOST_OWNERS_TRIED = 8, LONGEST_WAY_TO_EXIT = 8 /* instructions */ };
 enum { STD = 0xfd, POPF = 0x9d };
 
-static bool starts_instruction(struct body *body, uint64_t address)
-{
-	const struct part *part = body_part(body, address);
-	return part && part->sizes[address - part->start];
-}
-
 bool instructions_are_known(struct body *body, const struct plan_wishes *wishes)
 {
 	for (size_t i = 0; i < wishes->instruction_count; i++)

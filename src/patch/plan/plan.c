@@ -1,7 +1,6 @@
 #include "patch/plan/plan.h"
 
-#include <libiberty/hashtab.h>
-
+#include "base/table.h"
 #include "patch/analysis/exits.h"
 #include "patch/analysis/frames.h"
 #include "patch/plan/instructions.h"
@@ -45,22 +44,12 @@ static void destroy_plan(void *owned)
 	free(owned);
 }
 
-static hashval_t hash_plan(const void *address)
-{
-	return (hashval_t)(*(const uint64_t *)address * 0x9e3779b97f4a7c15 >> 32);
-}
-
-static int is_same_function(const void *a, const void *b)
-{
-	return *(const uint64_t *)a == *(const uint64_t *)b;
-}
-
 struct planner *planner_create(struct module *module)
 {
 	struct planner *planner = allocate(1, sizeof(*planner));
 	code_map_init(&planner->map, module);
-	planner->plans = htab_create_alloc(0, hash_plan, is_same_function, destroy_plan, allocate, free);
-	planner->stubs = htab_create_alloc(0, hash_plan, is_same_function, free, allocate, free);
+	planner->plans = table_by_word(destroy_plan);
+	planner->stubs = table_by_word(free);
 	return planner;
 }
 
@@ -201,7 +190,7 @@ static bool place_exits(struct planner *planner, bool may_trap, struct function_
 {
 	struct layout *layout = &planner->layout;
 	struct layout_state state = layout_save(layout);
-	sort_by_address(&planner->body.returns);
+	keyed_sort(&planner->body.returns);
 	if (!place_points(layout, &planner->body.returns, BYTE_RETURN_POINT, may_trap) ||
 	    !place_points(layout, &planner->tail_jumps, BYTE_TAIL_POINT, may_trap)) {
 		layout_restore(layout, state);

@@ -379,7 +379,7 @@ void layout_finish(struct layout *layout, struct plan_detail *detail)
 			(struct patch_point){ .place = PLACE_ENTRY,
 					      .address = body->entry,
 					      .flags_are_dead = code_flags_are_dead(body->map, body->entry) };
-	sort_by_address(&layout->windows);
+	keyed_sort(&layout->windows);
 	vector_each(window, &layout->windows)
 		if (*part_mark(body_part(body, window->start), window->start) & BYTE_WINDOW)
 			finish_window(body, *window, detail);

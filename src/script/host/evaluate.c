@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "script/compiled/arithmetic.h"
 
 enum { RUNTIME_MOST_ARGUMENTS = 5 };
 
@@ -41,60 +42,6 @@ static int64_t value_of(const struct activation *activation, struct ir_value val
 	if (value.kind == IR_NOTHING)
 		return 0;
 	return value.kind == IR_VIRTUAL ? activation->registers[value.number] : value.number;
-}
-
-static bool holds(enum ir_condition condition, int64_t a, int64_t b)
-{
-	switch (condition) {
-	case IR_EQUAL:
-		return a == b;
-	case IR_UNEQUAL:
-		return a != b;
-	case IR_LESS:
-		return a < b;
-	case IR_AT_MOST:
-		return a <= b;
-	case IR_GREATER:
-		return a > b;
-	case IR_AT_LEAST:
-		return a >= b;
-	}
-	return false;
-}
-
-static uint64_t calculate(const struct ir_instruction *instruction, uint64_t a, uint64_t b)
-{
-	switch (instruction->op) {
-	case IR_ADD:
-		return a + b;
-	case IR_SUBTRACT:
-		return a - b;
-	case IR_MULTIPLY:
-		return a * b;
-	case IR_DIVIDE:
-		return (int64_t)b == -1 ? -a : (uint64_t)((int64_t)a / (int64_t)b);
-	case IR_REMAINDER:
-		return (int64_t)b == -1 ? 0 : (uint64_t)((int64_t)a % (int64_t)b);
-	case IR_AND:
-		return a & b;
-	case IR_OR:
-		return a | b;
-	case IR_XOR:
-		return a ^ b;
-	case IR_SHIFT_LEFT:
-		return a << (b & 63);
-	case IR_SHIFT_RIGHT:
-		return (uint64_t)((int64_t)a >> (b & 63));
-	case IR_COMPARE:
-		return holds(instruction->condition, (int64_t)a, (int64_t)b);
-	case IR_EXTEND: {
-		int unused_bits = 64 - 8 * instruction->width;
-		a <<= unused_bits;
-		return instruction->is_signed ? (uint64_t)((int64_t)a >> unused_bits) : a >> unused_bits;
-	}
-	default: // IR_MOVE
-		return a;
-	}
 }
 
 static uintptr_t start_of(const struct evaluator *evaluator, const struct activation *activation,
@@ -171,13 +118,13 @@ static int64_t run(struct evaluator *evaluator, const struct activation *activat
 		case IR_SHIFT_RIGHT:
 		case IR_COMPARE:
 		case IR_EXTEND:
-			result = (int64_t)calculate(instruction, (uint64_t)a, (uint64_t)b);
+			result = ir_calculate(instruction, a, b);
 			break;
 		case IR_LABEL:
 			break;
 		case IR_JUMP:
 		case IR_BRANCH:
-			jumps = instruction->op == IR_JUMP || holds(instruction->condition, a, b);
+			jumps = instruction->op == IR_JUMP || ir_holds(instruction->condition, a, b);
 			break;
 		case IR_ADDRESS:
 			result = (int64_t)address;

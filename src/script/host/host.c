@@ -159,7 +159,7 @@ void script_host_freeze(struct script_host *host)
 	host->frozen = true;
 	shards_fold(host);
 	PUBLISH(host->context.shared->frozen, 1);
-	wake_all(&host->context.shared->frozen);
+	futex_wake(&host->context.shared->frozen);
 }
 
 void script_host_failure(struct script_host *host, struct error *err)

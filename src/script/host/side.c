@@ -14,23 +14,6 @@
 
 enum { SPINNING_ROUNDS = 200, SLEEP_NS = 50 * 1000 };
 
-static int64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-	clock_gettime(clock, &now);
-	return now.tv_sec * SECOND_NS + now.tv_nsec;
-}
-
-int64_t monotonic_ns(void)
-{
-	return read_clock(CLOCK_MONOTONIC);
-}
-
-void wake_all(uint32_t *futex)
-{
-	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
-}
-
 // The controller's handlers run in no probed process, so no address means anything.
 bool host_read(UNUSED struct script_context *context, UNUSED void *to, UNUSED uint64_t from,
 	       UNUSED size_t size)
@@ -117,7 +100,7 @@ int64_t runtime_name(struct script_context *context, char *to, int64_t capacity,
 int64_t host_clock(struct script_context *context)
 {
 	if (!host_of(context)->clock_is_counter)
-		return read_clock(CLOCK_REALTIME);
+		return clock_ns(CLOCK_REALTIME);
 	struct shared_clock *clock = &context->shared->clock;
 	struct clock_rate rate = clock->rates[READ_ONCE(clock->current) != 0];
 	return (int64_t)((uint64_t)((unsigned __int128)__builtin_ia32_rdtsc() * rate.scale >> 32) +
@@ -142,14 +125,14 @@ bool host_pause(struct script_context *context, unsigned round)
 		return true;
 	}
 	print_queued(host);
-	nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
+	sleep_ns(SLEEP_NS);
 	return monotonic_ns() < host->deadline;
 }
 
 void host_ring_output(struct script_context *context)
 {
 	__atomic_fetch_add(&context->shared->output_bell, 1, __ATOMIC_SEQ_CST);
-	wake_all(&context->shared->output_bell);
+	futex_wake(&context->shared->output_bell);
 }
 
 void host_stop(struct script_context *context)

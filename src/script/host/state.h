@@ -1,6 +1,7 @@
 // What the parts of the script's host share.
 #pragma once
 
+#include "base/futex.h"
 #include "runtime/sink.h"
 #include "script/host/evaluate.h"
 #include "script/host/frame_names.h"
@@ -40,8 +41,6 @@ static inline struct script_host *host_of(struct script_context *context)
 
 // side.c
 
-int64_t monotonic_ns(void);
-void wake_all(uint32_t *futex);
 bool observe_in_controller(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,
 			   int64_t *result);
 

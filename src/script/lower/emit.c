@@ -1,6 +1,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "script/compiled/arithmetic.h"
 #include "script/lower/lowering.h"
 
 enum {
@@ -111,13 +112,6 @@ enum ir_condition condition_negated(enum ir_condition condition)
 	return opposites[condition];
 }
 
-static bool holds(enum ir_condition condition, int64_t a, int64_t b)
-{
-	const bool answers[] = { [IR_EQUAL] = a == b,   [IR_UNEQUAL] = a != b,  [IR_LESS] = (a < b),
-				 [IR_AT_MOST] = a <= b, [IR_GREATER] = (a > b), [IR_AT_LEAST] = a >= b };
-	return answers[condition];
-}
-
 void emit_branch(struct lowering *lowering, enum ir_condition condition, struct ir_value a, struct ir_value b,
 		 uint32_t label)
 {
@@ -125,7 +119,7 @@ void emit_branch(struct lowering *lowering, enum ir_condition condition, struct 
 		emit(lowering,
 		     &(struct ir_instruction){
 			     .op = IR_BRANCH, .condition = condition, .a = a, .b = b, .label = label });
-	else if (holds(condition, a.number, b.number))
+	else if (ir_holds(condition, a.number, b.number))
 		emit_jump(lowering, label);
 }
 
@@ -133,7 +127,7 @@ struct ir_value emit_compare(struct lowering *lowering, enum ir_condition condit
 			     struct ir_value b)
 {
 	if (a.kind == IR_CONSTANT && b.kind == IR_CONSTANT)
-		return constant(holds(condition, a.number, b.number));
+		return constant(ir_holds(condition, a.number, b.number));
 	return emit_value(lowering, &(struct ir_instruction){
 					    .op = IR_COMPARE, .condition = condition, .a = a, .b = b });
 }
@@ -148,39 +142,11 @@ void emit_return(struct lowering *lowering, struct ir_value result)
 	emit(lowering, &(struct ir_instruction){ .op = IR_RETURN, .a = result });
 }
 
-static int64_t fold(enum ir_op op, int64_t a, int64_t b)
-{
-	uint64_t x = (uint64_t)a, y = (uint64_t)b;
-	switch (op) {
-	case IR_ADD:
-		return (int64_t)(x + y);
-	case IR_SUBTRACT:
-		return (int64_t)(x - y);
-	case IR_MULTIPLY:
-		return (int64_t)(x * y);
-	// The code after a division by a constant zero is unreachable, so any result will do.
-	case IR_DIVIDE:
-		return b == -1 || b == 0 ? (int64_t)-x : a / b;
-	case IR_REMAINDER:
-		return b == -1 || b == 0 ? 0 : a % b;
-	case IR_AND:
-		return a & b;
-	case IR_OR:
-		return a | b;
-	case IR_XOR:
-		return a ^ b;
-	case IR_SHIFT_LEFT:
-		return (int64_t)(x << (y & 63));
-	default:
-		return a >> (y & 63);
-	}
-}
-
 struct ir_value emit_arithmetic(struct lowering *lowering, enum ir_op op, struct ir_value a,
 				struct ir_value b)
 {
 	if (a.kind == IR_CONSTANT && b.kind == IR_CONSTANT)
-		return constant(fold(op, a.number, b.number));
+		return constant(ir_calculate(&(struct ir_instruction){ .op = op }, a.number, b.number));
 	return emit_value(lowering, &(struct ir_instruction){ .op = op, .a = a, .b = b });
 }
 

@@ -6,8 +6,9 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/file.h"
+#include "base/scoped.h"
 #include "script/parse/outline.h"
 #include "script/tree/builtin.h"
 
@@ -180,6 +181,15 @@ static void offer_arguments(struct compiler *compiler)
 			       assignments));
 }
 
+static bool add_file(struct script_sources *sources, const char *path, size_t size, uint32_t *source_ret)
+{
+	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC);
+	scoped_memory char *text = file_read(fd, size, &size);
+	if (text)
+		*source_ret = sources_add(sources, path, text, size);
+	return text;
+}
+
 static uint32_t read_source(struct compiler *compiler, const char *path)
 {
 	struct stat status;
@@ -192,15 +202,10 @@ static uint32_t read_source(struct compiler *compiler, const char *path)
 	if (compiler->included_bytes > MOST_INCLUDED_BYTES)
 		compile_error(compiler, NO_PLACE, "the -I folders can hold at most %d bytes of libraries",
 			      MOST_INCLUDED_BYTES);
-	char *text = pool_allocate(compiler, (size_t)status.st_size + 1);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? -1 : read(fd, text, (size_t)status.st_size);
-	int number = errno;
-	if (fd >= 0)
-		close(fd);
-	if (length < 0)
-		compile_error(compiler, NO_PLACE, "cannot read the library %s: %s", path, strerror(number));
-	return sources_add(compiler->script->sources, path, text, (size_t)length);
+	uint32_t source;
+	if (!add_file(compiler->script->sources, path, (size_t)status.st_size, &source))
+		compile_error(compiler, NO_PLACE, "cannot read the library %s: %s", path, strerror(errno));
+	return source;
 }
 
 typedef void source_taker(struct compiler *compiler, uint32_t source);

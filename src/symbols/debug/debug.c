@@ -1,25 +1,11 @@
 // The life of a module's debug information, and small tools for the rest of the folder.
+#include "base/table.h"
 #include "symbols/debug/internal.h"
 
 struct pair {
 	uintptr_t key;
 	const void *value;
 };
-
-static hashval_t pair_hash(const void *pair)
-{
-	return (hashval_t)(((const struct pair *)pair)->key * 0x9e3779b97f4a7c15ULL >> 32);
-}
-
-static int pair_equals(const void *a, const void *b)
-{
-	return ((const struct pair *)a)->key == ((const struct pair *)b)->key;
-}
-
-static htab_t map_create(void)
-{
-	return htab_create_alloc(31, pair_hash, pair_equals, free, allocate, free);
-}
 
 void *map_get(htab_t map, uintptr_t key)
 {
@@ -46,12 +32,12 @@ struct debug *debug_open(struct module *module)
 {
 	struct debug *debug = allocate(1, sizeof(*debug));
 	debug->module = module;
-	debug->units = map_create();
-	debug->types = map_create();
-	debug->prefixes = map_create();
-	debug->entries = map_create();
-	debug->signatures = map_create();
-	debug->sources = map_create();
+	debug->units = table_by_word(free);
+	debug->types = table_by_word(free);
+	debug->prefixes = table_by_word(free);
+	debug->entries = table_by_word(free);
+	debug->signatures = table_by_word(free);
+	debug->sources = table_by_word(free);
 	debug->expressions = expression_table();
 	return debug;
 }

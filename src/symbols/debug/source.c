@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/scoped.h"
 #include "symbols/debug/calls.h"
 
@@ -25,8 +26,7 @@ static char *read_source(struct debug *debug, const char *path)
 	    source.st_size > MOST_SOURCE_BYTES || source.st_mtime > built.st_mtime)
 		return NULL;
 	scoped_fd fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	char *text = debug_keep(debug, allocate((size_t)source.st_size + 1, 1));
-	return read(fd, text, (size_t)source.st_size) == source.st_size ? text : NULL;
+	return debug_keep(debug, file_read(fd, MOST_SOURCE_BYTES, NULL));
 }
 
 static bool is_in_word(char c)

@@ -1,4 +1,5 @@
 // The parameters and locals in scope at a site.
+#include "base/table.h"
 #include "symbols/debug/calls.h"
 
 typedef VECTOR(struct debug_variable) variable_list;
@@ -116,15 +117,9 @@ static void add_members(struct survey *survey, Dwarf_Die *scope, int tag)
 	vector_free(&members);
 }
 
-static int names_equal(const void *a, const void *b)
-{
-	return strcmp(a, b) == 0;
-}
-
 static void drop_shadowed(variable_list *variables)
 {
-	htab_t seen =
-		htab_create_alloc(2 * variables->count, htab_hash_string, names_equal, NULL, allocate, free);
+	htab_t seen = table_of_texts(variables->count, NULL);
 	size_t kept = variables->count;
 	for (size_t i = variables->count; i--;) {
 		void **slot = htab_find_slot(seen, variables->items[i].name, INSERT);

@@ -1,6 +1,7 @@
 // The Trace Event format. Calls are pairs of B and E events, whose order keeps the nesting of calls that
 // share a time; X events would leave it to guesswork.
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/json.h"
@@ -57,7 +58,7 @@ static void turn_to_thread(struct chrome *chrome, uint32_t index)
 	const struct trace_process *process = &chrome->trace->processes[thread->process];
 	snprintf(chrome->ids, sizeof(chrome->ids), "\"pid\":%d,\"tid\":%d", process->pid, thread->tid);
 	if (!last || last->process != thread->process)
-		put_naming(chrome, "process_name", module_base_name(process->program));
+		put_naming(chrome, "process_name", basename(process->program));
 	put_naming(chrome, "thread_name", thread->name);
 }
 

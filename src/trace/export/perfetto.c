@@ -1,5 +1,6 @@
 // Perfetto's Trace message: one sequence of packets, with a track for each thread and a slice for each call.
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/scoped.h"
@@ -34,11 +35,11 @@ struct perfetto {
 	char **labels;
 	bool *is_function_named, *is_process_described;
 	uint64_t track; // of the thread being written, or 0
-	wire_buffer wire;
+	byte_list wire;
 	struct printer out;
 };
 
-static size_t begin_packet(wire_buffer *wire, unsigned flags)
+static size_t begin_packet(byte_list *wire, unsigned flags)
 {
 	size_t packet = wire_begin(wire, TRACE_PACKET);
 	wire_number(wire, PACKET_SEQUENCE, THE_SEQUENCE);
@@ -50,13 +51,13 @@ static size_t begin_packet(wire_buffer *wire, unsigned flags)
 static void describe_process(struct perfetto *perfetto, uint32_t index)
 {
 	const struct trace_process *process = &perfetto->trace->processes[index];
-	wire_buffer *wire = &perfetto->wire;
+	byte_list *wire = &perfetto->wire;
 	size_t packet = begin_packet(wire, 0), track = wire_begin(wire, PACKET_TRACK);
 	wire_number(wire, TRACK_UUID, 1 + perfetto->trace->thread_count + index);
 	size_t description = wire_begin(wire, TRACK_PROCESS);
 	wire_number(wire, PROCESS_PID, (uint64_t)process->pid);
 	wire_name(wire, PROCESS_COMMAND, process->command);
-	wire_name(wire, PROCESS_NAME, module_base_name(process->program));
+	wire_name(wire, PROCESS_NAME, basename(process->program));
 	wire_end(wire, description);
 	wire_end(wire, track);
 	wire_end(wire, packet);
@@ -71,7 +72,7 @@ static void turn_to_thread(struct perfetto *perfetto, uint32_t index)
 	if (!perfetto->is_process_described[thread->process])
 		describe_process(perfetto, thread->process);
 	perfetto->is_process_described[thread->process] = true;
-	wire_buffer *wire = &perfetto->wire;
+	byte_list *wire = &perfetto->wire;
 	size_t packet = begin_packet(wire, 0), track = wire_begin(wire, PACKET_TRACK);
 	wire_number(wire, TRACK_UUID, perfetto->track);
 	size_t description = wire_begin(wire, TRACK_THREAD);
@@ -85,7 +86,7 @@ static void turn_to_thread(struct perfetto *perfetto, uint32_t index)
 
 static void intern_name(struct perfetto *perfetto, uint32_t function)
 {
-	wire_buffer *wire = &perfetto->wire;
+	byte_list *wire = &perfetto->wire;
 	size_t interned = wire_begin(wire, PACKET_INTERNED), name = wire_begin(wire, INTERNED_NAME);
 	wire_number(wire, NAME_ID, (uint64_t)function + 1);
 	wire_text(wire, NAME_TEXT, perfetto->labels[function]);
@@ -95,7 +96,7 @@ static void intern_name(struct perfetto *perfetto, uint32_t function)
 }
 
 // With the number if `text` is NULL.
-static void annotate(wire_buffer *wire, const char *name, const char *text, uint64_t number)
+static void annotate(byte_list *wire, const char *name, const char *text, uint64_t number)
 {
 	size_t annotation = wire_begin(wire, SLICE_ANNOTATION);
 	wire_text(wire, ANNOTATION_NAME, name);
@@ -125,7 +126,7 @@ static bool flush(struct perfetto *perfetto)
 static bool add_steps(void *user, const struct trace_batch *batch)
 {
 	struct perfetto *perfetto = user;
-	wire_buffer *wire = &perfetto->wire;
+	byte_list *wire = &perfetto->wire;
 	turn_to_thread(perfetto, batch->thread);
 	for (const struct trace_step *step = batch->steps; step < batch->steps + batch->count; step++) {
 		bool enters = step_is_enter(step);
@@ -146,7 +147,7 @@ static bool add_steps(void *user, const struct trace_batch *batch)
 static bool add_record(void *user, const struct trace_record *record)
 {
 	struct perfetto *perfetto = user;
-	wire_buffer *wire = &perfetto->wire;
+	byte_list *wire = &perfetto->wire;
 	turn_to_thread(perfetto, record->thread);
 	scoped_memory char *name = text_format("record %" PRIu32, record->type);
 	scoped_memory char *data =

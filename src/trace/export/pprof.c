@@ -34,7 +34,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME = 2 };
 enum { DEEPER_ID = 1, FLUSH_BYTES = 1 << 16 };
 
 struct pprof {
-	wire_buffer wire;
+	byte_list wire;
 	uint64_t string_count;
 	gzFile gzip;
 	int failure; // errno
@@ -109,7 +109,7 @@ static void add_mappings(struct pprof *pprof, const struct trace *trace, const u
 static void add_function(struct pprof *pprof, uint64_t id, const char *label, uint64_t mapping,
 			 uint64_t address)
 {
-	wire_buffer *wire = &pprof->wire;
+	byte_list *wire = &pprof->wire;
 	uint64_t name = add_string(pprof, label);
 	size_t function = wire_begin(wire, PROFILE_FUNCTION);
 	wire_number(wire, FUNCTION_ID, id);
@@ -145,11 +145,11 @@ static void add_tables(struct pprof *pprof, const struct trace *trace)
 static bool add_sample(void *user, const struct stack_sum *stack)
 {
 	struct pprof *pprof = user;
-	wire_buffer *wire = &pprof->wire;
+	byte_list *wire = &pprof->wire;
 	size_t sample = wire_begin(wire, PROFILE_SAMPLE);
 	size_t locations = wire_begin(wire, SAMPLE_LOCATIONS);
 	for (size_t i = 0; i < stack->depth; i++)
-		wire_varint(wire, id_of(stack->functions[i]));
+		bytes_append_varint(wire, id_of(stack->functions[i]));
 	wire_end(wire, locations);
 	wire_number(wire, SAMPLE_VALUES, stack->calls);
 	wire_number(wire, SAMPLE_VALUES, stack->self_ns);

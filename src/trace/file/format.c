@@ -3,8 +3,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { MOST_VARINT_BYTES = 10 };
-
 // gcc does not vectorise these loops by itself at -O2.
 enum { LANES = 16 };
 typedef uint16_t code_lanes __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
@@ -41,35 +39,18 @@ uint32_t checksum(const void *bytes, size_t size)
 	return (uint32_t)XXH64(bytes, size, 0);
 }
 
-void put_bytes(byte_list *to, const void *bytes, size_t size)
-{
-	if (!size)
-		return;
-	vector_reserve(to, size);
-	memcpy(to->items + to->count, bytes, size);
-	to->count += size;
-}
-
-void put_number(byte_list *to, uint64_t number)
-{
-	vector_reserve(to, MOST_VARINT_BYTES);
-	for (; number >= 0x80; number >>= 7)
-		to->items[to->count++] = (uint8_t)(number | 0x80);
-	to->items[to->count++] = (uint8_t)number;
-}
-
 void put_numbers(byte_list *to, const void *numbers, size_t size)
 {
 	for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
 		uint64_t number;
 		memcpy(&number, (const char *)numbers + offset, sizeof(number));
-		put_number(to, number);
+		bytes_append_varint(to, number);
 	}
 }
 
 void put_text(byte_list *to, const char *text)
 {
-	put_bytes(to, text, strlen(text) + 1);
+	bytes_append(to, text, strlen(text) + 1);
 }
 
 const uint8_t *take_bytes(struct byte_source *from, uint64_t size)

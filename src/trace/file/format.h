@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "base/bytes.h"
 #include "base/vector.h"
 #include "trace/file/trace.h"
 
@@ -117,10 +118,7 @@ uint32_t checksum(const void *bytes, size_t size);
 // For the structs above that end in a `check`.
 #define CHECK_OF(pointer) checksum(pointer, sizeof(*(pointer)) - sizeof(uint32_t))
 
-typedef VECTOR(uint8_t) byte_list;
-
-void put_bytes(byte_list *to, const void *bytes, size_t size);
-void put_number(byte_list *to, uint64_t number);
+// A struct of uint64_t, as varints.
 void put_numbers(byte_list *to, const void *numbers, size_t size);
 void put_text(byte_list *to, const char *text);
 

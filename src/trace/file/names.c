@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/table.h"
 
 // Leaves room in a part for one more function with the longest name and module.
 enum { FULL_PART_BYTES = MOST_PART_BYTES - 2 * TRACE_MOST_TEXT - 64 };
@@ -23,11 +24,6 @@ static int is_same_function(const void *left, const void *right)
 	return a->address == b->address && a->module == b->module && strcmp(a->name, b->name) == 0;
 }
 
-static int is_same_text(const void *left, const void *right)
-{
-	return strcmp(left, right) == 0;
-}
-
 static const char *intern_module(struct function_table *table, const char *module)
 {
 	scoped_memory char *text = text_format("%.*s", TRACE_MOST_TEXT, module ? module : "");
@@ -42,7 +38,7 @@ static uint32_t intern_function(struct function_table *table, const struct trace
 	if (!table->by_facts) {
 		table->by_facts =
 			htab_create_alloc(256, hash_function, is_same_function, free, allocate, free);
-		table->modules = htab_create_alloc(16, htab_hash_string, is_same_text, free, allocate, free);
+		table->modules = table_of_texts(0, free);
 	}
 	size_t length = strnlen(facts->name, TRACE_MOST_TEXT);
 	struct known_function *function = allocate(1, sizeof(*function) + length + 1);
@@ -84,9 +80,10 @@ void function_table_write(const struct function_table *table, size_t first, stru
 		const char *module = NULL;
 		for (part.count = 0; first < table->all.count && part.count < FULL_PART_BYTES; first++) {
 			const struct trace_function *function = &table->all.items[first]->facts;
-			put_number(&part, (function->has_exits ? FUNCTION_HAS_EXITS : 0) |
-						  (function->module != module ? FUNCTION_IN_NEW_MODULE : 0));
-			put_number(&part, function->address);
+			bytes_append_varint(
+				&part, (function->has_exits ? FUNCTION_HAS_EXITS : 0) |
+					       (function->module != module ? FUNCTION_IN_NEW_MODULE : 0));
+			bytes_append_varint(&part, function->address);
 			put_text(&part, function->name);
 			if (function->module != module)
 				put_text(&part, function->module);

@@ -130,7 +130,7 @@ void output_free(struct output *output)
 byte_list *output_begin(struct output *output)
 {
 	output->segment.count = output->fact_end = 0;
-	put_bytes(&output->segment, &(struct segment_header){ 0 }, sizeof(struct segment_header));
+	bytes_append(&output->segment, &(struct segment_header){ 0 }, sizeof(struct segment_header));
 	return &output->segment;
 }
 

@@ -54,9 +54,9 @@ static void list_open_calls(struct writer_stream *stream)
 {
 	const struct nesting *nesting = &stream->nesting;
 	size_t listed = MIN(nesting->shown, MOST_LISTED_CALLS);
-	put_number(&stream->steps.extras, listed);
+	bytes_append_varint(&stream->steps.extras, listed);
 	for (size_t i = nesting->shown - listed; i < nesting->shown; i++)
-		put_number(&stream->steps.extras, nesting->calls.items[i].function);
+		bytes_append_varint(&stream->steps.extras, nesting->calls.items[i].function);
 }
 
 static void make_room(struct writer_stream *stream, uint64_t time)
@@ -84,7 +84,7 @@ void pending_add_step(struct writer_stream *stream, enum step_code code, uint32_
 	uint64_t delta = time - steps->last;
 	steps->last = time;
 	if (delta >= DELTA_ESCAPE)
-		put_number(&steps->extras, delta - DELTA_ESCAPE);
+		bytes_append_varint(&steps->extras, delta - DELTA_ESCAPE);
 	steps->deltas[steps->count] = (uint8_t)MIN(delta, DELTA_ESCAPE);
 
 	uint32_t stored = code;
@@ -95,7 +95,7 @@ void pending_add_step(struct writer_stream *stream, enum step_code code, uint32_
 			stored = CODE_FIRST_CALL + function;
 	}
 	if (stored == CODE_CALL || stored == CODE_REOPEN)
-		put_number(&steps->extras, function);
+		bytes_append_varint(&steps->extras, function);
 	steps->codes[steps->count++] = (uint16_t)stored;
 }
 
@@ -127,18 +127,18 @@ void pending_add_record(struct writer_stream *stream, uint32_t type, uint64_t ti
 		records->first = records->last = time;
 	records->first = MIN(records->first, time);
 	records->last = MAX(records->last, time);
-	put_number(&records->bytes, type);
-	put_number(&records->bytes, time);
-	put_number(&records->bytes, size);
+	bytes_append_varint(&records->bytes, type);
+	bytes_append_varint(&records->bytes, time);
+	bytes_append_varint(&records->bytes, size);
 	for (uint64_t piece = 1; size > most - records->bytes.count; piece++) {
 		size_t part = most - records->bytes.count;
-		put_bytes(&records->bytes, bytes, part);
+		bytes_append(&records->bytes, bytes, part);
 		seal_records(stream);
 		records->piece = piece;
 		bytes += part;
 		size -= part;
 	}
-	put_bytes(&records->bytes, bytes, size);
+	bytes_append(&records->bytes, bytes, size);
 	records->count++;
 	if (records->piece)
 		seal_records(stream);

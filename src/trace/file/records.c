@@ -24,8 +24,8 @@ static void offer(struct record_visit *visit, const struct trace_record *record)
 
 static void gather(struct record_visit *visit, const struct byte_source *part)
 {
-	put_bytes(&visit->gathered, part->at,
-		  MIN((size_t)(part->end - part->at), visit->large.size - visit->gathered.count));
+	bytes_append(&visit->gathered, part->at,
+		     MIN((size_t)(part->end - part->at), visit->large.size - visit->gathered.count));
 	if (visit->gathered.count < visit->large.size)
 		return;
 	visit->large.bytes = visit->gathered.items;

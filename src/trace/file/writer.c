@@ -64,12 +64,12 @@ static void write_run(struct trace_writer *writer, bool is_final)
 	byte_list *to = output_begin(output);
 	put_numbers(to, &facts, sizeof(facts));
 	vector_each(loss, &writer->losses) {
-		put_number(to, loss->count);
+		bytes_append_varint(to, loss->count);
 		put_text(to, loss->reason);
 	}
 	if (options->sample_period_ns) {
-		put_number(to, options->sample_period_ns);
-		put_number(to, writer->samples);
+		bytes_append_varint(to, options->sample_period_ns);
+		bytes_append_varint(to, writer->samples);
 	}
 	output_commit(output, SEGMENT_RUN, 0);
 	if (output->has_failed)

@@ -1,12 +1,12 @@
 #include "trace/html/functions.h"
 
 #include <inttypes.h>
-#include <libiberty/hashtab.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/scoped.h"
+#include "base/table.h"
 #include "trace/html/quote.h"
 #include "trace/report/names.h"
 
@@ -45,16 +45,6 @@ static size_t shared_name_limit(const struct trace *trace, const struct profile_
 	return limit;
 }
 
-static hashval_t hash_path(const void *entry)
-{
-	return htab_hash_string(*(const char *const *)entry);
-}
-
-static int is_same_path(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b) == 0;
-}
-
 // Returns, to be freed, the module of each row.
 static uint32_t *write_modules(FILE *out, const struct trace *trace, const struct profile_row *rows,
 			       size_t count)
@@ -63,17 +53,17 @@ static uint32_t *write_modules(FILE *out, const struct trace *trace, const struc
 	const char *paths[MOST_MODULES];
 	uint32_t path_count = 0;
 	bool has_others = false;
-	htab_t known = htab_create_alloc(MOST_MODULES, hash_path, is_same_path, NULL, allocate, free);
+	htab_t known = table_by_text(MOST_MODULES, NULL);
 	fputs("\"modules\":[", out);
 	for (size_t i = 0; i < count; i++) {
 		const char *path = trace->functions[rows[i].function].module;
 		const char **entry = htab_find(known, &path);
 		if (!entry && path_count < MOST_MODULES) {
 			fputs(path_count ? "," : "", out);
-			quote(out, module_base_name(path), MOST_MODULE_BYTES);
+			quote(out, basename(path), MOST_MODULE_BYTES);
 			entry = &paths[path_count++];
 			*entry = path;
-			*htab_find_slot(known, entry, INSERT) = entry;
+			table_add(known, entry);
 		}
 		modules[i] = entry ? entry - paths : MOST_MODULES;
 		has_others |= !entry;

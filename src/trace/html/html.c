@@ -2,6 +2,7 @@
 #include "trace/html/html.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/scoped.h"
@@ -108,7 +109,7 @@ static const struct span *write_thread(FILE *out, const struct trace *trace, con
 	fputs("{\"name\":", out);
 	quote(out, thread->name, MOST_THREAD_NAME_BYTES);
 	fputs(",\"program\":", out);
-	quote(out, module_base_name(process->program), MOST_THREAD_NAME_BYTES);
+	quote(out, basename(process->program), MOST_THREAD_NAME_BYTES);
 	fprintf(out, ",\"pid\":%" PRId32 ",\"tid\":%" PRId32 ",\"calls\":%" PRIu64 ",\"spans\":[",
 		process->pid, thread->tid, thread->calls);
 	const struct span *span = first;

@@ -4,6 +4,8 @@
 #include "trace/report/names.h"
 #include "trace/report/report.h"
 
+#include <string.h>
+
 enum likeness { SAME_NOTHING, SAME_NAME, SAME_BASE_NAME, SAME_ADDRESS, SAME_PATH };
 
 struct entry {
@@ -20,7 +22,7 @@ static int compare_up_to(const struct entry *first, const struct entry *second, 
 	const struct trace_function *a = first->function, *b = second->function;
 	int order = strcmp(a->name, b->name);
 	if (!order && likeness >= SAME_BASE_NAME)
-		order = strcmp(module_base_name(a->module), module_base_name(b->module));
+		order = strcmp(basename(a->module), basename(b->module));
 	if (!order && likeness >= SAME_ADDRESS)
 		order = (a->address > b->address) - (a->address < b->address);
 	return !order && likeness >= SAME_PATH ? strcmp(a->module, b->module) : order;

@@ -1,11 +1,11 @@
 #include "trace/report/names.h"
 
 #include <inttypes.h>
-#include <libiberty/hashtab.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/scoped.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "trace/report/profile.h"
 
@@ -53,12 +53,6 @@ char *name_shortened(const char *name, const char *also)
 	return marked;
 }
 
-const char *module_base_name(const char *module)
-{
-	const char *slash = strrchr(module, '/');
-	return slash ? slash + 1 : module;
-}
-
 enum detail { NAME_ONLY, WITH_MODULE, WITH_ADDRESS, WITH_INDEX };
 
 static char *label_with(const struct trace *trace, size_t index, enum detail detail, const char *also)
@@ -67,7 +61,7 @@ static char *label_with(const struct trace *trace, size_t index, enum detail det
 	if (detail == NAME_ONLY)
 		return name_shortened(*function->name ? function->name : "(unnamed)", also);
 	scoped_memory char *name = label_with(trace, index, NAME_ONLY, also);
-	scoped_memory char *module = name_shortened(module_base_name(function->module), also);
+	scoped_memory char *module = name_shortened(basename(function->module), also);
 	if (detail == WITH_MODULE)
 		return text_format("%s (%s)", name, module);
 	if (detail == WITH_ADDRESS)
@@ -76,20 +70,9 @@ static char *label_with(const struct trace *trace, size_t index, enum detail det
 	return text_format("%s (%s+0x%" PRIx64 ")\\%zu", name, module, function->address, index);
 }
 
-// The table holds pointers into the array of labels.
-static hashval_t hash_label(const void *entry)
-{
-	return htab_hash_string(*(char *const *)entry);
-}
-
-static int are_same_label(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b) == 0;
-}
-
 static bool find_ambiguous(char **labels, size_t count, bool *is_ambiguous)
 {
-	htab_t seen = htab_create_alloc(2 * count, hash_label, are_same_label, NULL, allocate, free);
+	htab_t seen = table_by_text(count, NULL);
 	bool any = false;
 	for (size_t i = 0; i < count; i++) {
 		void **slot = htab_find_slot(seen, &labels[i], INSERT);

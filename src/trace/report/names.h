@@ -12,8 +12,6 @@ char *bytes_escaped(const void *bytes, size_t size, const char *also);
 char *name_escaped(const char *name);
 // The same, but cut at LABEL_MOST_BYTES.
 char *name_shortened(const char *name, const char *also);
-// The part of a module's path after the last slash.
-const char *module_base_name(const char *module);
 
 // A label for each function, unlike all the others and never empty: its shortened name, and as much of
 // "name (module+0xaddress)" as it takes. The array ends with NULL.

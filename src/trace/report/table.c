@@ -1,6 +1,7 @@
 #include "trace/report/table.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/scoped.h"
@@ -54,7 +55,7 @@ static int compare_in(const struct table_line *a, const struct table_line *b, en
 	if (column == COLUMN_FUNCTION)
 		return strcmp(a->label, b->label);
 	if (column == COLUMN_MODULE)
-		return strcmp(module_base_name(module_of(a)), module_base_name(module_of(b)));
+		return strcmp(basename(module_of(a)), basename(module_of(b)));
 	return (size_in(a, column) < size_in(b, column)) - (size_in(a, column) > size_in(b, column));
 }
 
@@ -122,7 +123,7 @@ static void put_changes(struct printer *out, const struct profile_row *row, cons
 
 static char *module_shown(const struct table_line *line)
 {
-	return name_shortened(module_base_name(module_of(line)), "");
+	return name_shortened(basename(module_of(line)), "");
 }
 
 void table_put_text(struct printer *out, const struct table *table, const struct table_style *style)

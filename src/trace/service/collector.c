@@ -87,7 +87,7 @@ struct collector *collector_create(struct trace_queue *queue, struct queue_shape
 					 .shape = shape,
 					 .describe = describe,
 					 .user = user,
-					 .owners = numbered_create(),
+					 .owners = table_by_number(NULL),
 					 .slots = allocate(shape.buffer_count, sizeof(struct slot)) };
 	return collector;
 }
@@ -162,7 +162,7 @@ static struct owner *add_owner(struct collector *collector, uint32_t number,
 	*owner = (struct owner){ .number = number, .pid = facts->pid };
 	session_open(&owner->session, collector->writer, facts,
 		     collector->shape.buffer_count + SPARE_STREAMS);
-	numbered_add(collector->owners, owner);
+	table_add(collector->owners, owner);
 	return owner;
 }
 
@@ -210,7 +210,7 @@ static void take(struct collector *collector, struct pass *pass, const struct ca
 {
 	struct slot *slot = &collector->slots[candidate->index];
 	const struct buffer_facts *facts = &candidate->facts;
-	struct owner *owner = numbered_find(collector->owners, candidate->number);
+	struct owner *owner = htab_find(collector->owners, &candidate->number);
 	if (!owner && !(owner = adopt(collector, pass, candidate)))
 		return;
 	struct stream *stream = session_stream(&owner->session, facts);
@@ -404,7 +404,7 @@ void collector_open(struct collector *collector, struct trace_writer *writer, ui
 	collector->writer = writer;
 	// The pid has been through exec, or belongs to a new process.
 	release_kept(collector, RELEASE_OF_PID, facts->pid);
-	struct owner *owner = numbered_find(collector->owners, number);
+	struct owner *owner = htab_find(collector->owners, &number);
 	if (!owner)
 		owner = add_owner(collector, number, facts);
 	collector->unopened -= owner->is_unopened;
@@ -416,11 +416,11 @@ void collector_close(struct collector *collector, struct trace_writer *writer, u
 		     enum trace_process_end end, int status)
 {
 	collector->writer = writer;
-	struct owner *owner = numbered_find(collector->owners, number);
+	struct owner *owner = htab_find(collector->owners, &number);
 	bool may_live = (end == PROCESS_END_UNKNOWN || end == PROCESS_LEFT) && owner && !owner->is_unopened &&
 			live_thread(owner->pid);
 	run_passes(collector, (struct pass){ .closing = number, .keep_for = may_live ? owner->pid : 0 });
-	if (!(owner = numbered_find(collector->owners, number)))
+	if (!(owner = htab_find(collector->owners, &number)))
 		return;
 	size_t newest = collector->closings++ % CLOSED_REMEMBERED;
 	collector->closed[newest].number = number;

@@ -14,7 +14,7 @@ void session_open(struct session *session, struct trace_writer *writer,
 {
 	*session = (struct session){ .writer = writer,
 				     .process = trace_writer_add_process(writer, facts),
-				     .streams = numbered_create(),
+				     .streams = table_by_number(NULL),
 				     .most_streams = most_streams };
 }
 
@@ -63,7 +63,7 @@ static int find_quietest(void **slot, void *argument)
 
 struct stream *session_stream(struct session *session, const struct buffer_facts *facts)
 {
-	struct stream *stream = numbered_find(session->streams, facts->stream);
+	struct stream *stream = htab_find(session->streams, &facts->stream);
 	if (!stream) {
 		if (htab_elements(session->streams) >= session->most_streams) {
 			htab_traverse_noresize(session->streams, find_quietest, &stream);
@@ -73,7 +73,7 @@ struct stream *session_stream(struct session *session, const struct buffer_facts
 		stream->number = facts->stream;
 		stream->output = trace_writer_add_stream(session->writer, session->process, facts->tid,
 							 facts->thread_name);
-		numbered_add(session->streams, stream);
+		table_add(session->streams, stream);
 	}
 	stream->last_use = ++session->uses;
 	return stream;

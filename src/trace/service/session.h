@@ -2,8 +2,8 @@
 // scribe calls these.
 #pragma once
 
+#include "base/table.h"
 #include "trace/file/writer.h"
-#include "trace/service/numbered.h"
 
 struct session {
 	struct trace_writer *writer;

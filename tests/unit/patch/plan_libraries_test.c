@@ -10,8 +10,8 @@
 
 #include "../arch/support.h"
 #include "base/scoped.h"
+#include "base/sorted.h"
 #include "live.h"
-#include "symbols/sorted.h"
 
 static const char *const libraries[] = { "libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2", "libdw.so.1" };
 

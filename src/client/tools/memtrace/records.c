@@ -12,18 +12,19 @@ static uint64_t unzigzag(uint64_t code)
 	return code >> 1 ^ -(code & 1);
 }
 
-wire_buffer accesses_pack(uint64_t tid, const struct access *accesses, size_t count)
+byte_list accesses_pack(uint64_t tid, const struct access *accesses, size_t count)
 {
 	uint64_t pc = 0, addresses[REMEMBERED] = { 0 };
-	wire_buffer packed = { 0 };
+	byte_list packed = { 0 };
 	vector_reserve(&packed, USUAL_BYTES * count);
-	wire_varint(&packed, tid);
+	bytes_append_varint(&packed, tid);
 	for (size_t i = 0; i < count; i++) {
 		struct access access = accesses[i];
-		wire_varint(&packed, zigzag(access_pc(access) - pc));
+		bytes_append_varint(&packed, zigzag(access_pc(access) - pc));
 		pc = access_pc(access);
-		wire_varint(&packed, (uint16_t)(access.kind >> ACCESS_PC_BITS << 1) | access.kind >> 63);
-		wire_varint(&packed, zigzag(access.address - addresses[pc % REMEMBERED]));
+		bytes_append_varint(&packed,
+				    (uint16_t)(access.kind >> ACCESS_PC_BITS << 1) | access.kind >> 63);
+		bytes_append_varint(&packed, zigzag(access.address - addresses[pc % REMEMBERED]));
 		addresses[pc % REMEMBERED] = access.address;
 	}
 	return packed;

@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "trace/export/wire.h"
+#include "base/bytes.h"
 
 enum { RECORD_ACCESSES = 0x6d01, RECORD_MODULE = 0x6d02 };
 enum { ACCESS_PC_BITS = 48, ACCESS_SIZE_BITS = 15 };
@@ -28,6 +28,6 @@ static inline uint64_t access_pc(struct access access)
 }
 
 // To be freed.
-wire_buffer accesses_pack(uint64_t tid, const struct access *accesses, size_t count);
+byte_list accesses_pack(uint64_t tid, const struct access *accesses, size_t count);
 // False if the record is damaged.
 bool accesses_unpack(const uint8_t *bytes, size_t size, void (*visit)(uint64_t tid, struct access access));

@@ -46,7 +46,7 @@ static bool await_large_buffer(size_t size, struct stylet_trace_buffer *large_re
 	}
 }
 
-static bool send_record(const wire_buffer *record)
+static bool send_record(const byte_list *record)
 {
 	struct stylet_trace_buffer large;
 	if (!await_large_buffer(record->count, &large))
@@ -58,7 +58,7 @@ static bool send_record(const wire_buffer *record)
 static void hand_in(void *drcontext, void *filled, size_t bytes)
 {
 	size_t count = bytes / sizeof(struct access);
-	wire_buffer record = accesses_pack(dr_get_thread_id(drcontext), filled, count);
+	byte_list record = accesses_pack(dr_get_thread_id(drcontext), filled, count);
 	if (count && !send_record(&record)) {
 		stylet_trace_count_lost(session, 1);
 		__atomic_add_fetch(&lost, count, __ATOMIC_RELAXED);

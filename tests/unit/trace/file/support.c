@@ -193,7 +193,7 @@ byte_list read_file(const char *path)
 	byte_list bytes = { 0 };
 	char block[4096];
 	for (size_t size; (size = fread(block, 1, sizeof(block), from));)
-		put_bytes(&bytes, block, size);
+		bytes_append(&bytes, block, size);
 	check(bytes.items, "%s is empty\n", path);
 	return bytes;
 }

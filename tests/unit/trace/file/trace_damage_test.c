@@ -63,7 +63,7 @@ static int free_whole(void **state)
 static byte_list copy_whole(void)
 {
 	byte_list copy = { 0 };
-	put_bytes(&copy, whole.bytes.items, whole.bytes.count);
+	bytes_append(&copy, whole.bytes.items, whole.bytes.count);
 	check(copy.items, "the trace is empty\n");
 	return copy;
 }
@@ -124,13 +124,13 @@ static void bytes_taken_out_or_put_in_cost_only_their_segments(void **state)
 		if (end > whole.bytes.count)
 			continue;
 		byte_list bytes = { 0 };
-		put_bytes(&bytes, whole.bytes.items, start);
+		bytes_append(&bytes, whole.bytes.items, start);
 		// The filling differs from what it replaces at both ends.
 		vector_push(&bytes, (uint8_t)~whole.bytes.items[start]);
 		for (size_t filling = random_below(&seed, round % 2 ? 5000 : 5); filling; filling--)
 			vector_push(&bytes, (uint8_t)random_below(&seed, 256));
 		vector_push(&bytes, (uint8_t)~whole.bytes.items[end - 1]);
-		put_bytes(&bytes, whole.bytes.items + end, whole.bytes.count - end);
+		bytes_append(&bytes, whole.bytes.items + end, whole.bytes.count - end);
 		const struct trace *trace = open_bytes(bytes.items, bytes.count);
 		assert_rest_is_read(trace, start, end);
 		trace_close(trace);

@@ -100,10 +100,10 @@ static void a_message_moves_when_its_size_needs_more_bytes(void **state)
 		      { 16383, "\x0a\xff\x7f" },
 		      { 16384, "\x0a\x80\x80\x01" } };
 	for (size_t i = 0; i < COUNT(cases); i++) {
-		wire_buffer wire = { 0 };
+		byte_list wire = { 0 };
 		size_t start = wire_begin(&wire, 1), head = strlen(cases[i].head);
 		for (size_t j = 0; j < cases[i].size; j++)
-			wire_varint(&wire, j % 100);
+			bytes_append_varint(&wire, j % 100);
 		wire_end(&wire, start);
 		assert_int_equal(wire.count, head + cases[i].size);
 		assert_memory_equal(wire.items, cases[i].head, head);

@@ -1,15 +1,32 @@
-#include "symbols/sorted.h"
+#include "base/sorted.h"
 
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/scoped.h"
 
-enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS };
+enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS, SHORT_LIST = 40 };
+
+static void sort_by_insertion(uint64_t *items, size_t count, size_t words)
+{
+	for (size_t i = 1; i < count; i++) {
+		for (uint64_t *at = items + i * words; at > items && *(at - words) > *at; at -= words) {
+			for (uint64_t *word = at; word < at + words; word++) {
+				uint64_t before = *(word - words);
+				*(word - words) = *word;
+				*word = before;
+			}
+		}
+	}
+}
 
 void sort_by_key(void *items, size_t count, size_t size)
 {
 	size_t words = size / sizeof(uint64_t);
+	if (count <= SHORT_LIST) {
+		sort_by_insertion(items, count, words);
+		return;
+	}
 	uint64_t *from = items, varying = 0;
 	for (size_t i = 1; i < count; i++)
 		varying |= from[i * words] ^ from[0];
@@ -45,4 +62,14 @@ size_t count_below_key(const void *items, size_t count, size_t size, uint64_t ke
 	for (; count > 1; count -= count / 2)
 		low += count / 2 & -(size_t)(keys[(low + count / 2 - 1) * stride] < key);
 	return low + (count && keys[low * stride] < key);
+}
+
+void sort_without_repeats(address_list *list)
+{
+	keyed_sort(list);
+	size_t kept = 0;
+	vector_each(address, list)
+		if (!kept || *address != list->items[kept - 1])
+			list->items[kept++] = *address;
+	list->count = kept;
 }

@@ -1,0 +1,29 @@
+#include "base/file.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/vector.h"
+
+enum { LEAST_PIECE = 8192 };
+
+char *file_read(int fd, size_t most, size_t *size_ret)
+{
+	if (fd < 0)
+		return NULL;
+	VECTOR(char) text = { 0 };
+	ssize_t got;
+	do {
+		vector_reserve(&text, LEAST_PIECE + 1);
+		got = read(fd, text.items + text.count, MIN(text.capacity - 1, most) - text.count);
+		text.count += got > 0 ? (size_t)got : 0;
+	} while (got > 0);
+	if (got < 0) {
+		free(text.items);
+		return NULL;
+	}
+	text.items[text.count] = 0;
+	if (size_ret)
+		*size_ret = text.count;
+	return text.items;
+}

@@ -1,0 +1,1 @@
+stylet_unit_tests(FILES base_test.c USES base)
