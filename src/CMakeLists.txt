@@ -71,7 +71,7 @@ add_subdirectory(trace/client)
 add_subdirectory(client)
 include(frontends/frontends.cmake)
 
-stylet_part(control FOLDERS control control/select control/inject USES patch codegen script_host trace_service Threads::Threads)
+stylet_part(control FOLDERS control control/select control/inject control/results USES patch codegen script_host trace_service Threads::Threads ${CMAKE_DL_LIBS})
 target_sources(control PRIVATE control/inject/agent_image.S)
 set_source_files_properties(control/inject/agent_image.S PROPERTIES
 	INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/agent

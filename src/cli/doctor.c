@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -13,16 +14,26 @@
 #include "process/machine.h"
 
 static const char usage[] =
-	"usage: stylet doctor\n"
+	"usage: stylet doctor [--format FORMAT]\n"
 	"\n"
 	"Says what this machine allows you, and what to do about the rest. Exits with 1 if no program\n"
 	"can be probed at all.\n"
-	"\n"
+	"\n" FORMAT_USAGE "\n"
 	"example: stylet doctor\n";
+
+static struct json json; // has no stream if the findings are text
 
 // `advice` is NULL if all is well.
 static void print_finding(const char *subject, const char *advice)
 {
+	if (json.out) {
+		json_begin_object(&json, NULL);
+		json_text(&json, "subject", subject);
+		json_flag(&json, "ok", !advice);
+		json_text(&json, "advice", advice);
+		json_end_object(&json);
+		return;
+	}
 	scoped_memory char *shown = text_printable(advice ? advice : "", "");
 	printf("%-28s%s%s\n", subject, advice ? "no: " : "yes", shown);
 }
@@ -113,22 +124,39 @@ static void examine_debug_files(void)
 						       : "install libdebuginfod1");
 }
 
-int command_doctor(int count, char **arguments)
+static void print_heading(void)
 {
-	if (count > 1 && strcmp(arguments[1], "--help") != 0)
-		return print_misuse("doctor", "doctor takes no arguments");
-	if (count > 1) {
-		fputs(usage, stdout);
-		return finish_printing();
-	}
 	struct utsname system;
 	uname(&system);
-	printf("stylet " STYLET_VERSION " on Linux %s, as user %u\n\n", system.release, geteuid());
+	if (!json.out) {
+		printf("stylet " STYLET_VERSION " on Linux %s, as user %u\n\n", system.release, geteuid());
+		return;
+	}
+	json_begin_object(&json, NULL);
+	json_text(&json, "version", STYLET_VERSION);
+	json_text(&json, "kernel", system.release);
+	json_count(&json, "user", geteuid());
+	json_begin_array(&json, "findings");
+}
+
+int command_doctor(int count, char **arguments)
+{
+	bool is_json;
+	int status;
+	if (!parse_format_only(usage, count, arguments, &is_json, &status))
+		return status;
+	json.out = is_json ? stdout : NULL;
+	print_heading();
 	bool can_probe = examine_machine() && examine_ptrace();
 	examine_perf_events();
 	examine("the quick clock", check_quick_clock);
 	examine_clients();
 	examine_debug_files();
 	print_finding("export to SQLite", can_load("libsqlite3.so.0") ? NULL : "install libsqlite3-0");
+	print_finding("serving metrics", can_load("libmicrohttpd.so.12") ? NULL : "install libmicrohttpd12");
+	if (is_json) {
+		json_end_array(&json);
+		json_end_object(&json);
+	}
 	return finish_printing() ?: !can_probe;
 }

@@ -3,9 +3,11 @@
 #include <string.h>
 #include <wordexp.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/scoped.h"
 #include "cli/cli.h"
+#include "control/results/metrics.h"
 
 static const char usage[] =
 	"usage: stylet run (-e TEXT | FILE) [ARGUMENT...] [OPTION...] [TARGET]\n"
@@ -16,6 +18,12 @@ static const char usage[] =
 	"  -c 'COMMAND'       the same, split into words as a shell would\n"
 	"  -p PID, -x PID     attach to a running process\n"
 	"  -o FILE            write the script's output there\n"
+	"  --format FORMAT    text (the default), or json: an object for each printed line, then the "
+	"globals\n"
+	"  --json             short for --format json\n"
+	"  --prometheus FILE  keep the globals there, in Prometheus's text format\n"
+	"  --interval TIME    how often that is rewritten (default 10s)\n"
+	"  --listen ADDRESS   serve them at http://ADDRESS/metrics, where ADDRESS is HOST:PORT\n"
 	"  -T SECONDS         end the run after this long\n"
 	"  -G NAME=VALUE      set a global\n"
 	"  -D LIMIT=N         set MAXSTRINGLEN, MAXMAPENTRIES, MAXACTION, MAXNESTING or MAXBACKTRACE\n"
@@ -32,6 +40,9 @@ enum {
 	OPTION_CHECK = 256,
 	OPTION_ALLOW_SECCOMP,
 	OPTION_SLOW_WATCH,
+	OPTION_PROMETHEUS,
+	OPTION_INTERVAL,
+	OPTION_LISTEN,
 	KEEP_GOING = -1,
 	READ_AT_MOST = 64 << 20
 };
@@ -39,6 +50,7 @@ enum {
 struct request {
 	struct script_options script;
 	struct run_options run;
+	struct metrics_settings metrics;
 	const char *command_line; // from -c
 	int targets;
 };
@@ -84,6 +96,19 @@ static bool take_option(struct request *request, int option, char **arguments, s
 	case 'D':
 		vector_push(&request->script.limits, optarg);
 		return true;
+	case OPTION_FORMAT:
+	case OPTION_JSON:
+		return parse_format(option, optarg, &request->run.is_json, err);
+	case OPTION_PROMETHEUS:
+		request->metrics.path = optarg;
+		return true;
+	case OPTION_INTERVAL:
+		return parse_duration("--interval", optarg, &request->metrics.interval_ns, err) &&
+		       (request->metrics.interval_ns >= 10 * NS_PER_MS ||
+			fail(err, "--interval must be 10ms or more"));
+	case OPTION_LISTEN:
+		request->metrics.address = optarg;
+		return true;
 	case OPTION_CHECK:
 		return request->run.check_only = true;
 	case OPTION_SLOW_WATCH:
@@ -107,13 +132,18 @@ static bool is_negative_number(const char *word)
 
 static int parse(struct request *request, int count, char **arguments)
 {
-	static const struct option long_options[] = { { "check", no_argument, NULL, OPTION_CHECK },
-						      { "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
-						      { "allow-seccomp", no_argument, NULL,
-							OPTION_ALLOW_SECCOMP },
-						      { "ldd", no_argument, NULL, 'd' },
-						      { "help", no_argument, NULL, 'h' },
-						      { 0 } };
+	static const struct option long_options[] = {
+		{ "check", no_argument, NULL, OPTION_CHECK },
+		{ "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
+		{ "allow-seccomp", no_argument, NULL, OPTION_ALLOW_SECCOMP },
+		FORMAT_OPTIONS,
+		{ "prometheus", required_argument, NULL, OPTION_PROMETHEUS },
+		{ "interval", required_argument, NULL, OPTION_INTERVAL },
+		{ "listen", required_argument, NULL, OPTION_LISTEN },
+		{ "ldd", no_argument, NULL, 'd' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 }
+	};
 	for (;;) {
 		while (optind < count && is_negative_number(arguments[optind]))
 			vector_push(&request->script.arguments, arguments[optind++]);
@@ -139,6 +169,12 @@ static int parse(struct request *request, int count, char **arguments)
 	}
 	if (request->targets > 1)
 		return print_misuse("run", "give only one of -- COMMAND, -c, -p and -x");
+	struct metrics_settings *metrics = &request->metrics;
+	if (metrics->interval_ns && !metrics->path)
+		return print_misuse("run", "--interval is for --prometheus FILE");
+	metrics->interval_ns = metrics->interval_ns ?: 10 * NS_PER_SECOND;
+	request->run.metrics = metrics->path || metrics->address ? metrics : NULL;
+	request->script.exports_globals = request->run.is_json || request->run.metrics;
 	return KEEP_GOING;
 }
 

@@ -59,6 +59,9 @@ static bool take_option(struct short_command *command, int option, struct error 
 	case 'D':
 		vector_push(&command->script.limits, optarg);
 		return true;
+	case OPTION_FORMAT:
+	case OPTION_JSON:
+		return parse_format(option, optarg, &command->is_json, err);
 	case OPTION_SLOW_WATCH:
 		command->script.watches_pages = true;
 		return command->watches || fail(err, "--slow-watch is for `stylet watch` and `stylet run`");
@@ -73,6 +76,7 @@ static int parse(struct short_command *command, int count, char **arguments)
 						      { "allow-seccomp", no_argument, NULL,
 							OPTION_ALLOW_SECCOMP },
 						      { "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
+						      FORMAT_OPTIONS,
 						      { "help", no_argument, NULL, 'h' },
 						      { 0 } };
 	const char *letters = command->takes_functions ? "-:m:p:o:T:G:D:h" : "-:p:o:T:G:D:h";
@@ -95,6 +99,8 @@ static int parse(struct short_command *command, int count, char **arguments)
 								    : "name at least one function");
 	if (!command->run.command == !command->run.pid)
 		return print_misuse(command->name, "give either a command after --, or -p PID");
+	if (command->is_json)
+		vector_push(&command->script.assignments, "json=1");
 	return SHORT_COMMAND_READY;
 }
 

@@ -7,7 +7,7 @@
 #define SHORT_COMMAND_OPTIONS                                              \
 	"  -- COMMAND ARG...  launch a program, and follow its children\n" \
 	"  -p PID             attach to a running process\n"               \
-	"  -o FILE            write the output there\n"                    \
+	"  -o FILE            write the output there\n" FORMAT_USAGE       \
 	"  -T SECONDS         end the run after this long\n"               \
 	"  -G NAME=VALUE      set one of the script's globals\n"           \
 	"  -D LIMIT=N         set a limit, as for `stylet run`\n"          \
@@ -22,6 +22,7 @@ struct short_command {
 
 	// Set by short_command_parse().
 	const char *module; // or NULL
+	bool is_json;       // the script's global `json` is set
 	VECTOR(const char *) functions;
 	struct script_options script; // the command may add arguments and assignments
 	struct run_options run;

@@ -60,7 +60,7 @@ int command_latency(int count, char **arguments)
 	int status = short_command_parse(&command, count, arguments);
 	if (status != SHORT_COMMAND_READY)
 		return status;
-	if (!command.run.output_path && isatty(STDOUT_FILENO))
+	if (!command.is_json && !command.run.output_path && isatty(STDOUT_FILENO))
 		command.script.assignments.items[0] = "live=1";
 	return run_on_functions(&command);
 }

@@ -71,7 +71,7 @@ static struct user user_for(struct commands *commands, const char *text)
 }
 
 // Another user gets none of our environment, descriptors or terminal. Other threads may hold libc's locks.
-static _Noreturn void become_command(const char *text, const struct user *other, int output)
+static _Noreturn void become_command(const char *text, const struct user *other, int output, bool is_json)
 {
 	static char *const plain_environment[] = { "PATH=/usr/local/bin:/usr/bin:/bin", NULL };
 	static const char complaint[] = "stylet: system() cannot take on the rights of the probed user\n";
@@ -81,6 +81,8 @@ static _Noreturn void become_command(const char *text, const struct user *other,
 		signal(number, SIG_DFL);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+	if (is_json)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (other && (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 || setsid() < 0 ||
 		      chdir("/") != 0 || close_range(STDERR_FILENO + 1, ~0U, 0) != 0 ||
 		      setgroups(0, NULL) != 0 || setresgid(other->gid, other->gid, other->gid) != 0 ||
@@ -100,7 +102,7 @@ static void start(struct commands *commands, const char *text)
 	int ends[2] = { -1, -1 };
 	pid_t pid = is_other && pipe2(ends, O_CLOEXEC) != 0 ? -1 : fork();
 	if (pid == 0)
-		become_command(text, is_other ? &user : NULL, ends[1]);
+		become_command(text, is_other ? &user : NULL, ends[1], commands->options->is_json);
 	if (pid < 0)
 		notice(commands->options->warn, "warning: system() cannot start a command: %s",
 		       strerror(errno));
@@ -125,7 +127,7 @@ static void relay_output(const struct commands *commands)
 		return;
 	bytes[count] = '\0';
 	scoped_memory char *shown = text_printable(bytes, "\n\t");
-	fputs(shown, stdout);
+	fputs(shown, commands->options->is_json ? stderr : stdout);
 	fflush(stdout);
 }
 

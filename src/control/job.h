@@ -8,6 +8,7 @@
 #include "control/perf_events.h"
 #include "control/profiler.h"
 #include "control/recorder.h"
+#include "control/results/metrics.h"
 #include "control/run.h"
 #include "process/launch.h"
 #include "script/host/host.h"
@@ -39,6 +40,8 @@ struct job {
 	struct run_memory memory;
 	struct script_host *host;
 	FILE *output;
+	FILE *json_output;       // where the script prints, on the way to `output`; or NULL
+	struct metrics *metrics; // or NULL
 	unsigned output_switches;
 	struct commands *commands; // NULL unless the script calls system()
 

@@ -12,6 +12,8 @@
 #include "control/inject/loaded.h"
 #include "control/job.h"
 #include "control/polling.h"
+#include "control/results/json_results.h"
+#include "control/results/prometheus.h"
 #include "control/select/finder.h"
 #include "process/machine.h"
 #include "script/compile.h"
@@ -90,7 +92,7 @@ static bool compile(struct job *job, const struct survey *survey, struct script 
 		return false;
 	vector_each(warning, &script->warnings)
 		job->options->complain(*warning);
-	return true;
+	return !job->options->metrics || prometheus_check_names(script, err);
 }
 
 static bool check_points(struct job *job, const struct survey *survey, struct error *err)
@@ -122,12 +124,14 @@ static bool set_up(struct job *job, struct error *err)
 					     : stdout;
 	if (!job->output)
 		return fail_os(err, "cannot write to %s", options->output_path);
+	if (options->is_json && !(job->json_output = json_output_open(job->output)))
+		return fail_os(err, "cannot write JSON");
 	sites_init(&job->sites, job->memory.shared, &job->memory.layout);
 	job->subjects = (struct subjects){ .selection = &job->selection,
 					   .sites = &job->sites,
 					   .sink = options->warn };
 	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
-				       options->clock->is_counter, job->output);
+				       options->clock->is_counter, job->json_output ?: job->output);
 	job->subjects.frame_names = script_host_frame_names(job->host);
 	triggers_number_sites(job);
 	if (job->profiler)
@@ -135,7 +139,9 @@ static bool set_up(struct job *job, struct error *err)
 	job->is_off = allocate(options->script->points.count, sizeof(bool));
 	for (size_t i = 0; i < options->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
-	return true;
+	return !options->metrics ||
+	       (job->metrics = metrics_create(options->metrics, job->host, &job->memory.shared->output_bell,
+					      options->warn, err));
 }
 
 static bool attach(struct job *job, const struct loaded_modules *loaded)
@@ -326,18 +332,30 @@ static bool names_file(const char *path, const struct stat *other)
 	return path && stat(path, &file) == 0 && is_same_file(&file, other);
 }
 
-static bool check_output(const struct run_options *options, const char *program, struct error *err)
+static bool check_output_path(const struct run_options *options, const char *path, const char *program,
+			      struct error *err)
 {
-	const char *path = options->record    ? options->record->service.path
-			   : options->profile ? options->profile->path
-					      : options->output_path;
 	struct stat output;
 	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
 		return true;
 	bool is_script = options->source && names_file(options->source->name, &output);
 	return (!is_script && !names_file(program, &output)) ||
-	       fail(err, "the output would overwrite the %s, %s; name another file with -o",
+	       fail(err, "the output would overwrite the %s, %s; name another file",
 		    is_script ? "script" : "program", path);
+}
+
+static bool check_output(const struct run_options *options, const char *program, struct error *err)
+{
+	const char *path = options->record    ? options->record->service.path
+			   : options->profile ? options->profile->path
+					      : options->output_path;
+	const char *metrics = options->metrics ? options->metrics->path : NULL;
+	struct stat output;
+	if (path && metrics &&
+	    (strcmp(path, metrics) == 0 || (stat(path, &output) == 0 && names_file(metrics, &output))))
+		return fail(err, "-o and --prometheus name the same file, %s", path);
+	return check_output_path(options, path, program, err) &&
+	       check_output_path(options, metrics, program, err);
 }
 
 static int prepare_and_conduct(struct job *job, struct survey *survey, struct script *compiled,
@@ -377,6 +395,9 @@ int run_script(const struct run_options *given)
 	int status = prepare_and_conduct(&job, &survey, &compiled, &err);
 	if (status < 0)
 		options->complain(err.message);
+	metrics_destroy(job.metrics);
+	if (job.json_output)
+		fclose(job.json_output);
 	if (job.host)
 		script_host_destroy(job.host);
 	run_memory_destroy(&job.memory);

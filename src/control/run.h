@@ -18,10 +18,12 @@ struct run_options {
 	pid_t pid;            // to attach to, or 0
 	bool allow_seccomp;   // attach even where a filter that cannot be read may kill the process
 	bool check_only;
-	int64_t time_limit_ns;            // or 0
-	const char *output_path;          // or NULL for standard output
-	struct record_settings *record;   // or NULL; see control/recorder.h
-	struct profile_settings *profile; // or NULL; see control/profiler.h
+	int64_t time_limit_ns;   // or 0
+	const char *output_path; // or NULL for standard output
+	bool is_json;            // the output and then the globals; the source must export them
+	const struct metrics_settings *metrics; // or NULL; likewise. See control/results/metrics.h
+	struct record_settings *record;         // or NULL; see control/recorder.h
+	struct profile_settings *profile;       // or NULL; see control/profiler.h
 	struct clock_keeper *clock;
 	notice_sink *warn;
 	notice_sink *inform;   // or NULL; takes what only someone who is watching needs

@@ -8,6 +8,7 @@
 #include "control/input.h"
 #include "control/job.h"
 #include "control/polling.h"
+#include "control/results/json_results.h"
 
 void job_end(struct job *job)
 {
@@ -168,6 +169,7 @@ static void serve_until_the_end(struct job *job)
 		int64_t wake = run_timers(job, &timers, deadline);
 		bool had_input = run_input_probes(job, &input);
 		drain(job);
+		int64_t snapshot_due = job->metrics ? metrics_serve(job->metrics) : INT64_MAX;
 		if (!job_is_active(job) || monotonic_ns() >= deadline)
 			break;
 		// Nobody is waiting to read a profile's samples.
@@ -176,32 +178,58 @@ static void serve_until_the_end(struct job *job)
 			last_news = monotonic_ns();
 		wake = MIN(wake, monotonic_ns() + poll_interval_ns(last_news));
 		if (!had_input)
-			futex_wait(&shared->output_bell, bell, wake - monotonic_ns());
+			futex_wait(&shared->output_bell, bell, MIN(wake, snapshot_due) - monotonic_ns());
 	}
 	input_close(&input);
 	vector_free(&timers);
 }
 
+static bool write_globals_as_json(struct job *job, struct error *err)
+{
+	struct snapshot snapshot;
+	fclose(job->json_output);
+	job->json_output = NULL;
+	if (!snapshot_take(job->host, &snapshot, err))
+		return false;
+	json_write_globals(job->output, &snapshot);
+	snapshot_free(&snapshot);
+	return (fflush(job->output) == 0 && !ferror(job->output)) ||
+	       fail_os(err, "cannot write the script's output");
+}
+
+// Nothing is printed after this.
+static void give_results(struct job *job)
+{
+	struct error err;
+	if (job->json_output && !write_globals_as_json(job, &err))
+		job_fail(job, &err);
+	if (job->metrics && !metrics_finish(job->metrics, &err))
+		job_fail(job, &err);
+}
+
 void *script_thread(void *user)
 {
 	struct job *job = user;
+	struct error err;
+	if (job->metrics && !metrics_start(job->metrics, &err))
+		job_fail(job, &err);
 	serve_until_the_end(job);
 	job_end(job);
 	script_host_freeze(job->host);
 	drain(job);
 	if (job->memory.shared->state == RUN_FAILED) {
-		struct error err;
 		script_host_failure(job->host, &err);
 		job_fail(job, &err);
 	}
 	bool has_failed = __atomic_load_n(&job->has_failed, __ATOMIC_ACQUIRE);
 	if (has_failed || !run_in_order(job, POINT_END))
 		run_in_order(job, POINT_ERROR);
-	else
+	else if (!job->json_output)
 		run_handler(job, job->options->script->print_globals);
 	drain(job);
 	if (job->commands)
 		commands_finish(job->commands);
 	job->commands = NULL;
+	give_results(job);
 	return NULL;
 }

@@ -258,7 +258,7 @@ int64_t runtime_array_clear(struct script_context *context, const struct array *
 // Starts a foreach. Fills `snapshot`, array_snapshot_bytes() of the frame, and returns the number of rows to
 // visit: at most `limit`, which is INT64_MAX for none. Rows that sort alike stay in order of insertion.
 int64_t runtime_array_snapshot(struct script_context *context, const struct array *array,
-			       const struct selection *selection, const int64_t *keys, uint64_t *snapshot,
+			       const struct row_selection *selection, const int64_t *keys, uint64_t *snapshot,
 			       int64_t limit);
 // The address of the row at `position` of those. Its keys are at the array's `key_offsets`, and its value at
 // `value_offset`; strings among them are for STRING_COPY.

@@ -117,7 +117,7 @@ static inline uint64_t array_snapshot_bytes(const struct array *array)
 enum sort_by { SORT_NOTHING, SORT_BY_KEY, SORT_BY_VALUE };
 
 // Which rows a foreach visits, and in what order.
-struct selection {
+struct row_selection {
 	uint32_t given;     // bit i: key i must match
 	uint32_t sort_by;   // enum sort_by
 	uint32_t key;       // for SORT_BY_KEY, from 0

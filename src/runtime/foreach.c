@@ -5,7 +5,7 @@
 struct ordering {
 	struct array_header *header;
 	const struct array *array;
-	const struct selection *selection;
+	const struct row_selection *selection;
 	uint32_t offset; // in a row, of what is compared
 	enum array_value type;
 };
@@ -65,7 +65,7 @@ static void sort_first(const struct ordering *ordering, uint64_t *entries, size_
 }
 
 int64_t runtime_array_snapshot(struct script_context *context, const struct array *array,
-			       const struct selection *selection, const int64_t *keys, uint64_t *snapshot,
+			       const struct row_selection *selection, const int64_t *keys, uint64_t *snapshot,
 			       int64_t limit)
 {
 	struct array_header *header = header_of(context, array);

@@ -13,8 +13,9 @@ enum {
 
 // Lies in the constants, with the text and its NUL directly behind it. A `*` takes a value of its own.
 struct format {
-	uint64_t strings; // bit i: value i is a string
-	uint64_t doubles; // likewise: the bits of a double
+	uint64_t strings;       // bit i: value i is a string
+	uint64_t quoted, split; // likewise: for %J, and for %#J. The controller makes the JSON.
+	uint64_t doubles;       // likewise: the bits of a double
 	// Bit i: value i is a literal of the script, and so may steer a terminal. A string so marked must be
 	// passed as its address in the constants. Set by the compiler, after format_describe().
 	uint64_t literals;
@@ -30,7 +31,7 @@ static inline const char *format_text(const struct format *format)
 enum { FORMAT_ABSENT = -1, FORMAT_STAR = -2 };
 
 struct conversion {
-	char letter; // one of "diuoxXpcsmMbefg%", or 0 if the conversion is not valid
+	char letter; // one of "diuoxXpcsmMbefgJ%", or 0 if the conversion is not valid
 	bool left, zeros, plus, space, alternate;
 	int32_t width, precision; // a number, FORMAT_ABSENT or FORMAT_STAR
 };
@@ -38,6 +39,11 @@ struct conversion {
 static inline bool conversion_is_floating(const struct conversion *conversion)
 {
 	return conversion->letter >= 'e' && conversion->letter <= 'g';
+}
+
+static inline bool conversion_is_text(const struct conversion *conversion)
+{
+	return conversion->letter == 's' || conversion->letter == 'J';
 }
 
 static inline const char *format_read_number(const char *text, int32_t *number)
@@ -79,7 +85,7 @@ static inline const char *format_read_conversion(const char *text, struct conver
 	}
 	while (*text == 'l')
 		text++;
-	for (const char *letter = "dsxpiuoXcmMbefg%"; *letter; letter++) {
+	for (const char *letter = "dsxpiuoXcmMbefgJ%"; *letter; letter++) {
 		if (*letter == *text) {
 			conversion->letter = *text;
 			return text + 1;
@@ -98,14 +104,19 @@ static inline const char *format_describe(struct format *format, const char *tex
 		struct conversion conversion;
 		text = format_read_conversion(text, &conversion);
 		if (!conversion.letter)
-			return "a conversion must end in one of d i u o x X p c s m M b e f g %";
+			return "a conversion must end in one of d i u o x X p c s m M b e f g J %";
 		if (conversion.letter == '%')
 			continue;
 		format->value_count +=
 			1 + (conversion.width == FORMAT_STAR) + (conversion.precision == FORMAT_STAR);
 		if (format->value_count > FORMAT_MOST_VALUES)
 			return "a format takes at most 64 values";
-		if (conversion.letter == 's')
+		if (conversion.letter == 'J' && conversion.precision != FORMAT_ABSENT)
+			return "%J takes no precision";
+		if (conversion.letter == 'J')
+			*(conversion.alternate ? &format->split : &format->quoted) |=
+				(uint64_t)1 << (format->value_count - 1);
+		if (conversion_is_text(&conversion))
 			format->strings |= (uint64_t)1 << (format->value_count - 1);
 		if (conversion_is_floating(&conversion))
 			format->doubles |= (uint64_t)1 << (format->value_count - 1);

@@ -98,7 +98,7 @@ static bool put_memory(struct script_context *context, struct sink *sink, const 
 
 static void put_value(struct sink *sink, const struct conversion *conversion, int64_t value, bool foreign)
 {
-	if (conversion->letter == 's') {
+	if (conversion_is_text(conversion)) {
 		const char *text = (const char *)value;
 		size_t most = conversion->precision < 0 ? INT64_MAX : (size_t)conversion->precision;
 		put_field(sink, conversion, text, bounded_length(text, most), foreign);
@@ -151,7 +151,7 @@ bool format_write(struct script_context *context, struct sink *sink, const struc
 		uint32_t index =
 			taken + (conversion.width == FORMAT_STAR) + (conversion.precision == FORMAT_STAR);
 		if (!conversion.letter || index >= format->value_count ||
-		    (conversion.letter == 's') != (format->strings >> index & 1))
+		    conversion_is_text(&conversion) != (format->strings >> index & 1))
 			break;
 		resolve_stars(&conversion, values + taken);
 		taken = index + 1;

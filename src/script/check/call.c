@@ -26,6 +26,9 @@ static void check_format(struct checker *checker, struct node *call)
 	const char *complaint = format_describe(&format, literal->text);
 	if (complaint)
 		compile_error(checker->compiler, literal->place, "bad format: %s", complaint);
+	if (call->to_string && format.quoted | format.split)
+		compile_error(checker->compiler, literal->place,
+			      "%%J is for printf() only, since a string could be cut short");
 	if (format.value_count != call->list.count)
 		compile_error(checker->compiler, literal->place, "this format takes %u value%s, not %zu",
 			      format.value_count, format.value_count == 1 ? "" : "s", call->list.count);

@@ -51,6 +51,8 @@ static void check_assignment(struct checker *checker, struct node *node, bool is
 		access = ACCESS_ACCUMULATE;
 	check_value(checker, node->b);
 	check_reference(checker, node->a, access);
+	node->a->variable->rises +=
+		node->op == TOKEN_PLUS && node->b->kind == NODE_NUMBER && node->b->number >= 0;
 	if (node->op != TOKEN_ASSIGN)
 		unify(checker, node->a, &(struct type){ .kind = operand_kind(node->op) });
 	unify(checker, node->b, node->a->type);

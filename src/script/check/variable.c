@@ -53,10 +53,10 @@ static void record_access(struct checker *checker, struct node *node, enum acces
 	struct variable *variable = node->variable;
 	bool writes = access & (ACCESS_WRITE | ACCESS_ACCUMULATE);
 	node->type = &variable->type;
+	variable->assignments += writes;
 	if (variable->owner) {
 		variable->is_assigned |= writes;
 		variable->is_changed |= writes;
-		variable->assignments += writes;
 		if (!variable->first_read && access & ACCESS_READ)
 			variable->first_read = node->place;
 		return;
@@ -111,6 +111,7 @@ void check_slice(struct checker *checker, struct node *node, size_t key_count, e
 	if (!array->key_count) {
 		array->key_count = (uint32_t)key_count;
 		array->keys = pool_allocate(compiler, key_count * sizeof(*array->keys));
+		array->key_names = pool_allocate(compiler, key_count * sizeof(struct name *));
 		array->as_array = node->place;
 	}
 	if (key_count != array->key_count)
@@ -123,6 +124,9 @@ void check_slice(struct checker *checker, struct node *node, size_t key_count, e
 			continue;
 		check_value(checker, key);
 		unify(checker, key, &array->keys[i]);
+		bool is_named = key->kind == NODE_VARIABLE || (key->kind == NODE_CALL && !key->list.count);
+		if (is_named && access != ACCESS_READ && !array->key_names[i])
+			array->key_names[i] = key->name;
 	}
 	record_access(checker, node, access);
 }

@@ -30,6 +30,13 @@ void script_free(struct script *script)
 		probe_point_free(point);
 	vector_free(&script->points);
 	vector_free(&script->sharded);
+	vector_each(global, &script->exports) {
+		free(global->name);
+		free(global->fixed_row);
+		for (size_t i = 0; i < ARRAY_MOST_KEYS; i++)
+			free(global->key_names[i]);
+	}
+	vector_free(&script->exports);
 	vector_each(command, &script->literal_commands)
 		free(*command);
 	vector_free(&script->literal_commands);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "protocol/triggers.h"
+#include "runtime/descriptors.h"
 #include "script/compiled/ir.h"
 
 struct module;
@@ -25,6 +26,7 @@ struct script_options {
 	bool is_built_in;                 // the user has not seen the text, so messages do not point into it
 	bool may_change_program;          // -g
 	bool watches_pages;               // --slow-watch
+	bool exports_globals;             // fills in the script's `exports`
 	bool describes_variables;         // resolves every point, and fills in its sites' `variables`
 	module_finder *find_modules;      // NULL finds none
 	void *finder_user;
@@ -125,6 +127,16 @@ struct sharded_global {
 	bool is_aggregate; // a `struct aggregate`, and behind it 8-byte words that are summed
 };
 
+// A global that is shown outside the script, as JSON or as metrics.
+struct exported_global {
+	char *name;
+	char *key_names[ARRAY_MOST_KEYS]; // of what the script gives as each key; or NULL
+	// What is no array is described as one row without keys, at `offset`.
+	struct array array;
+	void *fixed_row; // or NULL. A global that is never written has no place in memory.
+	bool only_rises;
+};
+
 static inline bool tests_stack(const struct probe_point *point)
 {
 	return point->constraints.callers || point->constraints.enclosers;
@@ -136,6 +148,7 @@ struct script {
 	struct ir_program program;
 	VECTOR(struct probe_point) points; // in the order written
 	VECTOR(struct sharded_global) sharded;
+	VECTOR(struct exported_global) exports;
 	uint32_t lock_count;
 	uint32_t backtrace_frames; // MAXBACKTRACE; 0 if the script neither unwinds nor names addresses
 	// Run in the controller; NO_HANDLER where there is nothing to do.

@@ -78,23 +78,32 @@ void script_host_set_input(struct script_host *host, unsigned char byte)
 	host->input = byte;
 }
 
-static bool take_lock(struct script_host *host, struct script_lock *lock, int64_t most_ns)
+void release_locks(struct script_lock *locks, uint32_t count)
 {
-	host->deadline = monotonic_ns() + most_ns;
-	return lock_wait(&host->context, lock);
+	for (uint32_t i = 0; i < count; i++)
+		PUBLISH(locks[i].owner, 0);
 }
 
-// Takes the lock, if there is one, and folds the shards if asked. With both, the handler sees each hit whole
-// or not at all, and the gates need stay paused no longer: later hits wait for the lock or count for next
-// time.
-static bool take_globals(struct script_host *host, struct script_lock *lock, bool folds)
+// All or none. No handler takes two, so the order does not matter.
+static bool take_locks(struct script_host *host, struct script_lock *locks, uint32_t count, int64_t most_ns)
 {
-	if (!folds && (!lock || take_lock(host, lock, POLITE_WAIT_NS)))
+	host->deadline = monotonic_ns() + most_ns;
+	uint32_t taken = 0;
+	while (taken < count && lock_wait(&host->context, &locks[taken]))
+		taken++;
+	if (taken < count)
+		release_locks(locks, taken);
+	return taken == count;
+}
+
+bool take_globals(struct script_host *host, struct script_lock *locks, uint32_t count, bool folds)
+{
+	if (!folds && take_locks(host, locks, count, POLITE_WAIT_NS))
 		return true;
 	gates_set(host, GATE_PAUSED);
 	if (folds)
 		shards_await_idle(host);
-	bool taken = !lock || take_lock(host, lock, LONGEST_WAIT_NS);
+	bool taken = take_locks(host, locks, count, LONGEST_WAIT_NS);
 	if (taken && folds)
 		shards_fold(host);
 	gates_set(host, GATE_OPEN);
@@ -118,14 +127,14 @@ enum handler_outcome script_host_run(struct script_host *host, uint32_t handler,
 
 	// The first call does the bulk of the printing while nobody is kept waiting.
 	print_queued(host);
-	if (!take_globals(host, lock, !host->frozen && host->function_uses_shards[code->function])) {
+	if (!take_globals(host, lock, lock != NULL,
+			  !host->frozen && host->function_uses_shards[code->function])) {
 		count_loss(context->shared, LOSS_LOCK);
 		return HANDLER_SKIPPED;
 	}
 	print_queued(host);
 	evaluate_function(&host->evaluator, code->function, NULL);
-	if (lock)
-		PUBLISH(lock->owner, 0);
+	release_locks(lock, lock != NULL);
 	print_flush(host);
 
 	if (!context->scratch[SCRATCH_STOPPED])

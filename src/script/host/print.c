@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "runtime/aggregate.h"
@@ -56,15 +57,25 @@ static char *with_names(const struct script_host *host, const char *text, size_t
 		       : NULL;
 }
 
-// Names go in first, so that widths apply to them.
-static void write_with_names(struct script_host *host, struct script_context *context,
-			     const struct format *format, const int64_t *values, uint64_t foreign)
+// Frees the first copy, which may be NULL.
+static char *as_json(char *copy, const char *text, bool is_split)
+{
+	scoped_memory char *named = copy;
+	text = named ?: text;
+	return is_split ? json_quoted_lines(text) : json_quoted(text, strlen(text), "");
+}
+
+// Names go in first, so that widths and quoting apply to them.
+static void write_prepared(struct script_host *host, struct script_context *context,
+			   const struct format *format, const int64_t *values, uint64_t foreign)
 {
 	int64_t named[FORMAT_MOST_VALUES];
 	char *copies[FORMAT_MOST_VALUES] = { 0 };
 	for (uint32_t i = 0; i < format->value_count; i++) {
 		size_t length = format->strings >> i & 1 ? strlen((const char *)values[i]) : 0;
 		copies[i] = length ? with_names(host, (const char *)values[i], &length) : NULL;
+		if ((format->strings & (format->quoted | format->split)) >> i & 1)
+			copies[i] = as_json(copies[i], (const char *)values[i], format->split >> i & 1);
 		named[i] = copies[i] ? (int64_t)copies[i] : values[i];
 	}
 	format_write(context, &host->sink, format, named, foreign);
@@ -80,8 +91,8 @@ static void print_values(struct script_host *host, struct script_context *contex
 		if ((foreign & format->strings) >> i & 1 && equals_a_literal(host, (const char *)values[i]))
 			foreign &= ~((uint64_t)1 << i);
 	}
-	if (host->frame_names)
-		write_with_names(host, context, format, values, foreign);
+	if (host->frame_names || format->quoted | format->split)
+		write_prepared(host, context, format, values, foreign);
 	else
 		format_write(context, &host->sink, format, values, foreign);
 }

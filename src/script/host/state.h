@@ -39,6 +39,13 @@ static inline struct script_host *host_of(struct script_context *context)
 	return (struct script_host *)((char *)context - offsetof(struct script_host, context));
 }
 
+// host.c
+
+// Takes the locks, and folds the shards if asked. With both, the caller sees each hit whole or not at all,
+// and the gates need stay paused no longer: later hits wait for a lock or count for next time.
+bool take_globals(struct script_host *host, struct script_lock *locks, uint32_t count, bool folds);
+void release_locks(struct script_lock *locks, uint32_t count);
+
 // side.c
 
 bool observe_in_controller(struct evaluator *evaluator, const struct ir_instruction *instruction, int64_t a,

@@ -14,7 +14,7 @@ bool is_fixed(const struct variable *global)
 	return global->access == ACCESS_READ && !global->as_array && !global->as_aggregate;
 }
 
-static uint32_t scalar_bytes(const struct compiler *compiler, struct variable *global)
+uint32_t scalar_bytes(const struct compiler *compiler, struct variable *global)
 {
 	if (global->as_aggregate)
 		return aggregate_bytes(&global->shape);
@@ -152,6 +152,7 @@ static void place_array(struct program_builder *builder, struct variable *global
 void lay_out_globals(struct program_builder *builder)
 {
 	struct compiler *compiler = builder->compiler;
+	give_exports_buckets(compiler);
 	vector_each(global, &compiler->globals) {
 		(*global)->storage = pool_allocate(compiler, sizeof(struct storage));
 		try_sharding(builder, *global);
@@ -164,4 +165,5 @@ void lay_out_globals(struct program_builder *builder)
 	vector_each(global, &compiler->globals)
 		if ((*global)->access && (*global)->as_array)
 			place_array(builder, *global);
+	describe_exports(compiler);
 }

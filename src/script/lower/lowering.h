@@ -320,7 +320,14 @@ void lower_function(struct program_builder *builder, struct pending_function pen
 uint32_t add_function(struct program_builder *builder, const char *name);
 
 // layout.c: decides where each global lives, and which lock each probe takes.
+uint32_t scalar_bytes(const struct compiler *compiler, struct variable *global);
 void lay_out_globals(struct program_builder *builder);
+
+// exports.c
+
+// Before the layout: an exported aggregate that has no histogram gets a logarithmic one.
+void give_exports_buckets(struct compiler *compiler);
+void describe_exports(struct compiler *compiler);
 bool is_fixed(const struct variable *global);
 
 // tidy.c: removes what is unreachable or unused.

@@ -96,7 +96,7 @@ static void lower_histogram_walk(struct lowering *lowering, const struct node *n
 
 static struct ir_value selection_address(struct lowering *lowering, const struct walk *walk, uint32_t given)
 {
-	struct selection selection;
+	struct row_selection selection;
 	memset(&selection, 0, sizeof(selection)); // padding too, since constants are compared as bytes
 	selection.given = given;
 	selection.sort_by = walk->sort == UNSORTED   ? SORT_NOTHING

@@ -79,7 +79,7 @@ struct variable {
 	bool is_assigned, is_changed; // deleting changes it too
 	bool starts_assigned;         // so its first value is never seen
 	uint32_t first_read;
-	uint32_t assignments; // how many there are in the text
+	uint32_t assignments; // how many there are in the text; counted for a global too
 
 	// A global, as declared.
 	enum origin origin;
@@ -91,6 +91,9 @@ struct variable {
 	uint32_t as_scalar, as_array, as_value, as_aggregate;
 	uint32_t key_count; // 0 until known
 	struct type *keys;
+	const struct name *
+		*key_names; // the variable or the function that gives each key when a row is written
+	uint32_t rises;     // how many of its `assignments` add a constant that is not negative
 	struct aggregate_shape shape; // what is asked of it, and so must be kept
 	unsigned walks;               // how many foreach loops over it enclose the code being checked
 	enum access access, target_access, timer_access; // by handlers that can run

@@ -41,7 +41,7 @@ static void model_remove(struct model *model, struct model_row *row)
 	memmove(row, row + 1, (size_t)(model->rows + --model->count - row) * sizeof(*row));
 }
 
-static int model_order(const struct selection *selection, const struct model_row *a,
+static int model_order(const struct row_selection *selection, const struct model_row *a,
 		       const struct model_row *b)
 {
 	int64_t order = 0;
@@ -53,7 +53,7 @@ static int model_order(const struct selection *selection, const struct model_row
 	return ((order > 0) - (order < 0)) * (selection->descending ? -1 : 1);
 }
 
-static void check_foreach(struct model *model, const struct selection *selection, const int64_t *keys,
+static void check_foreach(struct model *model, const struct row_selection *selection, const int64_t *keys,
 			  int64_t limit)
 {
 	struct model_row want[CAPACITY];
@@ -130,10 +130,10 @@ static void follow_model(uint32_t key_count, bool wraps, uint64_t seed)
 			for (struct model_row *row; (row = model_find(&model, keys, given));)
 				model_remove(&model, row);
 		} else if (choice < 700) {
-			struct selection selection = { .given = given,
-						       .sort_by = next_random(&seed) % 3,
-						       .key = next_random(&seed) % key_count,
-						       .descending = choice & 1 };
+			struct row_selection selection = { .given = given,
+							   .sort_by = next_random(&seed) % 3,
+							   .key = next_random(&seed) % key_count,
+							   .descending = choice & 1 };
 			check_foreach(&model, &selection, keys, (int64_t)(next_random(&seed) % 300));
 		} else if (choice < 900) {
 			assert_int_equal(runtime_array_contains(&model.context, model.array, keys, given),
@@ -174,9 +174,9 @@ static void aggregates_sort_by_an_operator(void **state)
 					 [AGGREGATE_AVG] = 2 };
 	for (uint32_t operation = 0; operation < COUNT(first); operation++) {
 		uint64_t snapshot[4];
-		struct selection selection = { .sort_by = SORT_BY_VALUE,
-					       .operation = operation,
-					       .descending = true };
+		struct row_selection selection = { .sort_by = SORT_BY_VALUE,
+						   .operation = operation,
+						   .descending = true };
 		assert_int_equal(runtime_array_snapshot(&context, array, &selection, NULL, snapshot, 1), 1);
 		assert_int_equal(
 			*(int64_t *)(runtime_array_row(&context, array, snapshot, 0) + array->key_offsets[0]),
@@ -239,7 +239,7 @@ static void an_array_outlives_a_killed_writer(void **state)
 		for (int64_t key = 0; key < CAPACITY; key++)
 			*(int64_t *)runtime_array_insert_integer(&context, array, key) = key;
 		uint64_t snapshot[2 * CAPACITY];
-		struct selection by_key = { .sort_by = SORT_BY_KEY };
+		struct row_selection by_key = { .sort_by = SORT_BY_KEY };
 		assert_int_equal(runtime_array_snapshot(&context, array, &by_key, NULL, snapshot, INT64_MAX),
 				 CAPACITY);
 		for (int64_t key = 0; key < CAPACITY; key++)

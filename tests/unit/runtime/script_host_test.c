@@ -207,9 +207,9 @@ static void use_array(struct script_context *context, const struct array *array,
 	runtime_array_contains(context, array, keys, 1);
 	if (next_random(seed) % 4 == 0)
 		runtime_array_delete(context, array, keys, next_random(seed) % 8 ? 3 : 1);
-	struct selection selection = { .sort_by = next_random(seed) % 3,
-				       .key = array->key_count - 1,
-				       .operation = next_random(seed) % (AGGREGATE_VARIANCE + 1) };
+	struct row_selection selection = { .sort_by = next_random(seed) % 3,
+					   .key = array->key_count - 1,
+					   .operation = next_random(seed) % (AGGREGATE_VARIANCE + 1) };
 	int64_t count = runtime_array_snapshot(context, array, &selection, keys, snapshot, INT64_MAX);
 	assert_in_range(count, 0, array->capacity);
 	for (int64_t i = 0; i < count; i += 16) {

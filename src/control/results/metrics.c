@@ -1,0 +1,204 @@
+#include "control/results/metrics.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/destination.h"
+#include "base/futex.h"
+#include "control/results/http.h"
+#include "control/results/prometheus.h"
+
+#define PATIENCE_NS (5 * NS_PER_SECOND)
+
+// However often they are asked for, snapshots keep probed threads waiting for at most 1 part in this many.
+enum { REST_FACTOR = 20 };
+
+struct request {
+	struct snapshot *snapshot;
+	struct error *err;
+	bool is_answered, is_taken;
+	struct request *next;
+};
+
+struct metrics {
+	struct metrics_settings settings;
+	struct script_host *host;
+	uint32_t *bell;
+	notice_sink *warn;
+	struct http_server *server; // or NULL
+	pthread_t writer;
+	bool has_writer;
+	int64_t rested_at;
+
+	pthread_mutex_t lock; // over what follows, and over the host once it is finished
+	pthread_cond_t changed;
+	struct request *requests;
+	bool is_finished;
+};
+
+// False when the time is over.
+static bool wait_until(struct metrics *metrics, int64_t deadline)
+{
+	struct timespec time = timespec_of(deadline);
+	return pthread_cond_clockwait(&metrics->changed, &metrics->lock, CLOCK_MONOTONIC, &time) != ETIMEDOUT;
+}
+
+static bool ask_for_snapshot(struct metrics *metrics, struct snapshot *snapshot_ret, struct error *err)
+{
+	pthread_mutex_lock(&metrics->lock);
+	struct request request = { .snapshot = snapshot_ret, .err = err, .next = metrics->requests };
+	metrics->requests = &request;
+	futex_ring(metrics->bell);
+	for (int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	     !request.is_answered && !metrics->is_finished && wait_until(metrics, deadline);)
+		continue;
+	for (struct request **link = &metrics->requests; *link; link = &(*link)->next) {
+		if (*link == &request) {
+			*link = request.next;
+			break;
+		}
+	}
+	if (!request.is_answered)
+		request.is_taken = metrics->is_finished
+					   ? snapshot_take(metrics->host, snapshot_ret, err)
+					   : fail(err, "the script is busy, or its output is not being read");
+	pthread_mutex_unlock(&metrics->lock);
+	return request.is_taken;
+}
+
+int64_t metrics_serve(struct metrics *metrics)
+{
+	pthread_mutex_lock(&metrics->lock);
+	int64_t start = monotonic_ns();
+	if (metrics->requests && start >= metrics->rested_at) {
+		for (struct request *request = metrics->requests; request; request = request->next) {
+			request->is_taken = snapshot_take(metrics->host, request->snapshot, request->err);
+			request->is_answered = true;
+		}
+		metrics->requests = NULL;
+		int64_t rest_ns = (monotonic_ns() - start) * REST_FACTOR;
+		metrics->rested_at = monotonic_ns() + (rest_ns < PATIENCE_NS / 2 ? rest_ns : PATIENCE_NS / 2);
+		pthread_cond_broadcast(&metrics->changed);
+	}
+	int64_t due = metrics->requests ? metrics->rested_at : INT64_MAX;
+	pthread_mutex_unlock(&metrics->lock);
+	return due;
+}
+
+static bool write_page(void *metrics, FILE *out, struct error *err)
+{
+	struct snapshot snapshot;
+	if (!ask_for_snapshot(metrics, &snapshot, err))
+		return false;
+	prometheus_write(out, &snapshot);
+	snapshot_free(&snapshot);
+	return true;
+}
+
+static bool open_file(struct destination *file, const char *path, struct error *err)
+{
+	struct stat old;
+	if (strcmp(path, "-") == 0 || (stat(path, &old) == 0 && !S_ISREG(old.st_mode)))
+		return fail(err, "--prometheus needs a regular file, which %s is not", path);
+	if (!destination_open(file, path, (const char *[]){ NULL }, err))
+		return false;
+	return file->draft ||
+	       fail(err, "--prometheus needs a file of its own, but %s is the standard output", path);
+}
+
+static bool write_file(struct metrics *metrics, struct error *err)
+{
+	struct destination file = { 0 };
+	bool ok = open_file(&file, metrics->settings.path, err) && write_page(metrics, file.file, err) &&
+		  destination_commit(&file, err);
+	destination_discard(&file);
+	return ok;
+}
+
+// False once the script has finished.
+static bool sleep_until(struct metrics *metrics, int64_t deadline)
+{
+	pthread_mutex_lock(&metrics->lock);
+	while (!metrics->is_finished && wait_until(metrics, deadline))
+		continue;
+	bool goes_on = !metrics->is_finished;
+	pthread_mutex_unlock(&metrics->lock);
+	return goes_on;
+}
+
+// A full disk does not end a run that may have gone on for weeks.
+static void *keep_file(void *user)
+{
+	struct metrics *metrics = user;
+	bool was_written = true;
+	int64_t due;
+	do {
+		struct error err;
+		due = monotonic_ns() + metrics->settings.interval_ns;
+		bool is_written = write_file(metrics, &err);
+		if (!is_written && was_written)
+			notice(metrics->warn, "warning: the metrics are out of date: %s", err.message);
+		was_written = is_written;
+	} while (sleep_until(metrics, due));
+	return NULL;
+}
+
+struct metrics *metrics_create(const struct metrics_settings *settings, struct script_host *host,
+			       uint32_t *bell, notice_sink *warn, struct error *err)
+{
+	struct destination trial = { 0 };
+	bool can_write = !settings->path || open_file(&trial, settings->path, err);
+	destination_discard(&trial);
+	struct http_server *server = NULL;
+	if (!can_write || (settings->address && !(server = http_open(settings->address, err))))
+		return NULL;
+	struct metrics *metrics = allocate(1, sizeof(*metrics));
+	*metrics = (struct metrics){ .settings = *settings,
+				     .host = host,
+				     .warn = warn,
+				     .server = server,
+				     .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .changed = PTHREAD_COND_INITIALIZER };
+	metrics->bell = bell;
+	return metrics;
+}
+
+bool metrics_start(struct metrics *metrics, struct error *err)
+{
+	if (metrics->server && !http_start(metrics->server, write_page, metrics, err))
+		return false;
+	if (metrics->server)
+		notice(metrics->warn, "serving %s", http_address(metrics->server));
+	if (!metrics->settings.path)
+		return true;
+	metrics->has_writer = (errno = pthread_create(&metrics->writer, NULL, keep_file, metrics)) == 0;
+	return metrics->has_writer || fail_os(err, "cannot start a thread");
+}
+
+static void stop_writer(struct metrics *metrics)
+{
+	pthread_mutex_lock(&metrics->lock);
+	metrics->is_finished = true;
+	pthread_cond_broadcast(&metrics->changed);
+	pthread_mutex_unlock(&metrics->lock);
+	if (metrics->has_writer)
+		pthread_join(metrics->writer, NULL);
+	metrics->has_writer = false;
+}
+
+bool metrics_finish(struct metrics *metrics, struct error *err)
+{
+	stop_writer(metrics);
+	return !metrics->settings.path || write_file(metrics, err);
+}
+
+void metrics_destroy(struct metrics *metrics)
+{
+	if (!metrics)
+		return;
+	stop_writer(metrics);
+	http_close(metrics->server);
+	free(metrics);
+}
