@@ -13,6 +13,7 @@ from instrumented import instrumented
 from leaks import leaks
 from measure import Bench, Command, Failure, Loop, Row, Times
 from recording import recording, stock_recordings
+from scale import scale
 from stock import cc1_path, stock_commands
 from variables import pointer_chain, start_up_with_variables
 from watches import watches
@@ -203,4 +204,5 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "cache": code_cache,
     "cache-start": code_cache_start,
     "instrumented": instrumented,
+    "scale": scale,
 }

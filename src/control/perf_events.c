@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #include "base/scoped.h"
+#include "control/select/samples.h"
 
 struct perf_descriptor {
 	int fd;
@@ -125,8 +126,31 @@ void perf_events_drop_missing(struct selection *selection)
 	}
 }
 
-bool perf_events_check(const struct selection *selection, struct error *err)
+// Each kind of fault is also a page fault, at the same instruction.
+static void warn_of_overlap(const struct selection *selection, notice_sink *warn)
 {
+	const struct probe_point *leaders[SAMPLE_COUNTERS], *any = NULL, *some = NULL;
+	samples_find_leaders(selection, leaders);
+	for (size_t i = 0; i < SAMPLE_COUNTERS; i++) {
+		const struct sample_source *source = leaders[i] ? &leaders[i]->sample : NULL;
+		if (!source || source->type != PERF_TYPE_SOFTWARE)
+			continue;
+		if (source->config == PERF_COUNT_SW_PAGE_FAULTS)
+			any = leaders[i];
+		if (source->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+		    source->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ)
+			some = leaders[i];
+	}
+	if (any && some)
+		notice(warn,
+		       "warning: a fault that is due to both %s and %s fires only one; use them in separate "
+		       "runs",
+		       any->text, some->text);
+}
+
+bool perf_events_check(const struct selection *selection, notice_sink *warn, struct error *err)
+{
+	warn_of_overlap(selection, warn);
 	const struct script *script = selection->script;
 	vector_each(point, &script->points) {
 		struct error cause;
@@ -156,9 +180,13 @@ bool perf_events_add_thread(struct perf_events *events, const struct selection *
 		if (!add(events, slot_attributes(slot, 0, 1, 0), tid))
 			return refuse(NULL, err);
 	events->slot_count = script->watch_slots;
+	if (!script_has_points(script, POINT_SAMPLE))
+		return true;
+	const struct probe_point *leaders[SAMPLE_COUNTERS];
+	samples_find_leaders(selection, leaders);
 	uint32_t trigger = 0;
 	vector_each(point, &script->points) {
-		if (point->kind == POINT_SAMPLE && !is_off(selection, point) &&
+		if (point->kind == POINT_SAMPLE && point == leaders[sample_counter(&point->sample)] &&
 		    !add(events, sample_attributes(&point->sample, trigger), tid))
 			return refuse(point, err);
 		trigger += is_trigger_point(point);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/notice.h"
 #include "control/select/selection.h"
 
 // One process's. A zeroed one has none.
@@ -14,7 +15,7 @@ struct perf_events {
 // Turns off the samples with `?` or `!` that this machine cannot take.
 void perf_events_drop_missing(struct selection *selection);
 // Whether this machine lets this user open what the script needs. Fails as a compile error does.
-bool perf_events_check(const struct selection *selection, struct error *err);
+bool perf_events_check(const struct selection *selection, notice_sink *warn, struct error *err);
 // For a thread that is stopped, or waits in the agent. Its samples start at once, and its slots are empty.
 bool perf_events_add_thread(struct perf_events *events, const struct selection *selection, pid_t tid,
 			    struct error *err);

@@ -19,6 +19,7 @@
 #include "script/compile.h"
 
 #define SWEEP_NS (20 * NS_PER_MS)
+#define SWEEP_NS_A_PROCESS (NS_PER_MS / 4) // so that sweeps take 1% of a CPU, however many there are
 #define BIRTH_PATIENCE_NS NS_PER_SECOND
 
 static struct job *signalled_job;
@@ -126,7 +127,7 @@ static bool set_up(struct job *job, struct error *err)
 		return fail_os(err, "cannot write to %s", options->output_path);
 	if (options->is_json && !(job->json_output = json_output_open(job->output)))
 		return fail_os(err, "cannot write JSON");
-	sites_init(&job->sites, job->memory.shared, &job->memory.layout);
+	sites_init(&job->sites, job->memory.shared, &job->memory.layout, !options->record);
 	job->subjects = (struct subjects){ .selection = &job->selection,
 					   .sites = &job->sites,
 					   .sink = options->warn };
@@ -194,7 +195,8 @@ static void follow_processes(struct job *job, const sigset_t *signals)
 			}
 		} else if (monotonic_ns() >= next_sweep) {
 			followers_sweep(job);
-			next_sweep = monotonic_ns() + SWEEP_NS;
+			next_sweep = monotonic_ns() + SWEEP_NS +
+				     (int64_t)job->followers.count * SWEEP_NS_A_PROCESS;
 		}
 		if (is_active ? target_lives(job) : job->followers.count > 0)
 			last_busy = monotonic_ns();
@@ -217,9 +219,13 @@ const char *loss_meaning(enum loss loss)
 		[LOSS_OUTPUT] =
 			"pieces of output were lost, as they were not taken in time; write to a file with -o",
 		[LOSS_NO_ENTRY] = "returns were skipped, as their entry had not been seen",
-		[LOSS_CALL_RECORDS] = "calls lost their return probes, as too many were in flight",
+		[LOSS_CALL_RECORDS] =
+			"calls lost their return probes, as those in flight took over 128 MB; probe fewer "
+			"returns, or use fewer @entry values",
 		[LOSS_RETURN_STUBS] =
-			"calls lost their return probes, as they came from too many different places",
+			"calls lost their return probes, as they came from over 65536 different places; "
+			"probe fewer returns",
+		[LOSS_SAMPLE] = "samples were lost, as their thread was unprobed",
 		[LOSS_STACKS] =
 			"backtraces are empty, as there were too many different ones; lower MAXBACKTRACE",
 		[LOSS_UNWINDER] = "calls that end in a jump lost their return probes, as the program has "
@@ -230,10 +236,10 @@ const char *loss_meaning(enum loss loss)
 				   "protection keys here",
 		[LOSS_CLOCK] = "readings of the clock may be some milliseconds early, as the program's "
 			       "seccomp filter forbids clock_gettime",
-		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory or because of its seccomp "
-				"filter or signals",
-		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or because "
-				 "of a seccomp filter or a pending signal",
+		[LOSS_THREAD] = "times a thread went unprobed, for lack of memory, because of its seccomp "
+				"filter or signals, or as 16384 others were probed",
+		[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or "
+				 "descriptors, or because of a seccomp filter or a pending signal",
 	};
 	return meanings[loss];
 }
@@ -370,12 +376,12 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 	if ((options->pid && !machine_check(err)) || !clock_choose(options->clock, err) ||
 	    !check_output(options, path, err) || !survey_target(job, path, survey, err) ||
 	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
-	    !run_memory_create(&job->memory, options->script, options->clock->is_counter, trace_shape, err))
+	    !run_memory_create(&job->memory, &job->selection, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
 	if ((path && script_probes_processes(options->script) && !machine_check(err)) ||
-	    !perf_events_check(&job->selection, err) || !set_up(job, err) ||
+	    !perf_events_check(&job->selection, options->warn, err) || !set_up(job, err) ||
 	    (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
 	return conduct(job, path, &survey->loaded);

@@ -10,6 +10,10 @@ void triggers_number_sites(struct job *job)
 	for (uint32_t i = 0, site; i < script->points.count; i++)
 		if (is_trigger_point(&script->points.items[i]))
 			subjects_life_site(&job->subjects, i, &site);
+	// Before functions can fill the table.
+	for (uint32_t i = 0, site; i < script->points.count; i++)
+		if (is_life_point(&script->points.items[i]))
+			subjects_life_site(&job->subjects, i, &site);
 }
 
 void triggers_start(struct job *job, struct perf_events *events, const struct stopped_process *stopped)

@@ -46,6 +46,7 @@ enum loss {
 	LOSS_PROCESS,      // a process, or a library in it, ran unprobed
 	LOSS_STACKS,       // no room for one more distinct backtrace
 	LOSS_WATCH,        // a watch slot's signal was blocked, or its thread unprobed
+	LOSS_SAMPLE,       // a sample's thread was unprobed, or its gate closed
 	LOSS_OPEN_PAGE,    // a watched page was open to other threads
 	LOSS_CLOCK,        // the time could be had only to the kernel's tick
 	LOSS_KINDS,
@@ -78,6 +79,7 @@ struct shared_header {
 	int64_t target_pid;
 
 	_Alignas(64) uint32_t request_bell; // futex: a mailbox is full
+	uint32_t vacancy_bell;              // futex: a mailbox has become free
 	uint32_t output_bell;               // futex: the output queue is filling, or the state changed
 	uint32_t frozen;                    // futex: set once the controller has taken the final counts
 	uint32_t gate;                      // enum gate: what a shard starts with

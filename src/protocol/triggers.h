@@ -9,6 +9,7 @@
 
 enum {
 	TRIGGER_LIMIT = 1024,
+	SAMPLE_COUNTERS = 40,
 	// The CPU's debug registers. Each covers 1, 2, 4 or 8 bytes, at a multiple of that.
 	WATCH_SLOTS = 4,
 	WATCH_SLOT_BYTES = 8,
@@ -37,7 +38,14 @@ struct trigger {
 	uint32_t locate; // a watch's other handler, which reads all that the watch depends on; or 0
 	uint32_t name;   // 0, or the number by which handlers set and clear it
 	uint32_t place;
+	// The kernel merges the signals of events that fall together. So the samples of one counter share the
+	// event of the most frequent, which starts a list of them.
+	uint32_t next_sample; // 0, or 1 + an index
+	uint32_t counter;     // below SAMPLE_COUNTERS
+	uint64_t share;       // of the event's signals, out of WHOLE_SHARE
 };
+
+#define WHOLE_SHARE (UINT64_C(1) << 32)
 
 // What lowered code asks of RUNTIME_WATCH, with its arguments.
 enum watch_call {

@@ -2,6 +2,8 @@
 #include "runtime/aggregate.h"
 #include "runtime/rows.h"
 
+enum { FEWEST_PARTITIONED = 8, MOST_SPLITS = 40 };
+
 struct ordering {
 	struct array_header *header;
 	const struct array *array;
@@ -51,8 +53,7 @@ static void sift_down(const struct ordering *ordering, uint64_t *heap, size_t co
 	}
 }
 
-// A heap sort needs no memory, stops once it has enough, and ends even if the rows change under it.
-static void sort_first(const struct ordering *ordering, uint64_t *entries, size_t count, size_t wanted)
+static void heap_sort_first(const struct ordering *ordering, uint64_t *entries, size_t count, size_t wanted)
 {
 	for (size_t parent = count / 2; parent-- > 0;)
 		sift_down(ordering, entries, count, parent);
@@ -62,6 +63,41 @@ static void sort_first(const struct ordering *ordering, uint64_t *entries, size_
 	}
 	for (size_t i = 0; i < count / 2; i++)
 		swap(&entries[i], &entries[count - 1 - i]);
+}
+
+// Returns where the pivot, the median of three, has come to lie.
+static size_t partition(const struct ordering *ordering, uint64_t *entries, size_t count)
+{
+	uint64_t *a = &entries[count / 4], *b = &entries[count / 2], *c = &entries[count - count / 4];
+	if (comes_before(ordering, *b, *a))
+		swap(a, b);
+	uint64_t *median = comes_before(ordering, *b, *c) ? b : comes_before(ordering, *a, *c) ? c : a;
+	uint64_t *pivot = &entries[count - 1];
+	swap(median, pivot);
+	size_t before = 0;
+	for (size_t i = 0; i < count - 1; i++) {
+		bool is_before = comes_before(ordering, entries[i], *pivot);
+		swap(&entries[i], &entries[before]);
+		before += is_before;
+	}
+	swap(&entries[before], pivot);
+	return before;
+}
+
+// An introsort: it needs no memory, stops once it has enough, and ends even if the rows change under it. A
+// heap alone would wait for memory at each step through a large array.
+static void sort_first(const struct ordering *ordering, uint64_t *entries, size_t count, size_t wanted,
+		       unsigned splits_left)
+{
+	while (count > FEWEST_PARTITIONED && wanted && splits_left--) {
+		size_t before = partition(ordering, entries, count);
+		if (wanted > before + 1)
+			sort_first(ordering, entries + before + 1, count - before - 1, wanted - before - 1,
+				   splits_left);
+		count = before;
+		wanted = wanted < count ? wanted : count;
+	}
+	heap_sort_first(ordering, entries, count, wanted);
 }
 
 int64_t runtime_array_snapshot(struct script_context *context, const struct array *array,
@@ -88,7 +124,7 @@ int64_t runtime_array_snapshot(struct script_context *context, const struct arra
 			array->string_keys >> selection->key & 1 ? ARRAY_OF_STRINGS : ARRAY_OF_INTEGERS;
 	}
 	int64_t wanted = count < limit ? count : limit;
-	sort_first(&ordering, snapshot, (size_t)count, (size_t)wanted);
+	sort_first(&ordering, snapshot, (size_t)count, (size_t)wanted, MOST_SPLITS);
 	return wanted;
 }
 

@@ -14,8 +14,10 @@ static uint32_t add_main_source(struct compiler *compiler)
 	const struct script_options *options = compiler->options;
 	const char *name = options->name ?: "<input>";
 	if (options->length > MOST_SCRIPT_BYTES)
-		compile_error(compiler, NO_PLACE, "%s: a script can have at most %d bytes", name,
-			      MOST_SCRIPT_BYTES);
+		compile_error(compiler, NO_PLACE,
+			      "%s: a script can have at most %d bytes; move functions to libraries, and name "
+			      "their folder with -I",
+			      name, MOST_SCRIPT_BYTES);
 	compiler->script->sources->hides_places = options->is_built_in;
 	return sources_add(compiler->script->sources, name, options->text, options->length);
 }

@@ -80,6 +80,7 @@ struct thread {
 
 	struct interruption interruption;
 	struct step step;
+	uint32_t samples_taken[SAMPLE_COUNTERS];
 	uint32_t releases_seen; // of watched pages
 
 	struct actions own_actions; // for a child that shares memory but not handlers

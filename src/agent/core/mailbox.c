@@ -7,6 +7,8 @@
 // The program does not wait long for a controller that is stopped. One that has begun to serve is waited for,
 // since it may be changing code.
 enum { WAIT_NS = 20000000, MOST_WAITS_TO_BE_HEARD = 500 };
+// A thread that waits for a free mailbox is woken, unless the holder was killed.
+enum { VACANCY_WAIT_NS = 500000000, MOST_WAITS_IN_VAIN = 20 };
 
 struct letter letters[MAILBOX_COUNT];
 
@@ -37,15 +39,28 @@ static bool replace(uint32_t *word, uint32_t from, uint32_t to)
 	return __atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 }
 
+// Hundreds of processes may wait here. If they polled, or all woke at once, they would starve the controller.
 static int claim_mailbox(struct mailbox *boxes)
 {
-	for (unsigned round = 0; round < 100000 && agent.process_number && controller_listens(); round++) {
+	uint32_t *bell = &agent.shared->vacancy_bell;
+	for (unsigned in_vain = 0;
+	     in_vain < MOST_WAITS_IN_VAIN && agent.process_number && controller_listens();) {
+		uint32_t rung = __atomic_load_n(bell, __ATOMIC_SEQ_CST);
 		for (int i = 0; i < MAILBOX_COUNT; i++)
 			if (replace(&boxes[i].owner, 0, agent.process_number))
 				return i;
-		back_off(round);
+		futex_wait(bell, rung, VACANCY_WAIT_NS);
+		in_vain = __atomic_load_n(bell, __ATOMIC_RELAXED) == rung ? in_vain + 1 : 0;
 	}
 	return -1;
+}
+
+static void vacate(struct mailbox *box)
+{
+	__atomic_store_n(&box->state, MAILBOX_IDLE, __ATOMIC_RELEASE);
+	__atomic_store_n(&box->owner, 0, __ATOMIC_SEQ_CST);
+	__atomic_fetch_add(&agent.shared->vacancy_bell, 1, __ATOMIC_SEQ_CST);
+	SYS(futex, (uint64_t)&agent.shared->vacancy_bell, FUTEX_WAKE, controller_listens() ? 1 : INT32_MAX);
 }
 
 static bool await_answer(struct mailbox *box, struct letter *letter)
@@ -112,7 +127,6 @@ int64_t mailbox_ask(struct thread *thread, const struct agent_request *request, 
 			 : letter->is_answered               ? letter->answer
 							     : -1;
 	letter->is_unread = 0;
-	__atomic_store_n(&box->state, MAILBOX_IDLE, __ATOMIC_RELEASE);
-	__atomic_store_n(&box->owner, 0, __ATOMIC_RELEASE);
+	vacate(box);
 	return answer;
 }

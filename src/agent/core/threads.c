@@ -135,6 +135,7 @@ struct thread *thread_take(void)
 	thread->actions = &agent.actions;
 	thread->alternate_stack = (stack_t){ .ss_flags = SS_DISABLE };
 	thread->blocked = thread->really_blocked = thread->slots_taken = thread->slots_ready = 0;
+	memset(thread->samples_taken, 0, sizeof(thread->samples_taken));
 	thread->pending = PENDING_NOTHING;
 	thread->is_lent = thread->is_sharer = thread->has_ended = thread->is_blind = false;
 	return thread;

@@ -48,6 +48,28 @@ static void end_interruption(struct thread *thread)
 	thread->view.context.is_approximate = false;
 }
 
+static void count_lost_sample(void)
+{
+	if (agent.shared->state == RUN_ACTIVE)
+		count_loss(LOSS_SAMPLE);
+}
+
+static void take_sample(struct thread *thread, uint32_t leader, const struct registers *registers)
+{
+	uint64_t taken = thread->samples_taken[trigger_numbered(leader)->counter]++;
+	for (uint32_t next = leader + 1; next; next = trigger_numbered(next - 1)->next_sample) {
+		const struct trigger *trigger = trigger_numbered(next - 1);
+		if ((taken * trigger->share) % WHOLE_SHARE + trigger->share < WHOLE_SHARE)
+			continue;
+		if (!gate_pass(thread)) {
+			count_lost_sample();
+			continue;
+		}
+		trigger_run(next - 1, trigger->body, registers);
+		gate_leave(thread);
+	}
+}
+
 static void take_event(struct ucontext *context, const void *cause)
 {
 	const siginfo_t *info = cause;
@@ -56,10 +78,8 @@ static void take_event(struct ucontext *context, const void *cause)
 	uint32_t number = (uint32_t)info->si_perf_data, index = number - WATCH_SLOTS;
 	if (number < WATCH_SLOTS) {
 		watch_slot_hit(thread, &registers, number, (uint64_t)info->si_addr);
-	} else if (index < agent.script->trigger_count && trigger_numbered(index)->kind == TRIGGER_SAMPLE &&
-		   gate_pass(thread)) {
-		trigger_run(index, trigger_numbered(index)->body, &registers);
-		gate_leave(thread);
+	} else if (index < agent.script->trigger_count && trigger_numbered(index)->kind == TRIGGER_SAMPLE) {
+		take_sample(thread, index, &registers);
 	}
 	end_interruption(thread);
 }
@@ -81,6 +101,8 @@ static bool is_event(const siginfo_t *info)
 static void on_event(struct thread *thread, const siginfo_t *info, struct ucontext *context)
 {
 	enum origin origin = origin_of(thread, context);
+	if (is_idle(thread) && (uint32_t)info->si_perf_data >= WATCH_SLOTS)
+		count_lost_sample();
 	// One that was blocked says nothing of where the thread is now. Nor is a thread that steps over a
 	// watched page ready for a handler.
 	if (origin == IN_UNPROBED || info->si_perf_flags & TRAP_PERF_FLAG_ASYNC || thread->step.count)

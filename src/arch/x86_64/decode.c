@@ -1,6 +1,8 @@
 #include "arch/x86_64/decode.h"
 
 #include <Zydis/Zydis.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "base/vector.h"
 
@@ -11,6 +13,7 @@ enum {
 	NODE_SIZE = 256,
 	ROOT_AT = NODE_SIZE,
 	NODES_AT = ROOT_AT + 256 * NODE_SIZE,
+	FIRST_ENTRIES = 1 << 17, // a process may have thousands of small modules, each with a decoder
 	MOST_ENTRIES = 1 << 22,
 	MOST_FORMS = 1 << 17,
 };
@@ -25,14 +28,14 @@ enum {
 struct decoder {
 	ZydisDecoder full, minimal;
 	uint32_t *entries; // pages cost nothing until they are used
-	uint32_t entry_count;
+	uint32_t entry_count, capacity;
 	VECTOR(struct instruction_form) forms;
 };
 
 static void forget(struct decoder *decoder)
 {
 	free(decoder->entries);
-	decoder->entries = allocate(MOST_ENTRIES, sizeof(*decoder->entries));
+	decoder->entries = allocate(decoder->capacity, sizeof(*decoder->entries));
 	decoder->entry_count = NODES_AT;
 	decoder->forms.count = 0;
 }
@@ -43,6 +46,7 @@ struct decoder *decoder_create(void)
 	ZydisDecoderInit(&decoder->full, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	decoder->minimal = decoder->full;
 	ZydisDecoderEnableMode(&decoder->minimal, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+	decoder->capacity = FIRST_ENTRIES;
 	forget(decoder);
 	return decoder;
 }
@@ -91,9 +95,13 @@ static bool is_plain(const struct instruction_form *form)
 
 static void remember(struct decoder *decoder, const uint8_t *bytes, const struct instruction_form *form)
 {
-	if (decoder->forms.count == MOST_FORMS ||
-	    decoder->entry_count + LONGEST_INSTRUCTION * NODE_SIZE > MOST_ENTRIES)
+	bool is_full = decoder->entry_count + LONGEST_INSTRUCTION * NODE_SIZE > decoder->capacity;
+	if (decoder->forms.count == MOST_FORMS || (is_full && decoder->capacity == MOST_ENTRIES)) {
 		forget(decoder);
+	} else if (is_full) {
+		decoder->capacity = MIN(decoder->capacity * 8, MOST_ENTRIES);
+		decoder->entries = reallocate(decoder->entries, decoder->capacity, sizeof(*decoder->entries));
+	}
 	uint32_t leaf = (uint32_t)decoder->forms.count << LEAF_FORM_SHIFT |
 			(is_plain(form) ? LEAF_PLAIN : 0) | form->size;
 	vector_push(&decoder->forms, *form);
@@ -109,6 +117,7 @@ static void remember(struct decoder *decoder, const uint8_t *bytes, const struct
 	for (size_t i = 1; i + 1 < head; i++) {
 		if (!node[bytes[i]]) {
 			node[bytes[i]] = decoder->entry_count;
+			memset(decoder->entries + decoder->entry_count, 0, NODE_SIZE * sizeof(*node));
 			decoder->entry_count += NODE_SIZE;
 		}
 		node = decoder->entries + node[bytes[i]];

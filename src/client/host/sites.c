@@ -168,7 +168,7 @@ const char *sites_add(uint64_t address, struct action *action)
 	    address - (uint64_t)host.agent_image < host.agent_image->total_bytes)
 		return "it lies in a client, or in Stylet";
 	if (!site && !(site = make_site(address, module)))
-		return "there are too many sites";
+		return "a process can have at most 262144 probed sites; probe fewer at a time";
 	return add_to(site, action);
 }
 

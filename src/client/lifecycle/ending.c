@@ -75,10 +75,11 @@ static void report_losses(void)
 {
 	static const char *const reasons[LOSS_KINDS] = {
 		[LOSS_THREAD] = "threads ran unprobed, for want of memory or of a system call that the "
-				"program forbids",
-		[LOSS_CALL_RECORDS] = "returns were missed, since too many calls were in flight",
-		[LOSS_RETURN_STUBS] =
-			"returns were missed, since the program has too many distinct return addresses",
+				"program forbids, or as 16384 others were probed",
+		[LOSS_CALL_RECORDS] = "returns were missed, since the calls in flight took over 128 MB; "
+				      "probe fewer returns",
+		[LOSS_RETURN_STUBS] = "returns were missed, since the program has over 65536 distinct return "
+				      "addresses; probe fewer returns",
 		[LOSS_UNWINDER] = "returns after tail calls were missed, since libunwind cannot pass a "
 				  "replaced return address",
 	};

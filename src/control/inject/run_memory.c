@@ -9,11 +9,12 @@
 #include <unistd.h>
 
 #include "arch/x86_64/emit.h"
+#include "base/memory_file.h"
 #include "base/scoped.h"
 #include "control/inject/link.h"
+#include "control/select/samples.h"
 #include "protocol/backtrace.h"
 #include "script/host/host.h"
-#include "base/memory_file.h"
 
 static void lay_out(struct shared_layout *layout, const struct script *script,
 		    const struct queue_shape *trace)
@@ -96,9 +97,37 @@ static void append_hooks(struct emitter *image, const struct run_memory *memory,
 	}
 }
 
-static void append_triggers(struct emitter *image, struct script_image *header,
-			    const struct run_memory *memory, const struct script *script)
+// A counter's list starts with its leader, and goes on in the script's order.
+static void link_samples(struct trigger *triggers, uint32_t count, const struct selection *selection)
 {
+	const struct probe_point *leaders[SAMPLE_COUNTERS];
+	struct trigger *heads[SAMPLE_COUNTERS] = { 0 };
+	uint32_t followers[SAMPLE_COUNTERS] = { 0 };
+	samples_find_leaders(selection, leaders);
+	for (size_t i = selection->script->points.count; i--;) {
+		const struct probe_point *point = &selection->script->points.items[i];
+		count -= is_trigger_point(point);
+		if (point->kind != POINT_SAMPLE || selection->progress[i].is_off)
+			continue;
+		struct trigger *trigger = &triggers[count];
+		uint32_t counter = trigger->counter = sample_counter(&point->sample);
+		trigger->share = sample_share(&point->sample, &leaders[counter]->sample);
+		if (point == leaders[counter]) {
+			heads[counter] = trigger;
+		} else {
+			trigger->next_sample = followers[counter];
+			followers[counter] = count + 1;
+		}
+	}
+	for (size_t i = 0; i < SAMPLE_COUNTERS; i++)
+		if (heads[i])
+			heads[i]->next_sample = followers[i];
+}
+
+static void append_triggers(struct emitter *image, struct script_image *header,
+			    const struct run_memory *memory, const struct selection *selection)
+{
+	const struct script *script = selection->script;
 	const struct handler_code *code = memory->code[CONVENTION_C].handlers.items;
 	uint32_t base = memory->code_offsets[CONVENTION_C];
 	header->triggers = append(image, NULL, 0);
@@ -119,6 +148,8 @@ static void append_triggers(struct emitter *image, struct script_image *header,
 		header->has_watches |= point->kind == POINT_WATCH;
 		header->has_events |= point->kind == POINT_SAMPLE || script->watch_slots;
 	}
+	link_samples((struct trigger *)(image->bytes.items + header->triggers), header->trigger_count,
+		     selection);
 }
 
 // For each handler, the ways in that its points take.
@@ -138,9 +169,10 @@ static uint8_t *find_entries(const struct script *script)
 	return entries;
 }
 
-static bool build_script_image(struct emitter *image, struct run_memory *memory, const struct script *script,
-			       struct error *err)
+static bool build_script_image(struct emitter *image, struct run_memory *memory,
+			       const struct selection *selection, struct error *err)
 {
+	const struct script *script = selection->script;
 	bool clock_is_counter = memory->clock_is_counter;
 	struct script_image header = { .layout = memory->layout,
 				       .clock_is_counter = clock_is_counter,
@@ -166,7 +198,7 @@ static bool build_script_image(struct emitter *image, struct run_memory *memory,
 	header.code_end = header.hooks = append(image, NULL, 0);
 	header.hook_count = (uint32_t)script->points.count;
 	append_hooks(image, memory, script);
-	append_triggers(image, &header, memory, script);
+	append_triggers(image, &header, memory, selection);
 	memcpy(image->bytes.items, &header, sizeof(header));
 	return true;
 }
@@ -186,9 +218,10 @@ static bool create_code(struct run_memory *memory, const struct emitter *image, 
 	       fail_os(err, "cannot create the agent's memory");
 }
 
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+bool run_memory_create(struct run_memory *memory, const struct selection *selection, bool clock_is_counter,
 		       struct queue_shape trace_shape, struct error *err)
 {
+	const struct script *script = selection->script;
 	*memory = (struct run_memory){ .code_fd = -1,
 				       .shared_fd = -1,
 				       .reads_command_line = script->reads_command_line,
@@ -198,7 +231,7 @@ bool run_memory_create(struct run_memory *memory, const struct script *script, b
 	vector_each(point, &script->points)
 		memory->has_stubs |= point->kind == POINT_RETURN;
 	struct emitter image = { 0 };
-	bool ok = build_script_image(&image, memory, script, err) && create_shared(memory, err) &&
+	bool ok = build_script_image(&image, memory, selection, err) && create_shared(memory, err) &&
 		  create_code(memory, &image, err);
 	vector_free(&image.bytes);
 	return ok;

@@ -3,6 +3,7 @@
 
 #include <linux/futex.h>
 
+#include "control/select/selection.h"
 #include "protocol/controller.h"
 #include "script/codegen/codegen.h"
 #include "script/compiled/script.h"
@@ -22,7 +23,7 @@ struct run_memory {
 };
 
 // The calling thread's end is what agents will see as the controller's. The structure must not move.
-bool run_memory_create(struct run_memory *memory, const struct script *script, bool clock_is_counter,
+bool run_memory_create(struct run_memory *memory, const struct selection *selection, bool clock_is_counter,
 		       struct queue_shape trace_shape, struct error *err);
 void run_memory_destroy(struct run_memory *memory);
 

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
-void sites_init(struct site_table *table, struct shared_header *shared, const struct shared_layout *layout)
+void sites_init(struct site_table *table, struct shared_header *shared, const struct shared_layout *layout,
+		bool keeps_text)
 {
 	*table = (struct site_table){ .sites = (struct shared_site *)((char *)shared + layout->sites),
 				      .text = (char *)shared + layout->site_text,
+				      .keeps_text = keeps_text,
 				      .origins_lock = PTHREAD_MUTEX_INITIALIZER };
 	sites_add_text(table, "?");
 }
@@ -13,21 +15,31 @@ void sites_init(struct site_table *table, struct shared_header *shared, const st
 uint32_t sites_add_text(struct site_table *table, const char *text)
 {
 	size_t size = strlen(text) + 1;
-	if (size > SITE_TEXT_BYTES - table->text_used)
+	if (!table->keeps_text)
 		return 0;
+	if (size > SITE_TEXT_BYTES - table->text_used) {
+		table->names_lost++;
+		return 0;
+	}
 	memcpy(table->text + table->text_used, text, size);
 	table->text_used += (uint32_t)size;
 	return table->text_used - (uint32_t)size;
 }
 
-bool sites_have_room(const struct site_table *table, size_t count)
+const char *sites_refusal(const struct site_table *table)
 {
-	return count <= SITE_LIMIT - table->count;
+	return table->count < SITE_LIMIT
+		       ? NULL
+		       : "a run can have at most 262144 probes; name fewer functions or modules";
 }
 
 uint32_t sites_add(struct site_table *table, struct shared_site site, struct site_origin origin)
 {
-	site.name = sites_add_text(table, origin.name);
+	// A function's probes come one after another.
+	if (origin.name != table->last_name)
+		table->last_name_text = sites_add_text(table, origin.name);
+	table->last_name = origin.name;
+	site.name = table->last_name_text;
 	site.address = (uint32_t)origin.address;
 	table->sites[table->count] = site;
 	pthread_mutex_lock(&table->origins_lock);

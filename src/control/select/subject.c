@@ -148,8 +148,10 @@ static void number_sites(const struct subjects *subjects, struct subject *subjec
 	vector_each(use, uses) {
 		const struct probe_point *point = point_of(subjects, use);
 		const char *refusal = plan_refusal(patched->plan, point->kind, keeps_pouch(subjects, use));
-		if (!refusal && (!sites_have_room(subjects->sites, 1) || kept == REPLACE_MOST_SITES))
-			refusal = "there are too many probes";
+		if (!refusal && kept == REPLACE_MOST_SITES)
+			refusal = "a function's entry or return can have at most 4095 probes; merge their "
+				  "handlers";
+		refusal = refusal ? refusal : sites_refusal(subjects->sites);
 		if (refusal && !patched->plan->is_cold_part)
 			note_skip(subjects, subject, use, refusal);
 		if (refusal)
@@ -196,9 +198,8 @@ static void number_instructions(const struct subjects *subjects, struct subject 
 		struct use *use = &first[kept].use;
 		if (is_repeat(subjects, first, &first[kept]))
 			continue;
-		const char *refusal = sites_have_room(subjects->sites, 1)
-					      ? plan_instruction_refusal(patched->plan, at->address)
-					      : "there are too many probes";
+		const char *refusal = sites_refusal(subjects->sites);
+		refusal = refusal ? refusal : plan_instruction_refusal(patched->plan, at->address);
 		if (refusal) {
 			note_skip(subjects, subject, use, refusal);
 			continue;
@@ -327,6 +328,7 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 {
 	struct module *module = subject->file->module;
 	scoped_memory char *prefix = text_format("process(\"%s\").function(\"", module_path(module));
+	size_t names_lost = subjects->sites->names_lost;
 	head_start_await(subject->file->head_start);
 	subject->by_function = table_by_word(NULL);
 	subject->may_replace_return = may_replace_return(module, subject->role);
@@ -348,10 +350,17 @@ static void fill(const struct subjects *subjects, struct subject *subject)
 		number_sites(subjects, subject, *patched, &(*patched)->entries);
 		number_sites(subjects, subject, *patched, &(*patched)->returns);
 	}
+	if (subjects->sites->names_lost > names_lost)
+		notice(subjects->sink,
+		       "warning: pp() and ppfunc() give \"?\" for %zu names in %s, as a run keeps at most %d "
+		       "MB of them; probe fewer functions",
+		       subjects->sites->names_lost - names_lost, module_path(module), SITE_TEXT_BYTES >> 20);
 	if (subject->skipped > MOST_SKIPS_NAMED)
 		notice(subjects->sink, "warning: skipped %zu more in %s%s",
 		       subject->skipped - MOST_SKIPS_NAMED, module_path(module),
-		       subject->has_skipped_site ? "" : "; `stylet list` names them all");
+		       subject->has_skipped_site || sites_refusal(subjects->sites)
+			       ? ""
+			       : "; `stylet list` names them all");
 }
 
 struct subject *subject_for(struct subjects *subjects, struct module_file *file, enum module_role role,
@@ -430,7 +439,7 @@ bool subjects_life_site(struct subjects *subjects, uint32_t point, uint32_t *sit
 	const struct script *script = subjects->selection->script;
 	if (!subjects->life_sites)
 		subjects->life_sites = allocate(script->points.count, sizeof(uint32_t));
-	if (!subjects->life_sites[point] && sites_have_room(subjects->sites, 1)) {
+	if (!subjects->life_sites[point] && !sites_refusal(subjects->sites)) {
 		struct shared_site site = { .point_prefix = sites_add_text(subjects->sites,
 									   script->points.items[point].text),
 					    .point_suffix = SITE_PREFIX_IS_ALL,

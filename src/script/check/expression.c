@@ -110,7 +110,8 @@ void check_histogram(struct checker *checker, struct node *node)
 			return;
 	if (shape->linear_count == LINEAR_MOST_HISTOGRAMS)
 		compile_error(compiler, node->place,
-			      "an aggregate can have at most %d different linear histograms",
+			      "an aggregate can have at most %d different linear histograms; give the "
+			      "samples to a second aggregate too",
 			      LINEAR_MOST_HISTOGRAMS);
 	shape->linear[shape->linear_count++] = linear;
 }

@@ -107,7 +107,8 @@ void check_slice(struct checker *checker, struct node *node, size_t key_count, e
 	struct variable *array = node->variable;
 	use_as(checker, array, node->place, &array->as_array, array->as_scalar, "is not an array");
 	if (key_count > ARRAY_MOST_KEYS)
-		compile_error(compiler, node->place, "an array can have at most %d keys", ARRAY_MOST_KEYS);
+		compile_error(compiler, node->place,
+			      "an array can have at most %d keys; join some into a string", ARRAY_MOST_KEYS);
 	if (!array->key_count) {
 		array->key_count = (uint32_t)key_count;
 		array->keys = pool_allocate(compiler, key_count * sizeof(*array->keys));

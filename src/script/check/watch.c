@@ -58,7 +58,8 @@ void check_watch(struct checker *checker, struct watch *watch)
 			"this condition has none of the program's variables, so nothing would change it; "
 			"where a global of the script has the same name, write $NAME");
 	if (watch->terms.count > WATCH_MOST_INPUTS)
-		compile_error(compiler, node->place, "a condition can have at most %d variables",
+		compile_error(compiler, node->place,
+			      "a condition can have at most %d variables; split it between probes",
 			      WATCH_MOST_INPUTS);
 	check_typed(checker, node, TYPE_LONG);
 }

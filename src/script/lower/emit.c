@@ -48,7 +48,10 @@ void lowering_finish(struct lowering *lowering)
 void count_step(struct lowering *lowering)
 {
 	if (++lowering->builder->steps > MOST_STEPS)
-		compile_error(lowering->compiler, lowering->place, "the script compiles to too much code");
+		compile_error(lowering->compiler, lowering->place,
+			      "the script compiles to more than %d steps; use loops and functions in place "
+			      "of repeated code",
+			      MOST_STEPS);
 }
 
 void count_bytes(struct lowering *lowering, size_t bytes)

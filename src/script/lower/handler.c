@@ -190,7 +190,9 @@ static void lower_point(struct program_builder *builder, const struct routine *p
 	builder->steps = steps;
 	if (builder->site_instructions > MOST_SITE_INSTRUCTIONS)
 		compile_error(builder->compiler, point->place,
-			      "this matches so many different sites that it compiles to too much code");
+			      "this matches so many different sites that it compiles to more than %d steps; "
+			      "name fewer, or use fewer variables",
+			      MOST_SITE_INSTRUCTIONS);
 }
 
 static bool needs_own_handler(const struct routine *probe, const struct point *listed, enum side side)

@@ -299,7 +299,9 @@ void count_triggers(struct compiler *compiler)
 	vector_each(point, &script->points)
 		if (is_trigger_point(point) && ++count > TRIGGER_LIMIT)
 			compile_error(compiler, point->place,
-				      "a script can have at most %d watches and samples", TRIGGER_LIMIT);
+				      "a script can have at most %d watches and samples; let handlers set "
+				      "watches with watch_set()",
+				      TRIGGER_LIMIT);
 	script->watches_pages = compiler->options->watches_pages;
 	script->changes_program = compiler->options->may_change_program;
 	if (script->watches_pages)

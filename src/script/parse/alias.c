@@ -20,6 +20,7 @@ struct written_point {
 struct alias {
 	struct written_point name;
 	struct span points, body;
+	struct alias *namesake; // the next one
 	bool is_epilogue, is_expanding;
 };
 
@@ -106,7 +107,7 @@ static struct written_point take_apart(struct aliases *aliases, struct span span
 		if (at == first || point.count == MOST_PARTS)
 			compile_error(aliases->compiler, at < span.end ? at->place : aliases->place,
 				      at == first ? "expected a probe point"
-						  : "this probe point has too many parts");
+						  : "a probe point has at most 16 parts");
 		point.parts[point.count] = (struct span){ first, at };
 		point.texts[point.count++] = spell(aliases, (struct span){ first, at });
 	} while (at < span.end && at->kind == TOKEN_DOT && ++at);
@@ -157,6 +158,17 @@ static void define_alias(struct aliases *aliases, struct span rest)
 	}
 }
 
+// Of the point's first parts.
+static struct name *name_of(struct aliases *aliases, const struct written_point *point, size_t parts)
+{
+	const char *text = point->texts[0];
+	for (size_t i = 1; i < parts; i++)
+		text = pool_format(aliases->compiler, "%s.%s", text, point->texts[i]);
+	size_t length = strlen(text);
+	spend(aliases, parts * length / sizeof(struct token));
+	return intern(aliases->compiler, text, length);
+}
+
 struct aliases *aliases_collect(struct compiler *compiler, const struct outline *outline)
 {
 	struct aliases *aliases = pool_new(compiler, struct aliases, .compiler = compiler);
@@ -164,6 +176,12 @@ struct aliases *aliases_collect(struct compiler *compiler, const struct outline 
 		aliases->place = declaration->tokens.at->place;
 		if (declaration->kind == DECLARES_ALIAS)
 			define_alias(aliases, declaration->rest);
+	}
+	for (size_t i = aliases->list.count; i--;) {
+		struct alias *alias = &aliases->list.items[i];
+		struct name *name = name_of(aliases, &alias->name, alias->name.count);
+		alias->namesake = name->alias;
+		name->alias = alias;
 	}
 	return aliases;
 }
@@ -181,15 +199,43 @@ static bool starts_with(const struct written_point *point, const struct alias *a
 	return true;
 }
 
-// The most parts of the point that an alias names.
-static size_t longest_match(struct aliases *aliases, const struct written_point *point)
+static bool has_wildcard(const struct written_point *point)
 {
-	size_t longest = 0;
-	spend(aliases, aliases->list.count / 8);
-	vector_each(alias, &aliases->list)
-		if (alias->name.count > longest && starts_with(point, alias))
-			longest = alias->name.count;
-	return longest;
+	for (size_t i = 0; i < point->count; i++)
+		if (!strchr(point->texts[i], '(') && strpbrk(point->texts[i], "*?["))
+			return true;
+	return false;
+}
+
+typedef VECTOR(struct alias *) alias_list;
+
+static void add_if_longest(struct aliases *aliases, alias_list *found, const struct written_point *point,
+			   struct alias *alias)
+{
+	size_t longest = found->count ? found->items[0]->name.count : 0;
+	if (alias->name.count < longest || !starts_with(point, alias))
+		return;
+	if (alias->name.count > longest)
+		found->count = 0;
+	spend(aliases, 1);
+	pool_push(aliases->compiler, found, alias);
+}
+
+// The aliases that name the most parts of the point, in the script's order.
+static alias_list longest_matches(struct aliases *aliases, const struct written_point *point)
+{
+	alias_list found = { 0 };
+	if (has_wildcard(point)) {
+		spend(aliases, aliases->list.count / 8);
+		vector_each(alias, &aliases->list)
+			add_if_longest(aliases, &found, point, alias);
+		return found;
+	}
+	for (size_t parts = point->count; parts && !found.count; parts--)
+		for (struct alias *alias = name_of(aliases, point, parts)->alias; alias;
+		     alias = alias->namesake)
+			add_if_longest(aliases, &found, point, alias);
+	return found;
 }
 
 static void append_epilogues(struct aliases *aliases, struct tokens *out, const struct layer *layer)
@@ -258,7 +304,8 @@ static void expand_alias(struct aliases *aliases, const struct written_point *po
 			 .mark = point->mark || !outer ? point->mark : outer->mark);
 	if (layer->depth > MOST_ALIAS_DEPTH)
 		compile_error(aliases->compiler, point->parts[0].at->place,
-			      "aliases are nested more than %d deep", MOST_ALIAS_DEPTH);
+			      "aliases are nested more than %d deep; name the points more directly",
+			      MOST_ALIAS_DEPTH);
 	alias->is_expanding = true;
 	expand_points(aliases, alias->points, layer);
 	alias->is_expanding = false;
@@ -323,14 +370,14 @@ static void expand_point(struct aliases *aliases, struct span span, const struct
 	struct written_point point = take_apart(aliases, span);
 	if (layer)
 		point = with_suffix(aliases, point, layer->suffix);
-	size_t longest = longest_match(aliases, &point), before = aliases->point_count;
-	if (!longest) {
+	alias_list matches = longest_matches(aliases, &point);
+	size_t before = aliases->point_count;
+	if (!matches.count) {
 		add_plain_point(aliases, &point, layer);
 		return;
 	}
-	vector_each(alias, &aliases->list)
-		if (alias->name.count == longest && starts_with(&point, alias))
-			expand_alias(aliases, &point, alias, layer);
+	vector_each(alias, &matches)
+		expand_alias(aliases, &point, *alias, layer);
 	if (point.mark == TOKEN_NOT && aliases->point_count > before + 1)
 		compile_error(aliases->compiler, aliases->place,
 			      "'!' after an alias that stands for several points is not supported; use '?'");

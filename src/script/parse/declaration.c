@@ -23,8 +23,10 @@ static void parse_global(struct parser *parser)
 	if (*slot)
 		compile_error(compiler, token->place, "global '%s' is already declared at %s",
 			      token->name->text, position_text(compiler, (*slot)->place));
-	if (compiler->globals.count == MOST_GLOBALS)
-		compile_error(compiler, token->place, "a script can have at most %d globals", MOST_GLOBALS);
+	if (parser->origin == FROM_SCRIPT && compiler->own_globals++ == MOST_GLOBALS)
+		compile_error(compiler, token->place,
+			      "a script can have at most %d globals; keep related ones in an array",
+			      MOST_GLOBALS);
 	struct variable *global =
 		pool_new(compiler, struct variable, .name = token->name, .place = token->place,
 			 .origin = parser->origin, .is_included = parser->is_included,
@@ -64,7 +66,8 @@ static void parse_parameter(struct parser *parser, struct routine *function)
 			compile_error(compiler, token->place, "there are two parameters named '%s'",
 				      token->name->text);
 	if (function->parameter_count == MOST_PARAMETERS)
-		compile_error(compiler, token->place, "a function can have at most %d parameters",
+		compile_error(compiler, token->place,
+			      "a function can have at most %d parameters; pass the rest in a global array",
 			      MOST_PARAMETERS);
 	struct variable *parameter =
 		pool_new(compiler, struct variable, .name = token->name, .place = token->place,
@@ -76,9 +79,10 @@ static void parse_parameter(struct parser *parser, struct routine *function)
 static void declare_function(struct compiler *compiler, struct routine *function)
 {
 	struct routine **slot = &function->name->overloads[function->origin];
-	if (compiler->functions.count == MOST_FUNCTIONS)
+	if (function->origin == FROM_SCRIPT && compiler->own_functions++ == MOST_FUNCTIONS)
 		compile_error(compiler, function->place,
-			      "a script can have at most %d functions, the library's included",
+			      "a script can have at most %d functions; move some to a library, of which only "
+			      "what is used counts",
 			      MOST_FUNCTIONS);
 	function->next_overload = *slot;
 	*slot = function;

@@ -287,9 +287,10 @@ static uint32_t glob_bit(struct reader *reader, const struct component *componen
 	if (number < last)
 		free(script->caller_globs.items[--script->caller_globs.count]);
 	if (number == CALLER_GLOB_LIMIT)
-		compile_error(reader->compiler, component->place,
-			      "a script can have at most %d different globs in .caller and .within",
-			      CALLER_GLOB_LIMIT);
+		compile_error(
+			reader->compiler, component->place,
+			"a script can have at most %d different globs in .caller and .within; use wider ones",
+			CALLER_GLOB_LIMIT);
 	return 1U << number;
 }
 
@@ -369,7 +370,7 @@ void parse_point(struct parser *parser)
 	const char *text = NULL;
 	do {
 		if (reader.end == components + MOST_COMPONENTS)
-			compile_error(compiler, parser->token->place, "this probe point has too many parts");
+			compile_error(compiler, parser->token->place, "a probe point has at most 16 parts");
 		*reader.end = parse_component(parser, reader.end > components);
 		const char *part = spell(compiler, reader.end++);
 		text = text ? pool_format(compiler, "%s.%s", text, part) : part;

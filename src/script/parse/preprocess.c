@@ -38,8 +38,10 @@ static void spend(struct expander *expander, uint32_t place, size_t steps)
 static void put(struct expander *expander, struct tokens *out, struct token token)
 {
 	if (out->list.count == MOST_TOKENS)
-		compile_error(expander->compiler, token.place, "the script expands to more than %d tokens",
-			      MOST_TOKENS);
+		compile_error(
+			expander->compiler, token.place,
+			"the script expands to more than %d tokens; use functions in place of large macros",
+			MOST_TOKENS);
 	spend(expander, token.place, 1);
 	pool_push(expander->compiler, &out->list, token);
 }
@@ -48,7 +50,9 @@ static void deepen(struct expander *expander, uint32_t place)
 {
 	if (++expander->depth > MOST_MACRO_DEPTH)
 		compile_error(expander->compiler, place,
-			      "macros and conditionals are nested more than %d deep", MOST_MACRO_DEPTH);
+			      "macros and conditionals are nested more than %d deep; a macro cannot use "
+			      "itself, but a function can",
+			      MOST_MACRO_DEPTH);
 }
 
 static bool skip(struct span *span, enum token_kind kind)
@@ -99,7 +103,8 @@ static void define_macro(struct expander *expander, struct span *span)
 			token = need(expander, span, TOKEN_NAME, "a parameter's name");
 			if (macro->parameters.count == MOST_PARAMETERS)
 				compile_error(compiler, token->place,
-					      "a macro can have at most %d parameters", MOST_PARAMETERS);
+					      "a macro can have at most %d parameters; split it",
+					      MOST_PARAMETERS);
 			pool_push(compiler, &macro->parameters, with_at(compiler, token));
 		} while (skip(span, TOKEN_COMMA));
 		need(expander, span, TOKEN_CLOSE_PAREN, "',' or ')'");

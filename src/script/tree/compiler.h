@@ -49,6 +49,7 @@ struct compiler {
 	struct regex *regex;   // room to compile one, or NULL
 	VECTOR(struct variable *) globals;
 	VECTOR(struct routine *) functions, probes;
+	size_t own_functions, own_globals; // those that are not the built-in library's
 
 	VECTOR(const char *) watch_names;            // from 1
 	VECTOR(struct watched_piece) watched_pieces; // that are at fixed places

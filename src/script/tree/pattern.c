@@ -37,7 +37,8 @@ static struct regex_step *insert(struct reader *reader, int index, enum regex_op
 {
 	struct regex *regex = reader->regex;
 	if (regex->step_count == REGEX_MOST_STEPS)
-		refuse(reader, "it has more than 1024 steps, with its repeats written out");
+		refuse(reader, "it has more than 1024 steps, with its repeats written out; split it, or use "
+			       "* for a long repeat");
 	struct regex_step *step = &regex->steps[index];
 	memmove(step + 1, step, (regex->step_count++ - (size_t)index) * sizeof(*step));
 	*step = (struct regex_step){ .op = (int16_t)op, .first = (int16_t)first, .second = (int16_t)second };
@@ -174,7 +175,7 @@ static void read_branch(struct reader *reader)
 static void read_group(struct reader *reader)
 {
 	if (reader->regex->group_count == REGEX_MOST_GROUPS)
-		refuse(reader, "it has more than 31 groups");
+		refuse(reader, "it has more than 31 groups; split it");
 	int bound = 2 * (int)reader->regex->group_count++;
 	append(reader, REGEX_SAVE, bound, 0);
 	int start = next_index(reader);

@@ -14,6 +14,7 @@ struct name {
 	size_t length;
 	enum token_kind keyword; // or 0
 	struct macro *macro;
+	struct alias *alias;   // the first with this name, dots and all
 	struct offers *offers; // what libraries declare by this name
 	struct variable *global[ORIGINS];
 	struct routine *overloads[ORIGINS];

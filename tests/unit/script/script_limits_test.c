@@ -59,7 +59,7 @@ static void size_is_handled_or_refused(void **state)
 		  "expand to too much text" },
 		{ "probe process.function(\"f\").return { ", "print(@entry(execname())) ", "}", "", "", 33,
 		  "at most 16384 bytes" },
-		{ "probe ", "oneshot, ", "end {", "x++ ", "}", 3000, "too much code" },
+		{ "probe ", "oneshot, ", "end {", "x++ ", "}", 3000, "more than 2000000 steps" },
 	};
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		scoped_memory char *script = spell_out(&rows[i]);
