@@ -9,6 +9,7 @@
 #include "base/scoped.h"
 #include "control/inject/removal.h"
 #include "process/access.h"
+#include "process/mappings.h"
 
 // The caller closes the link's memory.
 static bool open_link(struct link *link, pid_t pid, struct error *err)

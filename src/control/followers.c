@@ -8,6 +8,7 @@
 #include "base/scoped.h"
 #include "control/inject/removal.h"
 #include "control/job.h"
+#include "process/mappings.h"
 
 enum { MOST_REMOVAL_TRIES = 20 };
 

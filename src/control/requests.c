@@ -7,6 +7,7 @@
 #include "control/inject/removal.h"
 #include "control/job.h"
 #include "process/access.h"
+#include "process/mappings.h"
 #include "protocol/thread.h"
 #include "script/host/frame_names.h"
 

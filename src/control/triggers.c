@@ -3,6 +3,7 @@
 
 #include "arch/x86_64/access.h"
 #include "control/job.h"
+#include "process/mappings.h"
 
 void triggers_number_sites(struct job *job)
 {

@@ -6,7 +6,7 @@
 
 #include "base/scoped.h"
 #include "frontends/supervise.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 // The kernel keeps this much of the name that a program was run by.
 enum { KEPT_NAME_BYTES = 15 };

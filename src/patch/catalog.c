@@ -9,9 +9,8 @@
 #include "base/file.h"
 #include "base/memory_file.h"
 #include "base/scoped.h"
+#include "process/loaded_file.h"
 #include "protocol/shared.h"
-
-#define MOST_COPIED_BYTES (INT64_C(2) << 30)
 
 static struct module_file *find(const struct catalog *catalog, const struct stat *identity)
 {
@@ -83,51 +82,11 @@ struct module_file *catalog_open(struct catalog *catalog, const char *location, 
 	return add(catalog, ours, &identity, path, err);
 }
 
-// Undoes what the loader has added to the addresses in a module's data.
-static void unrelocate(uint64_t *words, size_t count, uint64_t start, uint64_t end)
-{
-	for (size_t i = 0; i < count; i++)
-		if (words[i] >= start && words[i] < end)
-			words[i] -= start;
-}
-
 static bool is_part_of(const struct mapping *part, const struct mapping *mapping)
 {
 	return part->is_readable &&
 	       (mapping->inode ? part->inode == mapping->inode && part->device == mapping->device
 			       : part == mapping);
-}
-
-static bool copy_segment(int fd, int memory, uint64_t start, uint64_t end, uint64_t bias,
-			 const Elf64_Phdr *segment)
-{
-	scoped_memory uint64_t *bytes = allocate(segment->p_filesz / 8 + 1, 8);
-	if (!memory_read(memory, bias + segment->p_vaddr, bytes, segment->p_filesz))
-		return false;
-	if ((segment->p_flags & PF_W) && bias)
-		unrelocate(bytes, segment->p_filesz / 8, start, end);
-	return memory_write(fd, segment->p_offset, bytes, segment->p_filesz);
-}
-
-// Makes a file of the loaded segments, which hold all but the section headers and the full symbol table.
-static bool rebuild(int fd, int memory, uint64_t start, uint64_t end)
-{
-	Elf64_Ehdr header;
-	Elf64_Phdr segments[64];
-	if (!memory_read(memory, start, &header, sizeof(header)) || header.e_phnum > COUNT(segments) ||
-	    !memory_read(memory, start + header.e_phoff, segments, header.e_phnum * sizeof(*segments)))
-		return false;
-	uint64_t bias = header.e_type == ET_DYN ? start : 0, total = 0;
-	for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
-		if (segment->p_type != PT_LOAD)
-			continue;
-		if (segment->p_filesz > end - start || (total += segment->p_filesz) > MOST_COPIED_BYTES ||
-		    segment->p_offset > MOST_COPIED_BYTES ||
-		    !copy_segment(fd, memory, start, end, bias, segment))
-			return false;
-	}
-	header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-	return memory_write(fd, 0, &header, sizeof(header));
 }
 
 static struct module_file *open_from_memory(struct catalog *catalog, int memory, const mapping_list *mappings,
@@ -151,7 +110,7 @@ static struct module_file *open_from_memory(struct catalog *catalog, int memory,
 			end = part->end;
 	}
 	scoped_fd fd = memory_file_create("stylet-copy");
-	if (start && rebuild(fd, memory, start, end))
+	if (start && rebuild_loaded_file(fd, memory, start, end))
 		return add(catalog, fd_take(&fd), &identity, mapping->path, err);
 	fail(err, "cannot read %s, from its file or from memory", mapping->path);
 	return NULL;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "patch/plan/head_start.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 struct module_file {
 	struct module *module;

@@ -1,6 +1,7 @@
 // Work done in a process before it has an agent: system calls by a stopped thread, and handing it files.
 #pragma once
 
+#include "process/mappings.h"
 #include "process/tracee.h"
 
 struct borrowed_thread {

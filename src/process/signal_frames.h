@@ -2,7 +2,7 @@
 // searched for their shape.
 #pragma once
 
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 struct signal_frame {
 	uint64_t address; // of the word that holds the restorer

@@ -3,7 +3,10 @@
 #pragma once
 
 #include "arch/x86_64/registers.h"
+#include "base/clock.h"
 #include "process/procfs.h"
+
+#define TRACEE_PATIENCE_NS (2 * NS_PER_SECOND)
 
 // At every moment, the thread would go on correctly if the controller died.
 struct tracee {
@@ -15,7 +18,7 @@ struct tracee {
 	// From the first piece of work given to the thread until it is settled.
 	bool is_borrowed;
 	int memory;
-	int stops_left; // at the system call that ends the work that it was sent to
+	int stops_left;           // at the system call that ends the work that it was sent to
 	uint64_t put_off_signals; // a bit for each number
 };
 
@@ -25,6 +28,8 @@ bool tracee_watch_exec(pid_t tid);
 bool tracee_after_exec(struct tracee *tracee, pid_t pid);
 // Has a traced thread stop soon.
 void tracee_interrupt(pid_t tid);
+// A signal that comes first is let through, and the thread stops at its handler.
+bool tracee_await_interruption(struct tracee *tracee, int64_t deadline, struct error *err);
 // For a stop that nobody waits for. A thread that is still wanted goes on traced; any other is let go.
 void tracee_pass_on(pid_t tid, int wait_status, bool is_wanted);
 bool is_exec_report(int wait_status);
@@ -45,6 +50,9 @@ bool tracee_run(struct tracee *tracee, uint64_t pc, uint64_t resume_code, struct
 bool tracee_run_until(struct tracee *tracee, uint64_t pc, uint64_t flag, struct error *err);
 // Sets a borrowed thread to run from `pc`, with two arguments, once it is let run.
 bool tracee_send(struct tracee *tracee, uint64_t pc, uint64_t first, uint64_t second, struct error *err);
+// For a thread that has been let run to its next system call.
+bool tracee_await_syscall(struct tracee *tracee, int64_t deadline, struct machine_state *state_ret,
+			  struct error *err);
 // Sets a borrowed thread to run from `pc` when it is released, and to come back through the resume code
 // alone.
 void tracee_send_off(struct tracee *tracee, uint64_t pc);
@@ -63,22 +71,3 @@ struct vector_state {
 bool tracee_has_fault_pending(const struct tracee *tracee);
 bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors);
 void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors);
-
-struct stopped_process {
-	pid_t pid;
-	VECTOR(struct tracee) threads;
-	bool (*spares)(pid_t tid); // or NULL: threads to leave running
-};
-
-// Stops every thread that is not stopped yet, new ones included. On failure the caller still releases.
-bool process_stop(struct stopped_process *process, struct error *err);
-// Runs all threads that were sent at once, until each has made the system call before `end`, and settles
-// them.
-bool process_await_sent(struct stopped_process *process, uint64_t end, struct error *err);
-// Lets the threads that `wants_to_run` run for a moment, and stops them again. `count_ret` is how many did.
-bool process_nudge(struct stopped_process *process, bool (*wants_to_run)(void *user, struct tracee *tracee),
-		   void *user, size_t *count_ret, struct error *err);
-void process_release_one(struct stopped_process *process, pid_t tid);
-void process_release(struct stopped_process *process);
-
-#define scoped_stop __attribute__((cleanup(process_release))) struct stopped_process

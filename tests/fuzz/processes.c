@@ -10,7 +10,7 @@
 #include "arch/x86_64/decode.h"
 #include "client/cache/store/outline.h"
 #include "patch/apply.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 #include "rig.h"
 
 static bool read_code(void *user, uint64_t address, void *to, size_t size)

@@ -4,7 +4,7 @@
 #include "client/api/services.h"
 #include "client/host/core/heap.h"
 #include "client/host/core/lock.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 static bool is_in_module(uint64_t address)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/boot/boot.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 #include "symbols/module.h"
 
 // `detach` is for a thread that another process starts.

@@ -16,6 +16,7 @@
 #include "client/host/sites.h"
 #include "client/host/upcalls.h"
 #include "patch/catalog.h"
+#include "process/mappings.h"
 
 static VECTOR(struct loaded_module *) modules;
 static struct catalog catalog = { .is_own = true };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/host/core/thread.h"
-#include "process/tracee.h"
+#include "process/stopping.h"
 
 // Needs host_lock(). `work` runs in the helper. It may change the threads' states and use the host's heap,
 // but no other lock, and so no stream. Without other threads it is just called.

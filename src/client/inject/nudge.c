@@ -9,7 +9,7 @@
 #include "base/scoped.h"
 #include "client/inject/beacon.h"
 #include "client/inject/inject.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 bool host_describe(pid_t pid, struct host_facts *facts_ret)
 {

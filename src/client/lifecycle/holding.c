@@ -11,6 +11,7 @@
 #include "client/lifecycle/events.h"
 #include "client/lifecycle/internal.h"
 #include "client/patching/engine.h"
+#include "process/mappings.h"
 #include "process/signal_frames.h"
 
 struct switching {

@@ -7,6 +7,7 @@
 #include "client/patching/engine.h"
 #include "client/probes/lookup.h"
 #include "client/probes/probe.h"
+#include "process/mappings.h"
 
 enum memory_kind { MEMORY_ABSENT, MEMORY_DATA, MEMORY_CODE };
 

@@ -3,7 +3,7 @@
 
 #include "client/host/modules.h"
 #include "client/host/sites.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 #include "stylet_client.h"
 
 enum probe_phase { PHASE_NOT_RUN, PHASE_RUN, PHASE_FAULTED };

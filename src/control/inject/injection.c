@@ -14,6 +14,7 @@
 #include "control/inject/loaded.h"
 #include "control/inject/removal.h"
 #include "process/borrowed.h"
+#include "process/mappings.h"
 #include "protocol/thread.h"
 
 static bool map_agent(struct link *link, struct borrowed_thread *thread, int code_fd, struct error *err)

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "patch/apply.h"
+#include "process/mappings.h"
 #include "process/signal_frames.h"
-#include "process/tracee.h"
+#include "process/stopping.h"
 #include "protocol/controller.h"
 
 // The names of the two memfds, as a process's memory map shows them.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/select/subject.h"
+#include "process/mappings.h"
 
 struct loaded_module {
 	struct module_file *file;

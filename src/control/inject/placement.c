@@ -7,6 +7,7 @@
 #include "base/sorted.h"
 #include "control/inject/notes.h"
 #include "patch/glue.h"
+#include "process/mappings.h"
 
 // A tag says which subject an arena is for, and which of its versions the process got.
 enum { TAG_VERSION_SHIFT = 18, MOST_TAGGED_VERSION = (1 << 14) - 1 };

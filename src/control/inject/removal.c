@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "process/borrowed.h"
+#include "process/mappings.h"
 #include "protocol/thread.h"
 
 enum { MOST_NUDGES = 300 };

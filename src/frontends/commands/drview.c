@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "frontends/commands/messages.h"
 #include "frontends/hosted.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 static const char usage[] = "usage: drview [-listdr | -listall | -pid PID | -exe NAME] [-nopid] [-cmdline] "
 			    "[-showdlls] [-out FILE]\n"

@@ -9,7 +9,7 @@
 #include "frontends/commands/messages.h"
 #include "frontends/supervise.h"
 #include "process/launch.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 // DynamoRIO's status for a time limit, which scripts test for.
 enum { EXIT_TIME_LIMIT = 9 };

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/scoped.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 #include "trace/client/endpoint.h"
 #include "trace/service/pools.h"
 

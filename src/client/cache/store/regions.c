@@ -8,7 +8,7 @@
 #include "client/host/core/heap.h"
 #include "client/host/modules.h"
 #include "client/host/recovery.h"
-#include "process/procfs.h"
+#include "process/mappings.h"
 
 enum traits { EXECUTABLE = 1, WRITABLE = 2, SHARED = 4, FROM_FILE = 8, SEALED = 16, UNREADABLE = 32 };
 
