@@ -82,7 +82,7 @@ static void put_segment(byte_list *file, struct cursor segment, uint32_t sequenc
 		return;
 	byte_list body = { 0 };
 	vector_reserve(&body, 0);
-	put_bytes(&body, facts.next, facts.left);
+	bytes_append(&body, facts.next, facts.left);
 	for (const uint8_t *end = facts.next + facts.left; end != segment.next;) {
 		struct cursor part = take_until(&segment, PART_MARK);
 		size_t room = ZSTD_compressBound(part.left);
@@ -95,8 +95,8 @@ static void put_segment(byte_list *file, struct cursor segment, uint32_t sequenc
 	header.packed_bytes = (uint32_t)(body.count - facts.left);
 	header.body_check = checksum(body.items, body.count);
 	header.check = CHECK_OF(&header);
-	put_bytes(file, &header, sizeof(header));
-	put_bytes(file, body.items, body.count);
+	bytes_append(file, &header, sizeof(header));
+	bytes_append(file, body.items, body.count);
 	vector_free(&body);
 }
 
@@ -106,7 +106,7 @@ static void run_contents(struct cursor input)
 	header.identity.check = CHECK_OF(&header.identity);
 	header.stop.check = CHECK_OF(&header.stop);
 	byte_list file = { 0 };
-	put_bytes(&file, &header, sizeof(header));
+	bytes_append(&file, &header, sizeof(header));
 	struct cursor choices = take_until(&input, SEGMENT_MARKER);
 	for (uint32_t sequence = 0; input.left; sequence++)
 		put_segment(&file, take_until(&input, SEGMENT_MARKER), sequence);
@@ -119,14 +119,14 @@ static void put_unpacked(byte_list *seed, struct cursor file)
 	static uint8_t part[MOST_PART_BYTES];
 	cursor_skip(&file, sizeof(struct file_header));
 	for (struct segment_header header; cursor_copy(&file, &header, sizeof(header));) {
-		put_bytes(seed, SEGMENT_MARKER, strlen(SEGMENT_MARKER));
+		bytes_append(seed, SEGMENT_MARKER, strlen(SEGMENT_MARKER));
 		vector_push(seed, (uint8_t)header.kind);
-		put_bytes(seed, file.next, header.fact_bytes);
+		bytes_append(seed, file.next, header.fact_bytes);
 		cursor_skip(&file, header.fact_bytes);
 		for (size_t left = header.packed_bytes, size; left; left -= size, cursor_skip(&file, size)) {
 			size = ZSTD_findFrameCompressedSize(file.next, left);
-			put_bytes(seed, PART_MARK, strlen(PART_MARK));
-			put_bytes(seed, part, ZSTD_decompress(part, sizeof(part), file.next, size));
+			bytes_append(seed, PART_MARK, strlen(PART_MARK));
+			bytes_append(seed, part, ZSTD_decompress(part, sizeof(part), file.next, size));
 		}
 	}
 }
@@ -141,7 +141,7 @@ static void seed_contents(void)
 		file_bytes file = sample_trace(variants[i]);
 		for (uint8_t output = 0; output < TRACE_OUTPUTS; output++) {
 			byte_list seed = { 0 };
-			put_bytes(&seed, (uint8_t[]){ output, 35 * i, i == 1 ? 0x7c : 0 }, 3);
+			bytes_append(&seed, (uint8_t[]){ output, 35 * i, i == 1 ? 0x7c : 0 }, 3);
 			put_unpacked(&seed, (struct cursor){ .next = file.items, .left = file.count });
 			add_seed(seed.items, seed.count);
 			vector_free(&seed);
@@ -173,7 +173,7 @@ static void run_accesses(struct cursor input)
 {
 	accesses.count = accesses_seen = 0;
 	accesses_unpack(input.next, input.left, keep_access);
-	wire_buffer packed = accesses_pack(7, accesses.items, accesses.count);
+	byte_list packed = accesses_pack(7, accesses.items, accesses.count);
 	EXPECT(accesses_unpack(packed.items, packed.count, compare_access) &&
 	       accesses_seen == accesses.count);
 	vector_free(&packed);
@@ -181,7 +181,7 @@ static void run_accesses(struct cursor input)
 
 static void seed_accesses(void)
 {
-	wire_buffer packed =
+	byte_list packed =
 		accesses_pack(7, (struct access[]){ { 1 << 30, 8UL << 48 | 99 }, { 16, ~0UL } }, 2);
 	add_seed(packed.items, packed.count);
 	vector_free(&packed);
