@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/sorted.h"
+#include "symbols/frame_rules.h"
 #include "symbols/module.h"
 
 struct strings {
@@ -35,6 +36,7 @@ struct symbol {
 struct frame {
 	uint64_t address;
 	uint32_t size;
+	uint32_t offset; // in .eh_frame
 	bool starts_as_entry;
 	bool is_signal_frame;
 	bool is_cold_part; // judged without symbols
@@ -44,9 +46,9 @@ struct lsda {
 	uint64_t address, function;
 };
 
-// The last answer of libdw, which holds for a run of addresses.
+// Holds up to the next one.
 struct frame_row {
-	uint64_t start, end;
+	uint64_t start;
 	enum frame_kind kind;
 	int64_t offset;
 };
@@ -83,8 +85,8 @@ struct module {
 	VECTOR(struct frame) frames;   // sorted
 	VECTOR(struct lsda) lsdas;
 	bool has_personality;
-	Dwarf_CFI *cfi;
-	struct frame_row last_row;
+	const struct frame *last_frame; // that an offset was asked of
+	VECTOR(struct frame_row) last_rows;
 	VECTOR(struct function) functions;
 	VECTOR(struct label) labels;
 	address_list landing_pads, data_pointers, text_relocations;
@@ -142,14 +144,6 @@ const struct symbol *module_symbols_at(struct module *module, uint64_t address, 
 // unwind.c
 
 void module_load_frames(struct module *module);
-
-// An FDE's instructions, and its CIE's.
-struct frame_program {
-	uint64_t address, size, code_alignment;
-	int64_t data_alignment;
-	struct cursor initial, instructions;
-	bool is_signal_frame;
-};
 
 void module_each_frame_program(struct module *module, void (*visit)(void *user, const struct frame_program *),
 			       void *user);

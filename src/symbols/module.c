@@ -352,7 +352,7 @@ void module_close(struct module *module)
 	vector_free(&module->text_relocations);
 	vector_free(&module->spelling_index);
 	free(module->best_names);
-	dwarf_cfi_end(module->cfi);
+	vector_free(&module->last_rows);
 	if (!module->borrows_elf)
 		elf_end(module->elf);
 	free(module->file_copy);

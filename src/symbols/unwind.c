@@ -1,25 +1,13 @@
 // Reads .eh_frame and the exception tables that it points to.
 //
-// libdw splits the section into entries and works out the rules at an address. The latter takes too long to
-// do for each function at every start, so an entry's first instruction is looked at first: most entries begin
-// with an advance, and so start with their CIE's rules, which are worked out once.
+// libdw splits the section into entries. Running each one's instructions takes too long to do at every start,
+// so the first is looked at first: most entries begin with an advance, and so start with their CIE's rules.
 #include <dwarf.h>
 #include <sys/param.h>
 
-#include "base/scoped.h"
 #include "symbols/internal.h"
 
-enum {
-	DWARF_RBX = 3,
-	DWARF_RBP = 6,
-	DWARF_RSP = 7,
-	DWARF_R12 = 12,
-	DWARF_R13,
-	DWARF_R14,
-	DWARF_R15,
-	DWARF_RIP
-};
-enum { ENCODING_FORMAT = 0x0f, ENCODING_BASE = 0x70, PRIMARY_OPCODE = 0xc0 };
+enum { ENCODING_FORMAT = 0x0f, ENCODING_BASE = 0x70 };
 
 enum verdict { UNDECIDED, ENTRY_RULES, OTHER_RULES };
 
@@ -35,6 +23,7 @@ struct frame_reader {
 	struct module *module;
 	struct cursor section;
 	Elf_Data data;
+	Dwarf_Off last_offset;   // of the entry that was read last
 	VECTOR(struct cie) cies; // in order of offset
 };
 
@@ -120,7 +109,7 @@ static struct cie parse_cie(const Dwarf_CIE *entry, uint64_t offset)
 static bool next_fde(struct frame_reader *reader, Dwarf_Off *offset, Dwarf_FDE *fde_ret)
 {
 	while (reader->section.next) {
-		Dwarf_Off start = *offset;
+		Dwarf_Off start = reader->last_offset = *offset;
 		Dwarf_CFI_Entry entry;
 		// A length of 0 ends the table.
 		if (cursor_peek(reader->section, start, 4) == 0 ||
@@ -136,51 +125,27 @@ static bool next_fde(struct frame_reader *reader, Dwarf_Off *offset, Dwarf_FDE *
 	return false;
 }
 
-static Dwarf_Frame *rules_at(struct module *module, uint64_t address)
-{
-	if (!module->cfi)
-		module->cfi = dwarf_getcfi_elf(module->elf);
-	Dwarf_Frame *rules = NULL;
-	return module->cfi && dwarf_cfi_addrframe(module->cfi, address, &rules) == 0 ? rules : NULL;
-}
-
-static enum frame_kind cfa_of(Dwarf_Frame *rules, int64_t *offset_ret)
-{
-	Dwarf_Op *ops;
-	size_t count;
-	if (dwarf_frame_cfa(rules, &ops, &count) != 0 || count == 0)
-		return FRAME_UNKNOWN;
-	if (count != 1 || ops[0].atom != DW_OP_bregx || ops[0].number != DWARF_RSP)
-		return FRAME_OTHER;
-	*offset_ret = (int64_t)ops[0].number2;
-	return FRAME_RSP;
-}
-
 // Whether the return address is on top of the stack, and no register has been saved.
-static enum verdict judge_rules(struct module *module, uint64_t address)
+static bool judge_first(void *verdict, uint64_t address, const struct frame_rules *rules)
 {
-	scoped_memory Dwarf_Frame *rules = rules_at(module, address);
-	int64_t offset;
-	if (!rules || cfa_of(rules, &offset) != FRAME_RSP || offset != 8)
-		return OTHER_RULES;
-
-	Dwarf_Op room[3], *ops;
-	size_t count;
-	if (dwarf_frame_register(rules, DWARF_RIP, room, &ops, &count) != 0 || count != 2 ||
-	    ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst ||
-	    (int64_t)ops[1].number != -8)
-		return OTHER_RULES;
-	static const int preserved[] = { DWARF_RBX, DWARF_RBP, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15 };
-	for (size_t i = 0; i < COUNT(preserved); i++) {
-		if (dwarf_frame_register(rules, preserved[i], room, &ops, &count) != 0 || count != 0)
-			return OTHER_RULES;
-	}
-	return ENTRY_RULES;
+	enum { PRESERVED = 1 << DWARF_RBX | 1 << DWARF_RBP | 0xf << DWARF_R12 };
+	(void)address;
+	if (rules->basis == CFA_BY_REGISTER && rules->rule.kind == CFA_RSP && rules->rule.offset == 8 &&
+	    rules->return_address == -1 && !(rules->moved & PRESERVED))
+		*(enum verdict *)verdict = ENTRY_RULES;
+	return false;
 }
 
-static bool starts_as_entry(struct module *module, struct cie *cie, uint64_t address,
-			    struct cursor instructions)
+static enum verdict judge_rules(const struct frame_program *program)
 {
+	enum verdict verdict = OTHER_RULES;
+	frame_program_run(program, judge_first, &verdict);
+	return verdict;
+}
+
+static bool starts_as_entry(struct cie *cie, const struct frame_program *program)
+{
+	struct cursor instructions = program->instructions;
 	uint64_t opcode = DW_CFA_nop;
 	while (opcode == DW_CFA_nop && instructions.left)
 		opcode = cursor_unsigned(&instructions, 1);
@@ -192,9 +157,9 @@ static bool starts_as_entry(struct module *module, struct cie *cie, uint64_t add
 	bool advances = ((opcode & PRIMARY_OPCODE) == DW_CFA_advance_loc && opcode != DW_CFA_advance_loc) ||
 			(opcode >= DW_CFA_advance_loc1 && opcode <= DW_CFA_advance_loc4 && operand != 0);
 	if (opcode != DW_CFA_nop && !advances)
-		return judge_rules(module, address) == ENTRY_RULES;
+		return judge_rules(program) == ENTRY_RULES;
 	if (cie->rules == UNDECIDED)
-		cie->rules = judge_rules(module, address);
+		cie->rules = judge_rules(program);
 	return cie->rules == ENTRY_RULES;
 }
 
@@ -252,6 +217,13 @@ static struct cie *read_fde(struct frame_reader *reader, const Dwarf_FDE *fde,
 	program_ret->address = address;
 	program_ret->size = MIN(size, section->address + section->size - address);
 	program_ret->instructions = in;
+	const uint8_t *initial = cie->entry.initial_instructions;
+	program_ret->initial =
+		(struct cursor){ .next = initial,
+				 .left = (uint64_t)(cie->entry.initial_instructions_end - initial) };
+	program_ret->code_alignment = cie->entry.code_alignment_factor;
+	program_ret->data_alignment = cie->entry.data_alignment_factor;
+	program_ret->is_signal_frame = cie->is_signal_frame;
 	return cie;
 }
 
@@ -263,17 +235,8 @@ void module_each_frame_program(struct module *module, void (*visit)(void *user, 
 	for (Dwarf_Off offset = 0; next_fde(&reader, &offset, &fde);) {
 		struct frame_program program;
 		uint64_t lsda;
-		const struct cie *cie = read_fde(&reader, &fde, &program, &lsda);
-		if (!cie)
-			continue;
-		const uint8_t *initial = cie->entry.initial_instructions;
-		program.initial =
-			(struct cursor){ .next = initial,
-					 .left = (uint64_t)(cie->entry.initial_instructions_end - initial) };
-		program.code_alignment = cie->entry.code_alignment_factor;
-		program.data_alignment = cie->entry.data_alignment_factor;
-		program.is_signal_frame = cie->is_signal_frame;
-		visit(user, &program);
+		if (read_fde(&reader, &fde, &program, &lsda))
+			visit(user, &program);
 	}
 	vector_free(&reader.cies);
 }
@@ -290,7 +253,8 @@ static void add_frame(struct frame_reader *reader, const Dwarf_FDE *fde)
 	struct frame frame = {
 		.address = address,
 		.size = (uint32_t)program.size,
-		.starts_as_entry = starts_as_entry(module, cie, address, program.instructions),
+		.offset = (uint32_t)reader->last_offset,
+		.starts_as_entry = starts_as_entry(cie, &program),
 		.is_signal_frame = cie->is_signal_frame,
 	};
 	if (frame.starts_as_entry && module->frames.count && !module->symtab)
@@ -333,18 +297,49 @@ bool module_has_personality(struct module *module)
 	return module->has_personality;
 }
 
+static bool add_row(void *user, uint64_t address, const struct frame_rules *rules)
+{
+	struct module *module = user;
+	enum frame_kind kind = rules->basis == CFA_UNKNOWN   ? FRAME_UNKNOWN
+			       : rules->rule.kind == CFA_RSP ? FRAME_RSP
+							     : FRAME_OTHER;
+	vector_push(&module->last_rows,
+		    (struct frame_row){ address, kind, kind == FRAME_RSP ? rules->rule.offset : 0 });
+	return true;
+}
+
+static void load_rows(struct module *module, const struct frame *frame)
+{
+	module->last_frame = frame;
+	module->last_rows.count = 0;
+	struct frame_reader reader = reader_open(module);
+	Dwarf_FDE fde;
+	Dwarf_CFI_Entry cie;
+	struct frame_program program;
+	if (next_fde(&reader, &(Dwarf_Off){ frame->offset }, &fde) &&
+	    dwarf_next_cfi(module->file, &reader.data, true, fde.CIE_pointer, &(Dwarf_Off){ 0 }, &cie) == 0 &&
+	    dwarf_cfi_cie_p(&cie)) {
+		vector_push(&reader.cies, parse_cie(&cie.cie, fde.CIE_pointer));
+		if (read_fde(&reader, &fde, &program, &(uint64_t){ 0 }))
+			frame_program_run(&program, add_row, module);
+	}
+	vector_free(&reader.cies);
+}
+
 enum frame_kind module_frame_offset(struct module *module, uint64_t address, int64_t *offset_ret)
 {
-	struct frame_row *row = &module->last_row;
-	if (address < row->start || address >= row->end) {
-		scoped_memory Dwarf_Frame *rules = rules_at(module, address);
-		if (!rules)
+	const struct frame *frame = module->last_frame;
+	if (!frame || !range_holds(frame->address, frame->size, address)) {
+		module_load_frames(module);
+		size_t after = keyed_count_below(&module->frames, address + 1);
+		frame = after ? &module->frames.items[after - 1] : NULL;
+		if (!frame || !range_holds(frame->address, frame->size, address))
 			return go_frame_offset(module, address, offset_ret);
-		// The start that libdw gives is too early after a DW_CFA_restore_state.
-		*row = (struct frame_row){ .start = address };
-		dwarf_frame_info(rules, NULL, &row->end, NULL);
-		row->kind = cfa_of(rules, &row->offset);
+		load_rows(module, frame);
 	}
-	*offset_ret = row->offset;
-	return row->kind;
+	size_t after = keyed_count_below(&module->last_rows, address + 1);
+	if (!after)
+		return FRAME_UNKNOWN;
+	*offset_ret = module->last_rows.items[after - 1].offset;
+	return module->last_rows.items[after - 1].kind;
 }

@@ -1,243 +1,72 @@
-// libdw runs an entry's instructions anew for each address that it is asked about, which is quadratic. This
-// runs them once, and follows only the registers that a CFA is ever based on.
 #include "symbols/unwind_table.h"
 
-#include <dwarf.h>
-
 #include "symbols/internal.h"
-
-enum { DWARF_RBX = 3, DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16 };
-enum { WORD = 8, PRIMARY_OPCODE = 0xc0, MOST_REMEMBERED = 16, MOST_CIE_BYTES = 256 };
-
-// The rules at one address. `rule.rbp` and `rule.rbx` are as in the table.
-struct rules {
-	struct unwind_rule rule;
-	int8_t return_address;
-	bool rbp_is_at_rbp;
-};
 
 struct keyed_row {
 	uint64_t key; // twice the offset in the module; odd unless it ends an entry, so that a start wins
 	struct unwind_rule rule;
 };
 
-struct machine {
+struct table {
 	const struct module *module;
 	const struct frame_program *program;
-	uint64_t address;
-	struct rules now, initial, remembered[MOST_REMEMBERED];
-	unsigned depth;
 	VECTOR(struct keyed_row) rows;
 };
 
-static void add_row(struct machine *machine, uint64_t address, struct unwind_rule rule, bool is_end)
+static void add_row(struct table *table, uint64_t address, struct unwind_rule rule, bool is_end)
 {
-	uint64_t offset = address - machine->module->facts.start;
+	uint64_t offset = address - table->module->facts.start;
 	if (offset <= UINT32_MAX)
-		vector_push(&machine->rows, (struct keyed_row){ 2 * offset + !is_end, rule });
+		vector_push(&table->rows, (struct keyed_row){ 2 * offset + !is_end, rule });
 }
 
-static struct unwind_rule rule_now(const struct machine *machine)
+static struct unwind_rule rule_for(const struct frame_program *program, const struct frame_rules *rules)
 {
-	struct unwind_rule rule = machine->now.rule;
-	if (machine->program->is_signal_frame)
+	struct unwind_rule rule = rules->rule;
+	if (program->is_signal_frame)
 		return (struct unwind_rule){ .kind = CFA_SIGNAL };
-	if (machine->now.return_address != -1)
+	if (rules->return_address != -1)
 		return (struct unwind_rule){ .kind = CFA_NONE };
 	if (rule.kind == CFA_AT_RBP) {
-		rule.kind = machine->now.rbp_is_at_rbp ? CFA_AT_RBP : CFA_NONE;
+		rule.kind = rules->rbp_is_at_rbp ? CFA_AT_RBP : CFA_NONE;
 		rule.rbp = SAVED_NOWHERE;
 	}
 	return rule;
 }
 
-static void advance(struct machine *machine, uint64_t distance)
+static bool add_rules(void *table, uint64_t address, const struct frame_rules *rules)
 {
-	const struct frame_program *program = machine->program;
-	if (distance && range_holds(program->address, program->size, machine->address))
-		add_row(machine, machine->address, rule_now(machine), false);
-	machine->address += distance * program->code_alignment;
-}
-
-static int8_t *place_of(struct rules *rules, uint64_t number)
-{
-	if (number == DWARF_RBP)
-		return &rules->rule.rbp;
-	if (number == DWARF_RBX)
-		return &rules->rule.rbx;
-	return number == DWARF_RIP ? &rules->return_address : NULL;
-}
-
-static void set_place(struct machine *machine, uint64_t number, int8_t place)
-{
-	int8_t *saved = place_of(&machine->now, number);
-	if (saved)
-		*saved = place;
-	machine->now.rbp_is_at_rbp &= number != DWARF_RBP;
-}
-
-static void save_at(struct machine *machine, uint64_t number, uint64_t factored)
-{
-	int64_t offset = (int64_t)(factored * (uint64_t)machine->program->data_alignment);
-	bool fits =
-		offset && offset % WORD == 0 && offset / WORD >= INT8_MIN && offset / WORD < SAVED_UNKNOWN;
-	set_place(machine, number, (int8_t)(fits ? offset / WORD : SAVED_UNKNOWN));
-}
-
-static void restore(struct machine *machine, uint64_t number)
-{
-	const int8_t *initial = place_of(&machine->initial, number);
-	if (initial)
-		set_place(machine, number, *initial);
-}
-
-static uint8_t kind_based_on(uint64_t number)
-{
-	if (number == DWARF_RSP || number == DWARF_RBP)
-		return number == DWARF_RSP ? CFA_RSP : CFA_RBP;
-	return number == DWARF_RBX ? CFA_RBX : CFA_NONE;
-}
-
-static struct cursor take_block(struct cursor *in)
-{
-	uint64_t size = cursor_uleb(in);
-	struct cursor block = *in;
-	block.left = cursor_skip(in, size) ? size : 0;
-	return block;
-}
-
-static bool block_is(struct cursor block, const uint8_t *bytes, size_t size)
-{
-	return block.left == size && memcmp(block.next, bytes, size) == 0;
-}
-
-// Knows the expressions of the linker's PLT, of gcc's realigned frames, and of OpenSSL's assembly.
-static void define_by_expression(struct unwind_rule *rule, struct cursor block)
-{
-	static const uint8_t plt_rest[] = { DW_OP_breg16, 0,          DW_OP_lit15, DW_OP_and, DW_OP_lit11,
-					    DW_OP_ge,     DW_OP_lit3, DW_OP_shl,   DW_OP_plus };
-	static const uint8_t load[] = { DW_OP_deref },
-			     load_and_add[] = { DW_OP_deref, DW_OP_plus_uconst, WORD };
-	uint64_t number = cursor_unsigned(&block, 1) - DW_OP_breg0;
-	rule->offset = (int32_t)cursor_leb128(&block, true);
-	rule->kind = CFA_NONE;
-	if (number == DWARF_RSP && rule->offset == WORD && block_is(block, plt_rest, sizeof(plt_rest)))
-		rule->kind = CFA_PLT;
-	else if (number == DWARF_RSP && block_is(block, load_and_add, sizeof(load_and_add)))
-		rule->kind = CFA_AT_RSP;
-	else if (number == DWARF_RBP && block_is(block, load, sizeof(load)))
-		rule->kind = CFA_AT_RBP;
-}
-
-// False if the opcode is not about the CFA.
-static bool define_cfa(struct machine *machine, unsigned opcode, struct cursor *in)
-{
-	struct unwind_rule *rule = &machine->now.rule;
-	bool is_factored = opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_offset_sf;
-	bool has_base =
-		opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_register;
-	bool has_offset = is_factored || opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset;
-	if (has_base)
-		rule->kind = kind_based_on(cursor_uleb(in));
-	if (has_offset)
-		rule->offset = (int32_t)(cursor_leb128(in, is_factored) *
-					 (is_factored ? (uint64_t)machine->program->data_alignment : 1));
-	if (opcode == DW_CFA_def_cfa_expression)
-		define_by_expression(rule, take_block(in));
-	return has_base || has_offset || opcode == DW_CFA_def_cfa_expression;
-}
-
-static void define_register(struct machine *machine, unsigned opcode, struct cursor *in)
-{
-	static const uint8_t at_rbp[] = { DW_OP_breg6, 0 };
-	uint64_t number = cursor_uleb(in);
-	switch (opcode) {
-	case DW_CFA_offset_extended:
-	case DW_CFA_offset_extended_sf:
-		save_at(machine, number, cursor_leb128(in, opcode == DW_CFA_offset_extended_sf));
-		break;
-	case DW_CFA_restore_extended:
-		restore(machine, number);
-		break;
-	case DW_CFA_same_value:
-	case DW_CFA_undefined:
-		set_place(machine, number, opcode == DW_CFA_same_value ? SAVED_NOWHERE : SAVED_UNKNOWN);
-		break;
-	case DW_CFA_register:
-	case DW_CFA_val_offset:
-	case DW_CFA_val_offset_sf:
-		cursor_uleb(in);
-		set_place(machine, number, SAVED_UNKNOWN);
-		break;
-	case DW_CFA_expression:
-	case DW_CFA_val_expression:
-		set_place(machine, number, SAVED_UNKNOWN);
-		if (block_is(take_block(in), at_rbp, sizeof(at_rbp)) && opcode == DW_CFA_expression)
-			machine->now.rbp_is_at_rbp |= number == DWARF_RBP;
-		break;
-	case DW_CFA_GNU_args_size:
-		break;
-	default:
-		in->failed = true;
-	}
-}
-
-static bool run(struct machine *machine, struct cursor in)
-{
-	while (in.left && !in.failed) {
-		unsigned opcode = (unsigned)cursor_unsigned(&in, 1), operand = opcode & ~PRIMARY_OPCODE;
-		if ((opcode & PRIMARY_OPCODE) == DW_CFA_advance_loc)
-			advance(machine, operand);
-		else if ((opcode & PRIMARY_OPCODE) == DW_CFA_offset)
-			save_at(machine, operand, cursor_uleb(&in));
-		else if ((opcode & PRIMARY_OPCODE) == DW_CFA_restore)
-			restore(machine, operand);
-		else if (opcode >= DW_CFA_advance_loc1 && opcode <= DW_CFA_advance_loc4)
-			advance(machine, cursor_unsigned(&in, (size_t)1 << (opcode - DW_CFA_advance_loc1)));
-		else if (opcode == DW_CFA_remember_state && machine->depth < MOST_REMEMBERED)
-			machine->remembered[machine->depth++] = machine->now;
-		else if (opcode == DW_CFA_restore_state && machine->depth)
-			machine->now = machine->remembered[--machine->depth];
-		else if (opcode != DW_CFA_nop && !define_cfa(machine, opcode, &in))
-			define_register(machine, opcode, &in);
-	}
-	return !in.failed;
+	add_row(table, address, rule_for(((struct table *)table)->program, rules), false);
+	return true;
 }
 
 static void add_entry(void *user, const struct frame_program *program)
 {
-	struct machine *machine = user;
-	machine->program = program;
-	machine->address = program->address;
-	machine->depth = 0;
-	machine->now = machine->initial = (struct rules){ 0 };
-	bool ok = program->initial.left <= MOST_CIE_BYTES && run(machine, program->initial);
-	machine->initial = machine->now;
-	if (!ok || !run(machine, program->instructions))
-		machine->now = (struct rules){ 0 };
-	advance(machine, 1);
-	add_row(machine, program->address + program->size, (struct unwind_rule){ .kind = CFA_NONE }, true);
+	struct table *table = user;
+	table->program = program;
+	frame_program_run(program, add_rules, table);
+	add_row(table, program->address + program->size, (struct unwind_rule){ .kind = CFA_NONE }, true);
 }
 
 // A function that has a frame keeps its caller's %rbp below the return address.
-static void add_go_run(void *machine, struct address_range code, int64_t depth)
+static void add_go_run(void *table, struct address_range code, int64_t depth)
 {
 	if (depth < 0 || depth > INT32_MAX - 8)
 		return;
-	add_row(machine, code.address,
+	add_row(table, code.address,
 		(struct unwind_rule){
 			.kind = CFA_RSP, .offset = (int32_t)depth + 8, .rbp = depth ? -2 : SAVED_NOWHERE },
 		false);
-	add_row(machine, code.address + code.size, (struct unwind_rule){ .kind = CFA_NONE }, true);
+	add_row(table, code.address + code.size, (struct unwind_rule){ .kind = CFA_NONE }, true);
 }
 
 void module_unwind_rows(struct module *module, unwind_rows *rows)
 {
-	struct machine machine = { .module = module };
-	module_each_frame_program(module, add_entry, &machine);
-	go_each_stack_depth(module, add_go_run, &machine);
-	keyed_sort(&machine.rows);
-	vector_each(row, &machine.rows) {
+	struct table table = { .module = module };
+	module_each_frame_program(module, add_entry, &table);
+	go_each_stack_depth(module, add_go_run, &table);
+	keyed_sort(&table.rows);
+	vector_each(row, &table.rows) {
 		uint32_t start = (uint32_t)(row->key / 2);
 		if (rows->count && rows->items[rows->count - 1].start == start)
 			rows->count--;
@@ -245,5 +74,5 @@ void module_unwind_rows(struct module *module, unwind_rows *rows)
 		    memcmp(&rows->items[rows->count - 1].rule, &row->rule, sizeof(row->rule)) != 0)
 			vector_push(rows, (struct unwind_row){ start, row->rule });
 	}
-	vector_free(&machine.rows);
+	vector_free(&table.rows);
 }

@@ -191,7 +191,9 @@ expression frame_address(struct debug *debug, uint64_t address)
 		debug->eh_frame = dwarf_getcfi_elf(debug->module->elf);
 	scoped_memory Dwarf_Frame *frame = NULL;
 	struct description rule = { 0 };
-	if ((dwarf_cfi_addrframe(debug->eh_frame, address, &frame) != 0 &&
+	// libdw is kept from a damaged entry; see symbols/frame_rules.h.
+	bool is_sound = module_frame_offset(debug->module, address, &(int64_t){ 0 }) != FRAME_UNKNOWN;
+	if (((!is_sound || dwarf_cfi_addrframe(debug->eh_frame, address, &frame) != 0) &&
 	     dwarf_cfi_addrframe(dwarf_getcfi(debug->dwarf), address, &frame) != 0) ||
 	    dwarf_frame_cfa(frame, &rule.operations, &rule.count) != 0)
 		return NULL;
