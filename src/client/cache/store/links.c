@@ -3,7 +3,7 @@
 #include "client/cache/store/outline.h"
 #include "client/cache/store/store.h"
 
-enum { CACHE_LINE = 64, FAR_JUMP_BYTES = 14 };
+enum { FAR_JUMP_BYTES = 14 };
 
 uint64_t flush_count;
 

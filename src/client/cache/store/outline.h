@@ -13,6 +13,8 @@ enum { OUTLINE_READS = 32, OUTLINE_LONGEST = 15 };
 
 #define ENDBR64 0xfa1e0ff3U
 
+enum { CACHE_LINE = 64 };
+
 enum role {
 	ROLE_PLAIN,
 	ROLE_STRING,    // may be repeated
@@ -53,6 +55,11 @@ typedef uint64_t __attribute__((aligned(1), may_alias)) loose64;
 struct outline outline_of(const uint8_t *bytes);
 // Whether it may write memory other than the stack.
 bool outline_may_store(struct outline outline, const uint8_t *bytes);
+
+static inline bool outline_is_long_nop(struct outline outline, const uint8_t *bytes)
+{
+	return outline.map == 1 && !outline.has_vex && bytes[outline.opcode_at + 1] == 0x1f;
+}
 
 static inline bool outline_is_transfer(struct outline outline)
 {

@@ -61,7 +61,7 @@ enum translation write_restartable(struct store *store, struct place place, cons
 	uint8_t *start = write_arming(&w, descriptor);
 	for (uint64_t pc = place.pc; pc < end;) {
 		const uint8_t *bytes = reading.bytes + (pc - place.pc);
-		struct source source = { bytes, outline_of(bytes), pc, 0, 0, 0 };
+		struct source source = { .bytes = bytes, .outline = outline_of(bytes), .origin = pc };
 		source.next = pc += source.outline.size;
 		write_instruction(&w, &source);
 	}

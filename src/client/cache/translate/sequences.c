@@ -8,7 +8,7 @@
 #include "client/cache/store/stops.h"
 #include "client/cache/translate/writer.h"
 
-enum { CACHE_LINE = 64, SHORT_REACH = 128, JMP = 0xe9, LOOP = 0xe2, JRCXZ = 0xe3, HINT = 0x2e };
+enum { SHORT_REACH = 128, JMP = 0xe9, LOOP = 0xe2, JRCXZ = 0xe3, HINT = 0x2e };
 enum { LONGEST_BEFORE_CHECK = 64 };
 
 // `loop` falls through when all is well, but only AMD's is quick.
@@ -413,16 +413,18 @@ unsigned sequence_bytes(struct outline outline)
 
 static bool is_filler(const struct source *source)
 {
-	return (source->outline.map == 1 && !source->outline.has_vex &&
-		source->bytes[source->outline.opcode_at + 1] == 0x1f) ||
+	return source->loop_bytes || outline_is_long_nop(source->outline, source->bytes) ||
 	       *(const loose32 *)source->bytes == ENDBR64;
 }
 
-// A long nop is there to align a loop, and the copy needs another length for that.
+// A nop is there to align a loop, and the copy needs another length for that. A small loop is quickest
+// within one cache line.
 static void write_filler(struct writer *w, const struct source *source)
 {
 	enum { ALIGNMENT = 16 };
-	if (source->next % ALIGNMENT == 0)
+	if (source->loop_bytes)
+		write_padding(w, misfit(w->at, source->loop_bytes));
+	else if (source->next % ALIGNMENT == 0)
 		write_padding(w, -(uint64_t)w->at % ALIGNMENT);
 	writer_end_piece(w, PIECE_INTACT, source->outline.size);
 }

@@ -88,6 +88,50 @@ static bool has_room(struct writer *w, struct run *run)
 	return run->pc < run->limit && !stops_has_site(run->pc) && w->end - w->at >= 2L * SEQUENCE_BYTES;
 }
 
+// Compilers jump over an `else`, and into the middle of a loop. Were the run to end there, the code between
+// would be copied elsewhere, and need a jump at each of its ends.
+static bool jumps_over_code(const struct run *run, const struct source *source)
+{
+	enum { MOST_PASSED_BYTES = 256 };
+	if (source->outline.role != ROLE_JUMP)
+		return false;
+	uint64_t pc = source->next, target = outline_target(source->outline, source->bytes, source->origin);
+	if (target - pc > MOST_PASSED_BYTES || target >= run->limit)
+		return false;
+	while (pc < target) {
+		struct outline outline = outline_of(run->reading->bytes + (pc - run->reading->start));
+		if (outline.role >= ROLE_JUMP)
+			return false;
+		pc += outline.size;
+	}
+	return pc == target;
+}
+
+static bool is_nop(const struct source *source)
+{
+	enum { NOP = 0x90, TWO_BYTE_NOP = 0x9066 };
+	return outline_is_long_nop(source->outline, source->bytes) || source->bytes[0] == NOP ||
+	       *(const loose16 *)source->bytes == TWO_BYTE_NOP;
+}
+
+// The size of its copy, if a loop starts here that calls nothing and fits in a cache line. Otherwise 0.
+static unsigned small_loop_bytes(const struct run *run, uint64_t head)
+{
+	enum { LONG_BRANCH = 6 };
+	unsigned copied = 0;
+	for (uint64_t pc = head; pc < run->limit;) {
+		const uint8_t *bytes = run->reading->bytes + (pc - run->reading->start);
+		struct outline outline = outline_of(bytes);
+		copied += outline.role == ROLE_BRANCH ? LONG_BRANCH : outline.size;
+		if (copied > CACHE_LINE || (outline_is_transfer(outline) && outline.role != ROLE_BRANCH))
+			break;
+		if (outline.role == ROLE_BRANCH && outline_target(outline, bytes, pc) == head)
+			return copied;
+		pc += outline.size;
+	}
+	return 0;
+}
+
 static enum translation write_run(struct store *store, struct place place, struct reading *reading)
 {
 	bool is_one_block = reading->is_changeable || place.way == WAY_BARE || cache_options.disable_traces ||
@@ -108,7 +152,7 @@ static enum translation write_run(struct store *store, struct place place, struc
 	bool goes_on;
 	do {
 		const uint8_t *bytes = reading->bytes + (run.pc - reading->start);
-		struct source source = { bytes, outline_of(bytes), run.pc, 0, 0, 0 };
+		struct source source = { .bytes = bytes, .outline = outline_of(bytes), .origin = run.pc };
 		source.next = run.pc + source.outline.size;
 		if (source.next > reading->end) {
 			goes_on = true;
@@ -116,7 +160,9 @@ static enum translation write_run(struct store *store, struct place place, struc
 		}
 		if (source.outline.role >= ROLE_CALL && !reading->is_changeable)
 			shortcut(&w, &source, !blocks_are_watched());
-		goes_on = write_instruction(&w, &source);
+		if (!is_one_block && is_nop(&source))
+			source.loop_bytes = small_loop_bytes(&run, source.next);
+		goes_on = write_instruction(&w, &source) || (!is_one_block && jumps_over_code(&run, &source));
 		run.pc = source.next;
 		if (outline_is_transfer(source.outline) ||
 		    ++run.instructions == cache_options.max_bb_instrs) {

@@ -45,10 +45,11 @@ struct writer {
 struct source {
 	const uint8_t *bytes;
 	struct outline outline;
-	uint64_t origin;   // the address from which its distances count
-	uint64_t next;     // what a call pushes
-	uint64_t target;   // of a call or a jump, if it is known better than the bytes say; or 0
-	uint64_t expected; // in a trace: where it goes on, in the same fragment; or 0
+	uint64_t origin;     // the address from which its distances count
+	uint64_t next;       // what a call pushes
+	uint64_t target;     // of a call or a jump, if it is known better than the bytes say; or 0
+	uint64_t expected;   // in a trace: where it goes on, in the same fragment; or 0
+	unsigned loop_bytes; // for a nop: the size of the copy of a small loop that follows; or 0
 };
 
 // Starts a fragment for `place`, with its landing. False if the store has no room for so many bytes of code,
