@@ -73,4 +73,4 @@ void selection_get_ahead(struct selection *selection);
 // At the end of a run: warns of each point that never matched.
 void selection_report(struct selection *selection, notice_sink *sink);
 // "no function matches ...", with a suggestion, to be freed. The point must have been tried in a file.
-char *describe_no_match(struct selection *selection, size_t point);
+char *describe_no_match(struct selection *selection, size_t index);
