@@ -73,11 +73,10 @@ class ClientInterface(unittest.TestCase):
         self.assertEqual(named, {header.name for header in self.headers})
 
     def test_what_the_manual_names_is_declared_unless_it_says_absent(self) -> None:
-        for path in PAGES:
-            if path.name in ("architecture.md", "deploying.md", "runtime-options.md"):  # these name the source's functions, and lines of files
-                continue
-            present, _, absent = prose_of(path).partition("\n## Absent\n")
-            with self.subTest(path.name):
+        for topic in ("clients", "client-api", "probe-api", "code-cache", "instrumentation", "instruction-api", "tools", "service",
+                      "coming-from-dynamorio", "limits"):
+            present, _, absent = page(f"{topic}.md").partition("\n## Absent\n")
+            with self.subTest(topic):
                 self.assertEqual([name for name in self.names_in(present) if not fnmatch.filter(self.declared, name)], [])
                 absent = re.sub(r"other than .*|\(use .*?\)", "", absent)
                 self.assertEqual([name for name in self.names_in(absent) if fnmatch.filter(self.declared, name)], [])
