@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -23,6 +24,22 @@
 		(vector)->items[(vector)->count] = pushed_;         \
 		&(vector)->items[(vector)->count++];                \
 	})
+
+// Replaces `removed` items at the index by `added` ones, which are left for the caller to set. Evaluates to a
+// pointer to the first of those.
+#define vector_splice(vector, index, removed, added)                                                \
+	({                                                                                          \
+		size_t at_ = (index), removed_ = (removed), added_ = (added);                       \
+		vector_reserve(vector, added_);                                                     \
+		memmove((vector)->items + at_ + added_, (vector)->items + at_ + removed_,           \
+			((vector)->count - at_ - removed_) * sizeof(__typeof__(*(vector)->items))); \
+		(vector)->count += added_ - removed_;                                               \
+		(vector)->items + at_;                                                              \
+	})
+
+// The value must not depend on the vector.
+#define vector_insert(vector, index, value) ((void)(*vector_splice(vector, index, 0, 1) = (value)))
+#define vector_remove(vector, index) ((void)vector_splice(vector, index, 1, 0))
 
 #define vector_each(item, vector)                                  \
 	for (__typeof__(*(vector)->items) *item = (vector)->items; \

@@ -113,7 +113,7 @@ static int fail_to_start(const struct error *err)
 static int run_command(char **command, const struct host_order *order)
 {
 	struct error err;
-	struct held_child child;
+	struct launch child;
 	struct ending ending;
 	scoped_memory char *path = find_program(*command, &err);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -182,8 +182,7 @@ static int parse(struct request *request, int count, char **arguments)
 static char *read_script(struct script_options *script, struct error *err)
 {
 	const char *path = script->arguments.items[0];
-	memmove(script->arguments.items, script->arguments.items + 1,
-		--script->arguments.count * sizeof(path));
+	vector_remove(&script->arguments, 0);
 	bool is_input = strcmp(path, "-") == 0;
 	scoped_fd fd = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	char *text = file_read(fd, READ_AT_MOST, &script->length);

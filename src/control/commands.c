@@ -152,8 +152,7 @@ void commands_advance(struct commands *commands)
 	if (!collect(commands) || !commands->waiting.count)
 		return;
 	scoped_memory char *text = commands->waiting.items[0];
-	memmove(commands->waiting.items, commands->waiting.items + 1,
-		--commands->waiting.count * sizeof(text));
+	vector_remove(&commands->waiting, 0);
 	start(commands, text);
 }
 

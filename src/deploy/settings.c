@@ -84,7 +84,7 @@ void settings_remove_client(client_settings *clients, struct client_setting *cli
 	free(client->argv);
 	free((char *)client->path);
 	free((char *)client->options);
-	memmove(client, client + 1, (size_t)(clients->items + --clients->count - client) * sizeof(*client));
+	vector_remove(clients, (size_t)(client - clients->items));
 }
 
 // PATH;ID;OPTIONS, any number of times.

@@ -13,7 +13,6 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "deploy/settings.h"
-#include "process/launch.h"
 #include "process/machine.h"
 
 struct release {
@@ -49,7 +48,7 @@ bool start_in_place(const char *path, char *const arguments[], const struct host
 	return false;
 }
 
-static _Noreturn void run_child(int channel, const char *path, char *const arguments[])
+static void run_child(int channel, const char *path, char *const arguments[])
 {
 	struct release release;
 	if (TEMP_FAILURE_RETRY(recv(channel, &release, sizeof(release), 0)) == sizeof(release)) {
@@ -61,30 +60,16 @@ static _Noreturn void run_child(int channel, const char *path, char *const argum
 		start_in_place(path, arguments, release.injects ? &order : NULL, &err);
 		send(channel, &err, sizeof(err), MSG_NOSIGNAL);
 	}
-	_exit(EXIT_FAILURE);
 }
 
-bool child_hold(struct held_child *child_ret, const char *path, char *const arguments[], struct error *err)
+bool child_hold(struct launch *child_ret, const char *path, char *const arguments[], struct error *err)
 {
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail_os(err, "cannot start %s", path) || without_number(err);
-	scoped_fd ours = ends[0];
-	scoped_fd theirs = ends[1];
-	child_ret->pid = fork();
-	if (child_ret->pid < 0)
-		return fail_os(err, "cannot start %s", path) || without_number(err);
-	if (child_ret->pid == 0) {
-		close(ours);
-		run_child(theirs, path, arguments);
-	}
-	child_ret->channel = fd_take(&ours);
-	return true;
+	return launch_fork(child_ret, run_child, path, arguments, err) || without_number(err);
 }
 
 #define COPY_FITS(to, from) (snprintf(to, sizeof(to), "%s", from) < (int)sizeof(to))
 
-bool child_release(struct held_child *child, const struct host_order *order, struct error *err)
+bool child_release(struct launch *child, const struct host_order *order, struct error *err)
 {
 	scoped_fd channel = fd_take(&child->channel);
 	struct release release = { .injects = order != NULL,

@@ -3,21 +3,17 @@
 #pragma once
 
 #include "client/inject/inject.h"
+#include "process/launch.h"
 
 // Comes back only on a failure.
 bool start_in_place(const char *path, char *const arguments[], const struct host_order *order,
 		    struct error *err);
 
-// A child that waits before its exec, so that its pid is known first.
-struct held_child {
-	pid_t pid;
-	int channel;
-};
-
-// If the caller dies before child_release(), the program never starts.
-bool child_hold(struct held_child *child_ret, const char *path, char *const arguments[], struct error *err);
+// Makes a child that waits before its exec, so that its pid is known first. If the caller dies before
+// child_release(), the program never starts.
+bool child_hold(struct launch *child_ret, const char *path, char *const arguments[], struct error *err);
 // Comes back after the exec. After a failure, the child is still to be reaped.
-bool child_release(struct held_child *child, const struct host_order *order, struct error *err);
+bool child_release(struct launch *child, const struct host_order *order, struct error *err);
 
 // As a shell gives it: 128 + N for signal N.
 int exit_status_of(int wait_status);

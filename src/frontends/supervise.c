@@ -47,7 +47,7 @@ static _Noreturn void run_witness(int channel)
 	_exit(0);
 }
 
-static bool start_witness(struct held_child *witness, struct error *err)
+static bool start_witness(struct launch *witness, struct error *err)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 || (witness->pid = fork()) < 0) {
@@ -62,7 +62,7 @@ static bool start_witness(struct held_child *witness, struct error *err)
 	return true;
 }
 
-static bool went_to_group(const struct held_child *witness, int number)
+static bool went_to_group(const struct launch *witness, int number)
 {
 	bool saw = false;
 	send(witness->channel, &number, sizeof(number), MSG_NOSIGNAL);
@@ -70,7 +70,7 @@ static bool went_to_group(const struct held_child *witness, int number)
 	return saw;
 }
 
-static void pass_on(const siginfo_t *signal, pid_t program, const struct held_child *witness)
+static void pass_on(const siginfo_t *signal, pid_t program, const struct launch *witness)
 {
 	// Two keys in quick succession leave the witness only one signal.
 	bool is_typed =
@@ -107,7 +107,7 @@ static void reap_orphans(pid_t program, pid_t witness)
 		waitpid(ended.si_pid, NULL, 0);
 }
 
-static void await_program(pid_t program, const struct held_child *witness, const sigset_t *taken,
+static void await_program(pid_t program, const struct launch *witness, const sigset_t *taken,
 			  int64_t limit_ns, struct ending *ending)
 {
 	int64_t end = monotonic_ns() + limit_ns;
@@ -128,7 +128,7 @@ static void await_program(pid_t program, const struct held_child *witness, const
 	ending->status = exit_status_of(status);
 }
 
-bool supervise(struct held_child *child, const struct host_order *order, int64_t limit_ns,
+bool supervise(struct launch *child, const struct host_order *order, int64_t limit_ns,
 	       struct ending *ending_ret, struct error *err)
 {
 	*ending_ret = (struct ending){ 0 };
@@ -137,7 +137,7 @@ bool supervise(struct held_child *child, const struct host_order *order, int64_t
 	sigprocmask(SIG_BLOCK, &taken, NULL);
 	// Ignored, it would have the kernel drop the program's status.
 	signal(SIGCHLD, SIG_DFL);
-	struct held_child witness;
+	struct launch witness;
 	if (!start_witness(&witness, err))
 		return false;
 	// A shell must see its job stop.

@@ -13,7 +13,7 @@ struct ending {
 
 // Releases the child, passes signals on to it, and kills it after `limit_ns` unless that is 0: with its
 // process group, if it leads one. Of the caller's descriptors, only standard error stays open.
-bool supervise(struct held_child *child, const struct host_order *order, int64_t limit_ns,
+bool supervise(struct launch *child, const struct host_order *order, int64_t limit_ns,
 	       struct ending *ending_ret, struct error *err);
 
 // After supervise(), in a subreaper: waits for the orphans that have a host, or for a signal that asks to

@@ -198,7 +198,7 @@ static void glue_any_syscall(struct trampolines *out, uint64_t address, const st
 	emit_u8(code, 0x90); // nop, so that the mark is not the next instruction's as well
 }
 
-void glue_syscall(struct trampolines *out, const struct syscall_site *site, const struct callee *hooks)
+static void glue_syscall(struct trampolines *out, const struct syscall_site *site, const struct callee *hooks)
 {
 	if (site->number == SYS_exit) {
 		glue_thread_exit(out, &hooks[HOOK_THREAD_EXIT]);
@@ -207,4 +207,19 @@ void glue_syscall(struct trampolines *out, const struct syscall_site *site, cons
 	} else {
 		glue_any_syscall(out, site->address, hooks);
 	}
+}
+
+void glue_syscalls(struct trampolines *out, const struct patch_point *at, const struct syscall_site *sites,
+		   size_t count, const struct callee *hooks)
+{
+	for (size_t i = 0; at->place == PLACE_SYSCALL && i < count; i++)
+		if (sites[i].address == at->address)
+			glue_syscall(out, &sites[i], hooks);
+}
+
+void glue_hooks(struct trampolines *out, const struct agent_header *image, uint64_t address,
+		struct callee hooks_ret[HOOK_COUNT])
+{
+	for (int hook = 0; hook < HOOK_COUNT; hook++)
+		hooks_ret[hook] = glue_callee(out, address + image->hooks[hook]);
 }

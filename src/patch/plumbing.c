@@ -101,6 +101,11 @@ enum guard guard_as_planned(enum guard guard, const struct function_plan *plan)
 		       : guard;
 }
 
+bool guard_is_keystone(enum guard guard, const struct function_plan *plan)
+{
+	return guard == GUARD_PREEMPTION && plan->returns == RETURN_AT_EXITS;
+}
+
 void guard_emit(enum guard guard, struct trampolines *out, const struct patch_point *at,
 		const struct callee *hooks)
 {

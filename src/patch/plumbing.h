@@ -34,6 +34,8 @@ void plumbing_find_guards(struct module *module, enum module_role role, bool pro
 void guard_wish(enum guard guard, struct plan_wishes *wishes);
 // The guard, or none if the plan does not allow it.
 enum guard guard_as_planned(enum guard guard, const struct function_plan *plan);
+// Whether the function is its arena's keystone: see protocol/arena.h.
+bool guard_is_keystone(enum guard guard, const struct function_plan *plan);
 // At an entry it comes before the probes, and at an exit after them. `hooks` is indexed by enum agent_hook.
 void guard_emit(enum guard guard, struct trampolines *out, const struct patch_point *at,
 		const struct callee *hooks);

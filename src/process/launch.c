@@ -99,10 +99,11 @@ static _Noreturn void run_child(int channel, const char *path, char *const argum
 	_exit(cause == ENOENT ? 127 : 126);
 }
 
-bool launch_prepare(struct launch *launch, const char *path, char *const arguments[], struct error *err)
+bool launch_fork(struct launch *launch, launch_child *run, const char *path, char *const arguments[],
+		 struct error *err)
 {
 	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail_os(err, "cannot start %s", path);
 	scoped_fd ours = ends[0];
 	scoped_fd theirs = ends[1];
@@ -111,10 +112,16 @@ bool launch_prepare(struct launch *launch, const char *path, char *const argumen
 		return fail_os(err, "cannot start %s", path);
 	if (launch->pid == 0) {
 		close(ours);
-		run_child(theirs, path, arguments);
+		run(theirs, path, arguments);
+		_exit(EXIT_FAILURE);
 	}
 	launch->channel = fd_take(&ours);
 	return true;
+}
+
+bool launch_prepare(struct launch *launch, const char *path, char *const arguments[], struct error *err)
+{
+	return launch_fork(launch, run_child, path, arguments, err);
 }
 
 void launch_go(struct launch *launch)

@@ -27,3 +27,8 @@ bool launch_prepare(struct launch *launch, const char *path, char *const argumen
 void launch_go(struct launch *launch);
 // Once the child has ended: the errno of an exec that failed, or 0.
 int launch_failure(struct launch *launch);
+
+// As launch_prepare(), with a child that does `run`. That gets its end of the channel, which an exec closes.
+typedef void launch_child(int channel, const char *path, char *const arguments[]);
+bool launch_fork(struct launch *launch, launch_child *run, const char *path, char *const arguments[],
+		 struct error *err);

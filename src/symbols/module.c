@@ -128,6 +128,8 @@ static bool read_program_headers(struct module *module, struct error *err)
 			return false;
 		if (header.p_type == PT_DYNAMIC)
 			dynamic = header;
+		else if (header.p_type == PT_GNU_RELRO)
+			module->facts.relro = header.p_vaddr;
 		else if (header.p_type == PT_GNU_EH_FRAME)
 			module->eh_frame_header = header.p_vaddr;
 		else if (header.p_type == PT_INTERP && is_in_file(module, &header))

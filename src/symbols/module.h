@@ -17,6 +17,7 @@ struct module_facts {
 	const char *interpreter; // or NULL
 	uint64_t start, end;     // of all loaded segments, rounded to pages
 	uint64_t entry;
+	uint64_t relro; // the start of what the loader makes read-only when it has relocated, or 0
 	uint64_t rseq_table, rseq_table_size; // the descriptors of its restartable sequences
 	uint64_t plt_start, plt_end;          // around all of its stubs
 	bool is_fixed;                        // ET_EXEC

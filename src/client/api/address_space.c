@@ -61,10 +61,7 @@ bool dr_query_memory(const byte *pc, byte **base_pc, size_t *size, uint *prot)
 
 bool dr_memory_is_in_client(const byte *pc)
 {
-	vector_each(client, &host.clients)
-		if ((uint64_t)pc >= client->start && (uint64_t)pc < client->end)
-			return true;
-	return false;
+	return client_holding((uint64_t)pc);
 }
 
 bool dr_memory_is_dr_internal(const byte *pc)

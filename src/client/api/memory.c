@@ -6,7 +6,8 @@
 _Static_assert(DR_MEMPROT_READ == PROT_READ && DR_MEMPROT_WRITE == PROT_WRITE && DR_MEMPROT_EXEC == PROT_EXEC,
 	       "the rights need no translation");
 
-int protection_of(uint prot)
+// DR_MEMPROT_* as PROT_*.
+static int protection_of(uint prot)
 {
 	return (int)prot & (PROT_READ | PROT_WRITE | PROT_EXEC);
 }

@@ -33,8 +33,6 @@ void locks_abandon(struct host_thread *thread, bool is_only_of_hit);
 
 // memory.c
 
-// DR_MEMPROT_* as PROT_*.
-int protection_of(uint prot);
 // mmap(), but NULL on a failure.
 void *map_pages(void *address, size_t size, uint prot, int flags, int fd, uint64_t offset);
 

@@ -1,9 +1,8 @@
 // What the events around a system call can do with it.
 #include "client/api/services.h"
 #include "client/cache/store/state.h"
+#include "client/host/core/machine.h"
 #include "dr_cache_events.h"
-
-enum { MOST_ERRNO = 4095 };
 
 static dr_mcontext_t *context_of(void *drcontext, const char *caller)
 {
@@ -55,7 +54,7 @@ bool dr_syscall_get_result_ex(void *drcontext, dr_syscall_result_info_t *info)
 		return false;
 	info->value = result;
 	info->high = 0;
-	info->succeeded = result < -(reg_t)MOST_ERRNO;
+	info->succeeded = !is_errno(result);
 	if (info->use_errno)
 		info->errno_value = info->succeeded ? 0 : (uint)-result;
 	return true;

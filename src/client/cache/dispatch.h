@@ -38,6 +38,10 @@ struct sequel hits_return(struct cache_thread *thread, struct hook *frame, uint6
 struct sequel syscall_begin(struct cache_thread *thread, struct hook *frame, struct place place);
 struct sequel syscall_end(struct cache_thread *thread, struct hook *frame);
 
+// memory_calls.c
+void memory_before_munmap(const uint64_t *argument);
+void memory_after_call(const struct system_call_state *call, uint64_t result);
+
 // oddities.c
 struct sequel translate_fpu_pc(uint64_t pc);
 struct sequel emulate_odd(struct hook *frame, uint64_t pc);

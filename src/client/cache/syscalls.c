@@ -1,7 +1,6 @@
 // The program's system calls. Clients see them first, and then the agent. The thread makes one outside the
 // cache, in switch.S, so that it keeps no store alive while it waits.
 #include <errno.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "arch/x86_64/convention.h"
@@ -10,11 +9,10 @@
 #include "client/cache/engine.h"
 #include "client/cache/files/files.h"
 #include "client/cache/store/events.h"
-#include "client/cache/store/regions.h"
 #include "client/host/core/lock.h"
 #include "client/host/recovery.h"
 
-enum { FILTERED_NUMBERS = 1024, MOST_ERRNO = 4095 };
+enum { FILTERED_NUMBERS = 1024 };
 enum answer { UNASKED, UNWANTED, WANTED };
 
 static uint8_t answers[FILTERED_NUMBERS];
@@ -92,93 +90,13 @@ static void report_signal_return(void *user)
 	host_safe_copy(frame, &saved, size);
 }
 
-static uint64_t page_end(uint64_t start, uint64_t size)
-{
-	return start + ROUND_UP(size, PAGE_BYTES);
-}
-
-// Before the call, since another thread may map the range as soon as it is free.
-static void before_munmap(const uint64_t *argument)
-{
-	if (argument[0] % PAGE_BYTES)
-		return;
-	host_lock();
-	regions_unmapped(argument[0], page_end(argument[0], argument[1]));
-	host_unlock();
-	deletions_report();
-}
-
-static void follow_memory(const struct system_call_state *call, uint64_t result)
-{
-	const uint64_t *argument = call->arguments;
-	uint64_t end = page_end(argument[0], argument[1]);
-	host_lock();
-	switch (call->number) {
-	case SYS_mmap:
-		regions_mapped(result, page_end(result, argument[1]), (int)argument[2], (int)argument[3]);
-		break;
-	case SYS_mprotect:
-	case SYS_pkey_mprotect:
-		regions_protected(argument[0], end, (int)argument[2]);
-		if (argument[2] & PROT_GROWSDOWN)
-			regions_doubt();
-		break;
-	case SYS_madvise:
-		regions_emptied(argument[0], end);
-		break;
-	case SYS_mremap:
-		if (regions_matter(argument[0], end + !argument[1]))
-			regions_doubt();
-		if (argument[1])
-			regions_unmapped(argument[0], end);
-		regions_unmapped(result, page_end(result, argument[2]));
-		break;
-	default:
-		regions_doubt();
-		break;
-	}
-	host_unlock();
-	deletions_report();
-}
-
-// A call that fails at a hole has changed what lies before it.
-static void doubt_protection(const uint64_t *argument)
-{
-	host_lock();
-	regions_emptied(argument[0], page_end(argument[0], argument[1]));
-	regions_doubt();
-	host_unlock();
-	deletions_report();
-}
-
-static bool changes_memory(const struct system_call_state *call)
-{
-	switch (call->number) {
-	case SYS_mmap:
-	case SYS_mprotect:
-	case SYS_pkey_mprotect:
-	case SYS_mremap:
-	case SYS_shmat:
-	case SYS_shmdt:
-		return true;
-	case SYS_madvise:
-		return call->arguments[2] == MADV_DONTNEED || call->arguments[2] == MADV_FREE;
-	default:
-		return false;
-	}
-}
-
 static struct sequel conclude(struct cache_thread *thread, struct hook *frame)
 {
 	struct system_call_state *call = &thread->call;
 	uint64_t result = frame->registers.value[RAX];
 	frame->registers.value[RCX] = call->pc + SYSCALL_SIZE;
 	frame->registers.value[R11] = frame->flags;
-	if (result < -(uint64_t)MOST_ERRNO && changes_memory(call))
-		follow_memory(call, result);
-	else if (result == -(uint64_t)ENOMEM &&
-		 (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect))
-		doubt_protection(call->arguments);
+	memory_after_call(call, result);
 	if (call->number == SYS_rseq && !result)
 		thread->rseq = call->arguments[2] ? 0 : call->arguments[0];
 	call->is_over = true;
@@ -208,7 +126,7 @@ static int judge_own(struct cache_thread *thread, struct hook *frame)
 		cache_upcalls->setting_action((int)call->arguments[0], (const void *)call->arguments[1]);
 		return 0;
 	case SYS_munmap:
-		before_munmap(call->arguments);
+		memory_before_munmap(call->arguments);
 		return 0;
 	case SYS_rt_sigreturn:
 		if (cache_wishes.transfers)

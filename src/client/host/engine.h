@@ -11,7 +11,7 @@ struct engine {
 	const char *name;
 	// Before any thread is taken in; again after each `stop`.
 	bool (*start)(struct error *err);
-	// With the other threads stopped, as world_stop()'s work: has them go on under the engine, or
+	// With the other threads stopped, as world_do()'s work: has them go on under the engine, or
 	// natively. The second returns false if a thread must first run on a little.
 	void (*take_in)(struct stopped_process *others);
 	bool (*let_out)(struct stopped_process *others);

@@ -65,26 +65,17 @@ struct loaded_module *modules_program(void)
 }
 
 // A loader ends its work on a module by making the start of its data read-only.
-bool modules_is_relocated(const struct loaded_module *module)
+static bool is_relocated(const struct loaded_module *module)
 {
 	if (module->has_run)
 		return true;
-	uint64_t size, fixed_page = 0;
-	const Elf64_Ehdr *header =
-		(const Elf64_Ehdr *)module_bytes(module->file, module->start - module->bias, &size);
-	for (int i = 0; header && size >= sizeof(*header) && i < header->e_phnum &&
-			header->e_phoff + (i + 1) * sizeof(Elf64_Phdr) <= size;
-	     i++) {
-		const Elf64_Phdr *segment = (const Elf64_Phdr *)((const char *)header + header->e_phoff) + i;
-		if (segment->p_type == PT_GNU_RELRO)
-			fixed_page = module->bias + segment->p_vaddr;
-	}
-	if (!fixed_page)
+	uint64_t relro = module_facts(module->file)->relro;
+	if (!relro)
 		return host.stage == HOST_RUNNING && !is_announcing;
 	scoped_mappings mappings = { 0 };
 	struct error ignored;
 	proc_mappings(host.pid, &mappings, &ignored);
-	const struct mapping *mapping = mapping_at(&mappings, fixed_page);
+	const struct mapping *mapping = mapping_at(&mappings, module->bias + relro);
 	return mapping && !mapping->is_writable;
 }
 
@@ -96,8 +87,7 @@ static void call_resolver(void *user)
 
 uint64_t modules_resolve(struct loaded_module *module, uint64_t address)
 {
-	if (module->file && module_is_resolver(module->file, address - module->bias) &&
-	    modules_is_relocated(module))
+	if (module->file && module_is_resolver(module->file, address - module->bias) && is_relocated(module))
 		host_try(call_resolver, &address);
 	return address;
 }
@@ -132,7 +122,7 @@ static void drop(size_t index)
 		host.engine->module_unloading(module);
 	else if (module->patched)
 		host.default_engine->module_unloading(module);
-	memmove(&modules.items[index], &modules.items[index + 1], (--modules.count - index) * sizeof(module));
+	vector_remove(&modules, index);
 	if (module->owns_file)
 		module_close(module->file);
 	free(module);
@@ -160,10 +150,8 @@ static bool is_within(const address_ranges *ranges, uint64_t address)
 // Of the private libraries, clients are shown themselves and this one.
 static bool is_shown(const struct mapping *mapping)
 {
-	bool is_shown = (uint64_t)modules_survey >= mapping->start && (uint64_t)modules_survey < mapping->end;
-	vector_each(client, &host.clients)
-		is_shown |= mapping->start >= client->start && mapping->start < client->end;
-	return is_shown;
+	return ((uint64_t)modules_survey >= mapping->start && (uint64_t)modules_survey < mapping->end) ||
+	       client_holding(mapping->start);
 }
 
 static void add_mapped(const mapping_list *mappings, const struct mapping *mapping, int memory,

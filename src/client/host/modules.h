@@ -43,5 +43,4 @@ void modules_announce(void);
 void modules_code_mapped(uint64_t address, uint64_t size, int fd, uint64_t offset);
 void modules_closing(int fd);
 void modules_unmapping(uint64_t start, uint64_t end);
-bool modules_is_relocated(const struct loaded_module *module);
 void modules_forget(void);

@@ -94,10 +94,8 @@ void recovery_free_locks(void)
 static void report_crash(void *user)
 {
 	const greg_t *registers = user;
-	const char *where = "the runtime or a library of a client's";
-	vector_each(client, &host.clients)
-		if ((uint64_t)registers[REG_RIP] - client->start < client->end - client->start)
-			where = client->setting->path;
+	const struct client *client = client_holding((uint64_t)registers[REG_RIP]);
+	const char *where = client ? client->setting->path : "the runtime or a library of a client's";
 	host_tell(SEVERITY_CRITICAL, "a fault at %#llx, in %s, ends the process", registers[REG_RIP], where);
 }
 

@@ -60,7 +60,7 @@ void sites_prepare(void)
 	RAW(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
-struct site *sites_at(uint64_t address)
+static struct site *sites_at(uint64_t address)
 {
 	return by_address && htab_elements(by_address)
 		       ? htab_find_with_hash(by_address, &address, hash_address(address))
@@ -135,10 +135,7 @@ static const char *add_to(struct site *site, struct action *action)
 		site->wants = before;
 		return obstacle;
 	}
-	vector_push(&site->wanted, action);
-	memmove(&site->wanted.items[at + 1], &site->wanted.items[at],
-		(site->wanted.count - 1 - at) * sizeof(action));
-	site->wanted.items[at] = action;
+	vector_insert(&site->wanted, at, action);
 	sites_agent_code[0] = (uint64_t)host.agent_image;
 	sites_agent_code[1] = host.agent_image->text_bytes;
 	action->lone_record_bytes = action->after && action->quick_after && !action->needs

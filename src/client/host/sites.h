@@ -90,7 +90,6 @@ const char *sites_add(uint64_t address, struct action *action);
 void sites_remove(struct action *action);
 // The host does this itself after dr_client_main() and after module events; there it is put off until then.
 bool sites_commit(struct error *err);
-struct site *sites_at(uint64_t address);
 void sites_visit(void (*visit)(struct site *site, void *user), void *user);
 
 // Without host_lock(): waits until no other thread can still begin a removed action's `before`. Returns

@@ -1,6 +1,5 @@
 #include "client/host/threads.h"
 
-#include <pthread.h>
 #include <signal.h>
 
 #include "client/boot/raw.h"
@@ -85,14 +84,6 @@ void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *
 	for (size_t i = threads.count; i--;)
 		if (!threads.items[i]->is_ours)
 			visit(threads.items[i], user);
-	host_unlock();
-}
-
-void threads_visit_all(void (*visit)(struct host_thread *thread, void *user), void *user)
-{
-	host_lock();
-	vector_each(thread, &threads)
-		visit(*thread, user);
 	host_unlock();
 }
 
@@ -249,21 +240,4 @@ void thread_forget_self(void)
 	write_gs(host.idle_gs);
 	libc_thread_destroy(thread->private_fs);
 	host.agent->free_block(agent_part(thread));
-}
-
-void host_exit_process(int status)
-{
-	host.upcalls->process_ending();
-	for (;;)
-		RAW(exit_group, status);
-}
-
-void host_exit_thread(int status)
-{
-	struct host_thread *thread = thread_self();
-	thread->recovery = NULL;
-	thread->hits += thread->hits & 1;
-	if (!thread->is_ours)
-		host.agent->exit_thread(status);
-	pthread_exit(NULL);
 }

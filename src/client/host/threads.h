@@ -18,11 +18,6 @@ typedef int thread_creator(pthread_t *id_ret, const pthread_attr_t *attributes, 
 DR_API int stylet_create_thread(thread_creator *create, pthread_t *id_ret, const pthread_attr_t *attributes,
 				void *(*run)(void *user), void *user);
 
-// Runs the exit events, flushes the clients' streams, and ends the process.
-__attribute__((noreturn)) void host_exit_process(int status);
-// Runs the calling thread's exit event and ends it as if it had made that system call.
-__attribute__((noreturn)) void host_exit_thread(int status);
-
 typedef VECTOR(struct host_thread *) thread_list;
 
 // These need host_lock(). A new thread is listed as the program's, or as ours.
@@ -37,7 +32,6 @@ size_t threads_unborn(void);
 void threads_lock_without_lent(void);
 struct host_thread *threads_find(pid_t tid);
 size_t threads_count(bool ours);
-void threads_visit_all(void (*visit)(struct host_thread *thread, void *user), void *user);
 // The calling thread.
 void thread_join(struct host_thread *thread);
 void thread_leave(void);

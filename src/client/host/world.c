@@ -194,15 +194,6 @@ void world_end(void)
 	thread_close();
 }
 
-bool world_stop(void (*work)(struct stopped_process *others, void *user), void *user, struct error *err)
-{
-	if (!world_begin(err))
-		return false;
-	world_do(work, user);
-	world_end();
-	return true;
-}
-
 struct host_thread *world_thread_of(const struct tracee *tracee)
 {
 	struct host_thread *thread = (struct host_thread *)state_thread_base(&tracee->state);

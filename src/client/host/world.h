@@ -5,11 +5,10 @@
 #include "client/host/core/thread.h"
 #include "process/stopping.h"
 
-// Needs host_lock(). `work` runs in the helper. It may change the threads' states and use the host's heap,
-// but no other lock, and so no stream. Without other threads it is just called.
-bool world_stop(void (*work)(struct stopped_process *others, void *user), void *user, struct error *err);
-// A stop in steps, between which the calling thread may work. They nest, and need host_lock().
+// A stop, during which the calling thread may work. They nest, and need host_lock().
 struct stopped_process *world_begin(struct error *err);
+// `work` runs in the helper. It may change the threads' states and use the host's heap, but no other lock,
+// and so no stream. Without other threads it is just called.
 void world_do(void (*work)(struct stopped_process *others, void *user), void *user);
 void world_end(void);
 // Lets threads run on while they are in our code. Returns whether all are out.

@@ -62,21 +62,13 @@ void counters_forget(void)
 		spreads[spread_count - 1] = (struct spread){ 0 };
 }
 
-static bool is_in_a_client(const void *address)
-{
-	vector_each(client, &host.clients)
-		if ((uint64_t)address >= client->start && (uint64_t)address < client->end)
-			return true;
-	return false;
-}
-
 static struct spread *spread_of(const struct count *count)
 {
 	unsigned known = __atomic_load_n(&spread_count, __ATOMIC_ACQUIRE);
 	for (unsigned i = 0; i < known; i++)
 		if (spreads[i].counter == count->address)
 			return spreads[i].size == count->size ? &spreads[i] : NULL;
-	if (known == SPREAD_COUNTERS || !is_in_a_client(count->address) || !lock_try(&adding))
+	if (known == SPREAD_COUNTERS || !client_holding((uint64_t)count->address) || !lock_try(&adding))
 		return NULL;
 	struct spread *spread = spread_count == known ? &spreads[known] : NULL;
 	if (spread) {

@@ -9,7 +9,6 @@ enum {
 	LIVE_GPRS = 0xffff,
 	LIVE_FLAGS_SHIFT = 16,
 	LIVE_FLAGS = EFLAGS_READ_6 << LIVE_FLAGS_SHIFT,
-	LIVE_ALL = LIVE_GPRS | LIVE_FLAGS,
 };
 
 struct usage {

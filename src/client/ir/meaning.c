@@ -13,7 +13,8 @@ ZydisRegister zydis_register(reg_id_t reg)
 	return table[reg];
 }
 
-reg_id_t register_from_zydis(ZydisRegister reg)
+// DR_REG_NULL if the interface has no name for it.
+static reg_id_t register_from_zydis(ZydisRegister reg)
 {
 	static const uint8_t table[ZYDIS_REGISTER_MAX_VALUE + 1] = {
 #define REGISTER(ours, theirs, name) [theirs] = (ours),

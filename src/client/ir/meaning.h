@@ -28,8 +28,6 @@ bool meaning_of(const uint8_t *bytes, struct meaning *meaning);
 
 ZydisInstructionAttributes zydis_prefixes(uint16_t prefixes);
 ZydisRegister zydis_register(reg_id_t reg);
-// DR_REG_NULL if the interface has no name for it.
-reg_id_t register_from_zydis(ZydisRegister reg);
 
 static inline bool is_string_opcode(int opcode)
 {

@@ -56,9 +56,7 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 		emit_replacement(builder, out, at);
 	if (at->place == PLACE_INSTRUCTION)
 		emit_inner(builder, out, at);
-	for (size_t i = 0; at->place == PLACE_SYSCALL && i < patched->syscall_count; i++)
-		if (patched->syscalls[i].address == at->address)
-			glue_syscall(out, &patched->syscalls[i], builder->hooks);
+	glue_syscalls(out, at, patched->syscalls, patched->syscall_count, builder->hooks);
 }
 
 static void note_exits(struct patched_function *patched, struct trampolines *out)
@@ -75,16 +73,14 @@ static struct arena build(struct trampolines *out, struct patched_module *module
 {
 	struct builder builder = { .module = module };
 	arena_begin(out, start, module->bias);
-	for (int hook = 0; hook < HOOK_COUNT; hook++)
-		builder.hooks[hook] =
-			glue_callee(out, (uint64_t)host.agent_image + host.agent_image->hooks[hook]);
+	glue_hooks(out, host.agent_image, (uint64_t)host.agent_image, builder.hooks);
 	builder.at_entry = glue_callee(out, (uint64_t)site_at_entry);
 	builder.at_instruction = glue_callee(out, (uint64_t)site_at_instruction);
 	builder.at_return = glue_callee(out, (uint64_t)site_at_return);
 	emit_align(&out->code, 64);
 	vector_each(patched, &module->changed) {
 		builder.patched = *patched;
-		if ((*patched)->guard == GUARD_PREEMPTION && (*patched)->plan->returns == RETURN_AT_EXITS)
+		if (guard_is_keystone((*patched)->guard, (*patched)->plan))
 			module->keystone = module->bias + (*patched)->function->address;
 		out->exits.count = 0;
 		trampolines_add(out, (*patched)->plan, emit_point, &builder);

@@ -1,18 +1,16 @@
 #include "client/patching/plan_files.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <libiberty/hashtab.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/uio.h>
 
 #include "base/scoped.h"
 #include "client/host/core/host.h"
+#include "client/host/kept_files.h"
 #include "trace/client/endpoint.h"
 
 // Less code than this is quicker to plan.
-enum { LEAST_CODE_BYTES = 96 << 10, MOST_FILE_BYTES = 16 << 20, BUILD_ID_BYTES = 20 };
+enum { LEAST_CODE_BYTES = 96 << 10, BUILD_ID_BYTES = 20 };
 
 struct key {
 	uint8_t build[BUILD_ID_BYTES];
@@ -21,24 +19,12 @@ struct key {
 	struct timespec changed;
 };
 
-struct header {
-	struct key key;
-	uint64_t checksum;
-};
-
-extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
-
 static bool find_own_build(uint8_t id[BUILD_ID_BYTES])
 {
-	const char *base = (const char *)&__ehdr_start;
-	const Elf64_Phdr *segments = (const Elf64_Phdr *)(base + __ehdr_start.e_phoff);
-	for (int i = 0; i < __ehdr_start.e_phnum; i++) {
-		const Elf64_Nhdr *note = (const Elf64_Nhdr *)(base + segments[i].p_offset);
-		if (segments[i].p_type == PT_NOTE && note->n_type == NT_GNU_BUILD_ID &&
-		    note->n_descsz == BUILD_ID_BYTES)
-			return memcpy(id, (const char *)(note + 1) + sizeof("GNU"), BUILD_ID_BYTES);
-	}
-	return false;
+	const struct loaded_module *own = modules_holding((uint64_t)find_own_build);
+	const uint8_t *found;
+	return own && own->file && module_build_id(own->file, &found) == BUILD_ID_BYTES &&
+	       memcpy(id, found, BUILD_ID_BYTES);
 }
 
 static bool make_key(struct key *key, const struct loaded_module *module, int role)
@@ -80,44 +66,20 @@ static char *name_for(const struct loaded_module *module)
 void *plan_file_read(const struct loaded_module *module, int role, size_t *size_ret)
 {
 	struct key key;
-	struct header header;
-	struct stat facts;
 	scoped_fd folder = make_key(&key, module, role) ? open_folder(false) : -1;
 	scoped_memory char *name = name_for(module);
-	scoped_fd file =
-		folder < 0 ? -1 : openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	if (file < 0 || fstat(file, &facts) < 0 || (size_t)facts.st_size - sizeof(header) > MOST_FILE_BYTES)
-		return NULL;
-	size_t size = *size_ret = facts.st_size - sizeof(header);
-	void *content = reallocate(NULL, size, 1);
-	if (readv(file, (struct iovec[]){ { &header, sizeof(header) }, { content, size } }, 2) ==
-		    facts.st_size &&
-	    memcmp(&header.key, &key, sizeof(key)) == 0 &&
-	    header.checksum == iterative_hash(content, size, 0))
-		return content;
-	free(content);
-	return NULL;
+	return folder < 0 ? NULL
+			  : kept_file_read(&(struct kept_file){ folder, name, &key, sizeof(key) }, size_ret);
 }
 
 void plan_file_write(const struct loaded_module *module, int role, const struct emitter *content)
 {
-	size_t size = content->bytes.count;
-	struct header header = { .checksum = iterative_hash(content->bytes.items, size, 0) };
-	// Past this limit, a write would raise a signal in the program.
-	struct rlimit limit;
-	if (!make_key(&header.key, module, role) || getrlimit(RLIMIT_FSIZE, &limit) < 0 ||
-	    limit.rlim_cur < sizeof(header) + size)
-		return;
-	scoped_fd folder = open_folder(true);
-	scoped_memory char *name = name_for(module);
-	scoped_memory char *draft = text_format("%s.%d", name, gettid());
+	struct key key;
+	scoped_fd folder = make_key(&key, module, role) ? open_folder(true) : -1;
 	if (folder < 0)
 		return;
+	scoped_memory char *name = name_for(module);
 	mkdirat(folder, "plans", 0700);
-	scoped_fd file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (file >= 0 &&
-	    (writev(file, (struct iovec[]){ { &header, sizeof(header) }, { content->bytes.items, size } },
-		    2) != (ssize_t)(sizeof(header) + size) ||
-	     renameat(folder, draft, folder, name) < 0))
-		unlinkat(folder, draft, 0);
+	kept_file_write(&(struct kept_file){ folder, name, &key, sizeof(key) }, content->bytes.items,
+			content->bytes.count);
 }

@@ -344,10 +344,7 @@ const char *patched_module_arm(struct patched_module *module, const struct funct
 		site->may_replace_return = (site->wants & WANTS_RETURNS) && !site->is_go &&
 					   may_replace_return(module->file, module->role);
 	} else {
-		vector_push(&patched->inner, site);
-		memmove(&patched->inner.items[at + 1], &patched->inner.items[at],
-			(patched->inner.count - 1 - at) * sizeof(site));
-		patched->inner.items[at] = site;
+		vector_insert(&patched->inner, at, site);
 	}
 	plan(module, patched);
 	const char *refusal = refusal_of(module, patched);
@@ -359,8 +356,7 @@ const char *patched_module_arm(struct patched_module *module, const struct funct
 	patched->entry = entry_before;
 	patched->entry_wants = wants_before;
 	if (!is_entry)
-		memmove(&patched->inner.items[at], &patched->inner.items[at + 1],
-			(--patched->inner.count - at) * sizeof(site));
+		vector_remove(&patched->inner, at);
 	plan(module, patched);
 	return obstacle;
 }

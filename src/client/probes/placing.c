@@ -24,14 +24,6 @@ static enum memory_kind memory_at(struct memory_view *memory, uint64_t address)
 	return !mapping ? MEMORY_ABSENT : mapping->is_executable ? MEMORY_CODE : MEMORY_DATA;
 }
 
-static bool is_in_client(uint64_t address)
-{
-	vector_each(client, &host.clients)
-		if (address >= client->start && address < client->end)
-			return true;
-	return false;
-}
-
 static bool callbacks_can_run(const struct probe *probe, struct memory_view *memory)
 {
 	for (enum callback_role role = 0; role < CALLBACK_ROLES; role++)
@@ -48,7 +40,7 @@ bool probe_admit(struct probe *probe, struct memory_view *memory)
 			return probe_fail(probe, DR_PROBE_STATUS_INVALID_VADDR,
 					  "nothing is mapped at the callback, %#lx", address);
 		const struct loaded_module *module = modules_holding(address);
-		if (!module || module->is_private || module->is_program || is_in_client(address) ||
+		if (!module || module->is_private || module->is_program || client_holding(address) ||
 		    probe->callback_library)
 			continue;
 		probe->callback_library = text_copy(module->path);

@@ -3,7 +3,7 @@
 
 #include "client/host/core/host.h"
 #include "client/host/core/lock.h"
-#include "client/host/threads.h"
+#include "client/host/exits.h"
 #include "client/probes/probe.h"
 
 enum {

@@ -159,9 +159,7 @@ static void emit_point(void *user, struct trampolines *out, const struct patch_p
 		emit_entry(builder, out, at);
 	if (at->place == PLACE_INSTRUCTION)
 		emit_before_instruction(builder, out, at);
-	for (size_t i = 0; at->place == PLACE_SYSCALL && i < patched->syscall_count; i++)
-		if (patched->syscalls[i].address == at->address)
-			glue_syscall(out, &patched->syscalls[i], builder->hooks);
+	glue_syscalls(out, at, patched->syscalls, patched->syscall_count, builder->hooks);
 	if (at->place == PLACE_RETURN)
 		vector_each(use, &patched->returns)
 			emit_use(builder, out, at, use);
@@ -203,8 +201,7 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 {
 	struct builder builder = { .to = to, .subject = subject };
 	arena_begin(out, start, bias);
-	for (int hook = 0; hook < HOOK_COUNT; hook++)
-		builder.hooks[hook] = glue_callee(out, to->link->agent + agent_image.hooks[hook]);
+	glue_hooks(out, &agent_image, to->link->agent, builder.hooks);
 	builder.thunks = allocate(to->memory->code[CONVENTION_C].handlers.count * 2 * CONVENTION_COUNT,
 				  sizeof(struct callee));
 	vector_each(patched, functions) {
@@ -215,7 +212,7 @@ static struct arena build(struct trampolines *out, const struct destination *to,
 	uint64_t keystone = 0;
 	vector_each(patched, functions) {
 		builder.patched = *patched;
-		if ((*patched)->guard == GUARD_PREEMPTION && (*patched)->plan->returns == RETURN_AT_EXITS)
+		if (guard_is_keystone((*patched)->guard, (*patched)->plan))
 			keystone = bias + (*patched)->function->address;
 		trampolines_add(out, (*patched)->plan, emit_point, &builder);
 	}

@@ -74,9 +74,7 @@ static bool add_use(const struct subjects *subjects, use_list *uses, struct use 
 		at += other->point < use.point;
 	}
 	use.site = UINT32_MAX;
-	vector_push(uses, use);
-	memmove(&uses->items[at + 1], &uses->items[at], (uses->count - 1 - at) * sizeof(use));
-	uses->items[at] = use;
+	vector_insert(uses, at, use);
 	return true;
 }
 

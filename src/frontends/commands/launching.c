@@ -119,7 +119,7 @@ static double seconds_of(struct timeval time)
 	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-static _Noreturn void wait_for(struct held_child *child, const struct host_order *order, int64_t limit_ns)
+static _Noreturn void wait_for(struct launch *child, const struct host_order *order, int64_t limit_ns)
 {
 	struct ending ending;
 	int64_t start = monotonic_ns();
@@ -155,7 +155,7 @@ void launch_request(const struct request *given, enum command launcher)
 	bool configures = flags->no_inject && !request->front_end.count;
 	scoped_memory char *folder = configures ? ask_to_start_itself() : NULL;
 
-	struct held_child child = { .pid = getpid() };
+	struct launch child = { .pid = getpid() };
 	if (waits || flags->no_wait)
 		must(child_hold(&child, path, arguments, &err));
 	if (flags->killpg)

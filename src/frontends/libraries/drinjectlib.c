@@ -18,7 +18,7 @@ struct injection {
 	enum way way;
 	char *path;
 	char *const *arguments;
-	struct held_child child; // only a created one has a channel, until it runs
+	struct launch child; // only a created one has a channel, until it runs
 	bool is_ready, is_32_bit, has_group, has_run, is_reaped;
 	int status;
 	char *root, *options, *config_folder; // once injected

@@ -186,10 +186,7 @@ static const struct function *make_up_function(struct search *search, const stru
 	struct function *function = allocate(1, sizeof(*function));
 	function->address = run.address > floor ? run.address : floor;
 	function->size = end - function->address;
-	vector_push(made_up, function);
-	memmove(made_up->items + next + 1, made_up->items + next,
-		(made_up->count - 1 - next) * sizeof(struct function *));
-	made_up->items[next] = function;
+	vector_insert(made_up, next, function);
 	return function;
 }
 

@@ -83,9 +83,7 @@ static void close_down_to(struct writer_stream *stream, size_t count, enum step_
 static call_list unpark(struct nesting *nesting, size_t index)
 {
 	call_list calls = nesting->parked.items[index];
-	nesting->parked.count--;
-	memmove(&nesting->parked.items[index], &nesting->parked.items[index + 1],
-		(nesting->parked.count - index) * sizeof(call_list));
+	vector_remove(&nesting->parked, index);
 	return calls;
 }
 

@@ -7,29 +7,24 @@
 #include <libiberty/libiberty.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/scoped.h"
 #include "base/text.h"
 #include "client/cache/files/files.h"
 #include "client/cache/translate/translate.h"
+#include "client/host/kept_files.h"
 
 enum { LONGEST_ID = 64, MOST_PLACES = 1 << 22, WAY_BITS = 3 };
 
-struct header {
+struct key {
 	char magic[8];
 	uint8_t id[LONGEST_ID];
 	uint32_t options;
-	uint32_t count, checksum; // of the places that follow: each an offset into the module, and a way
 };
 
+// Each is an offset into the module, and a way.
 typedef VECTOR(uint32_t) places;
-
-static uint32_t checksum_of(const void *bytes, size_t size)
-{
-	return xcrc32(bytes, (int)size, UINT32_MAX);
-}
 
 // Absolute, since the program may change its directory. NULL if it is unfit.
 static const char *user_folder(void)
@@ -57,7 +52,7 @@ static const char *user_folder(void)
 }
 
 // The path, or NULL if the module is not to have a file.
-static char *describe(const struct loaded_module *module, struct header *header)
+static char *describe(const struct loaded_module *module, struct key *key)
 {
 	const uint8_t *id;
 	size_t size = module_build_id(module->file, &id);
@@ -66,28 +61,13 @@ static char *describe(const struct loaded_module *module, struct header *header)
 		return NULL;
 	uint64_t options[] = { cache_options.disable_traces, cache_options.max_bb_instrs,
 			       cache_options.max_trace_bbs, cache_options.translate_fpu_pc };
-	*header = (struct header){ .magic = "Stylet1", .options = checksum_of(options, sizeof(options)) };
-	memcpy(header->id, id, size);
+	*key = (struct key){ .magic = "Stylet2",
+			     .options = xcrc32((const uint8_t *)options, sizeof(options), UINT32_MAX) };
+	memcpy(key->id, id, size);
 	char digits[2 * LONGEST_ID + 1];
 	for (size_t i = 0; i < size; i++)
 		snprintf(digits + 2 * i, 3, "%02x", id[i]);
-	return text_format("%s/%s-%08x", user_folder(), digits, header->options);
-}
-
-static bool read_places(const char *path, const struct header *wanted, places *list)
-{
-	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-	struct header header;
-	if (fd < 0 || read(fd, &header, sizeof(header)) != sizeof(header) ||
-	    memcmp(&header, wanted, offsetof(struct header, count)) != 0 || header.count > MOST_PLACES)
-		return false;
-	vector_reserve(list, header.count + 1);
-	size_t size = header.count * sizeof(*list->items);
-	if (read(fd, list->items, size + 1) != (ssize_t)size ||
-	    checksum_of(list->items, size) != header.checksum)
-		return false;
-	list->count = header.count;
-	return true;
+	return text_format("%s/%s-%08x", user_folder(), digits, key->options);
 }
 
 static void link_all(struct store *store)
@@ -103,15 +83,17 @@ static void link_all(struct store *store)
 
 size_t persist_load(struct store *store, const struct loaded_module *module)
 {
-	struct header header;
-	scoped_memory char *path = describe(module, &header);
-	places list = { 0 };
+	struct key key;
+	scoped_memory char *path = describe(module, &key);
+	size_t size = 0;
+	scoped_memory uint32_t *list =
+		path ? kept_file_read(&(struct kept_file){ AT_FDCWD, path, &key, sizeof(key) }, &size) : NULL;
+	size_t count = list ? size / sizeof(*list) : 0;
 	struct reading reading;
-	store->keeps_unlinked = path && read_places(path, &header, &list);
-	for (size_t i = 0;
-	     i < list.count && !store->is_retired && store->bytes < cache_options.cache_size / 2; i++) {
-		struct place place = { module->start + (list.items[i] >> WAY_BITS),
-				       list.items[i] % (1 << WAY_BITS) };
+	store->keeps_unlinked = true;
+	for (size_t i = 0; i < count && !store->is_retired && store->bytes < cache_options.cache_size / 2;
+	     i++) {
+		struct place place = { module->start + (list[i] >> WAY_BITS), list[i] % (1 << WAY_BITS) };
 		if (place.pc >= module->end || place.way > WAY_CALL || store_search(store, place).fragment ||
 		    translate(store, place, &reading) != TRANSLATED)
 			continue;
@@ -121,8 +103,6 @@ size_t persist_load(struct store *store, const struct loaded_module *module)
 	}
 	store->keeps_unlinked = false;
 	link_all(store);
-	size_t count = list.count;
-	vector_free(&list);
 	return count;
 }
 
@@ -139,22 +119,10 @@ static void list_places(const struct loaded_module *module, places *list)
 			vector_push(list, (uint32_t)(each->tag - module->start) << WAY_BITS | each->landing);
 }
 
-static void write_places(const char *path, struct header *header, const places *list)
-{
-	scoped_memory char *draft = text_format("%s.%d", path, getpid());
-	scoped_fd fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	size_t size = list->count * sizeof(*list->items);
-	header->count = (uint32_t)list->count;
-	header->checksum = checksum_of(list->items, size);
-	if (fd >= 0 && (write(fd, header, sizeof(*header)) != sizeof(*header) ||
-			write(fd, list->items, size) != (ssize_t)size || rename(draft, path) < 0))
-		unlink(draft);
-}
-
 size_t persist_save(const struct loaded_module *module, size_t known)
 {
-	struct header header;
-	scoped_memory char *path = describe(module, &header);
+	struct key key;
+	scoped_memory char *path = describe(module, &key);
 	places list = { 0 };
 	if (path)
 		list_places(module, &list);
@@ -165,7 +133,8 @@ size_t persist_save(const struct loaded_module *module, size_t known)
 			list.items[i] = list.items[known - 1 - i];
 			list.items[known - 1 - i] = later;
 		}
-		write_places(path, &header, &list);
+		kept_file_write(&(struct kept_file){ AT_FDCWD, path, &key, sizeof(key) }, list.items,
+				known * sizeof(*list.items));
 	}
 	vector_free(&list);
 	return known;

@@ -1,30 +1,34 @@
 #include "client/cache/store/events.h"
 
 #include "client/cache/store/inserted.h"
-#include "client/host/core/heap.h"
 #include "client/host/core/lock.h"
 
 struct cache_wishes cache_wishes;
 const struct cache_upcalls *cache_upcalls;
 bool traces_are_on, traces_are_thorough;
 
-// Threads take them one by one.
-static struct deletion {
+struct deletion {
 	uint64_t tag;
 	void (*callback)(int id); // or NULL; the tag is then its id
-} * deletions;
-static size_t first, count, capacity;
+};
+
+// Threads take them one by one.
+static VECTOR(struct deletion) deletions;
+static size_t first;
+
+static void make_room(void *unused)
+{
+	(void)unused;
+	vector_reserve(&deletions, 1);
+}
 
 static void add(struct deletion deletion)
 {
-	if (first == count)
-		first = count = 0;
-	if (count == capacity) {
-		capacity = 2 * capacity + 256;
-		if (!(deletions = heap_reallocate(deletions, capacity * sizeof(*deletions))))
-			cache_give_up("there is no memory left", 0);
-	}
-	deletions[count++] = deletion;
+	if (first == deletions.count)
+		first = deletions.count = 0;
+	if (deletions.count == deletions.capacity)
+		thread_call_freely(make_room, NULL);
+	deletions.items[deletions.count++] = deletion;
 }
 
 void deletions_note(const struct fragment *fragment)
@@ -43,7 +47,8 @@ static void report_deletions(void *unused)
 	(void)unused;
 	for (;;) {
 		host_lock();
-		struct deletion deletion = first < count ? deletions[first++] : (struct deletion){ 0 };
+		struct deletion deletion =
+			first < deletions.count ? deletions.items[first++] : (struct deletion){ 0 };
 		host_unlock();
 		if (deletion.callback)
 			deletion.callback((int)deletion.tag);
@@ -56,7 +61,7 @@ static void report_deletions(void *unused)
 
 void deletions_report(void)
 {
-	if (__atomic_load_n(&first, __ATOMIC_RELAXED) != __atomic_load_n(&count, __ATOMIC_RELAXED))
+	if (__atomic_load_n(&first, __ATOMIC_RELAXED) != __atomic_load_n(&deletions.count, __ATOMIC_RELAXED))
 		thread_call_freely(report_deletions, NULL);
 }
 

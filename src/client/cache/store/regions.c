@@ -5,7 +5,6 @@
 
 #include "client/boot/raw.h"
 #include "client/cache/store/store.h"
-#include "client/host/core/heap.h"
 #include "client/host/modules.h"
 #include "client/host/recovery.h"
 #include "process/mappings.h"
@@ -18,17 +17,16 @@ struct region {
 };
 
 // Sorted. Only memory that is executable or shared is listed, and a module's read-only data.
-static struct region *regions;
-static size_t count, capacity;
+static VECTOR(struct region) regions;
 static bool are_known;
 
 // The first that ends past the address.
 static size_t position_of(uint64_t address)
 {
-	size_t low = 0, high = count;
+	size_t low = 0, high = regions.count;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		if (regions[middle].end <= address)
+		if (regions.items[middle].end <= address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -36,36 +34,35 @@ static size_t position_of(uint64_t address)
 	return low;
 }
 
-static void splice(size_t at, size_t removed, const struct region *added, size_t added_count)
+struct change {
+	size_t first, removed, added_count;
+	struct region added[3];
+};
+
+static void make_change(void *user)
 {
-	if (count + added_count > capacity) {
-		capacity = 2 * capacity + 64;
-		if (!(regions = heap_reallocate(regions, capacity * sizeof(*regions))))
-			cache_give_up("there is no memory left", 0);
-	}
-	size_t rest = count - at - removed;
-	struct region *from = regions + at + removed, *to = regions + at + added_count;
-	for (size_t i = 0; i < rest && from != to; i++)
-		to[to < from ? i : rest - 1 - i] = from[to < from ? i : rest - 1 - i];
-	for (size_t i = 0; i < added_count; i++)
-		regions[at + i] = added[i];
-	count += added_count - removed;
+	const struct change *change = user;
+	memcpy(vector_splice(&regions, change->first, change->removed, change->added_count), change->added,
+	       change->added_count * sizeof(struct region));
 }
 
 static void set(uint64_t start, uint64_t end, enum traits traits)
 {
-	size_t first = position_of(start), last = first, added_count = 0;
-	while (last < count && regions[last].start < end)
+	const struct region *all = regions.items;
+	size_t first = position_of(start), last = first;
+	while (last < regions.count && all[last].start < end)
 		last++;
-	struct region added[3];
-	if (first < last && regions[first].start < start)
-		added[added_count++] = (struct region){ regions[first].start, start, regions[first].traits };
+	struct change change = { .first = first, .removed = last - first };
+	if (first < last && all[first].start < start)
+		change.added[change.added_count++] =
+			(struct region){ all[first].start, start, all[first].traits };
 	if (traits & (EXECUTABLE | SHARED | SEALED))
-		added[added_count++] = (struct region){ start, end, traits };
-	if (first < last && regions[last - 1].end > end)
-		added[added_count++] =
-			(struct region){ end, regions[last - 1].end, regions[last - 1].traits };
-	splice(first, last - first, added, added_count);
+		change.added[change.added_count++] = (struct region){ start, end, traits };
+	if (first < last && all[last - 1].end > end)
+		change.added[change.added_count++] =
+			(struct region){ end, all[last - 1].end, all[last - 1].traits };
+	if (change.removed || change.added_count)
+		thread_call_freely(make_change, &change);
 }
 
 static enum traits traits_of(int protection)
@@ -77,10 +74,10 @@ static enum traits traits_of(int protection)
 
 void regions_emptied(uint64_t start, uint64_t end)
 {
-	for (size_t i = position_of(start); i < count && regions[i].start < end; i++)
-		if (regions[i].traits & (EXECUTABLE | SEALED))
-			stores_flush(regions[i].start > start ? regions[i].start : start,
-				     regions[i].end < end ? regions[i].end : end);
+	for (size_t i = position_of(start); i < regions.count && regions.items[i].start < end; i++)
+		if (regions.items[i].traits & (EXECUTABLE | SEALED))
+			stores_flush(regions.items[i].start > start ? regions.items[i].start : start,
+				     regions.items[i].end < end ? regions.items[i].end : end);
 }
 
 void regions_unmapped(uint64_t start, uint64_t end)
@@ -101,9 +98,11 @@ void regions_protected(uint64_t start, uint64_t end, int protection)
 {
 	while (start < end) {
 		size_t at = position_of(start);
-		bool is_listed = at < count && regions[at].start <= start;
-		uint64_t stop = at == count ? end : is_listed ? regions[at].end : regions[at].start;
-		enum traits old = is_listed ? regions[at].traits : 0;
+		bool is_listed = at < regions.count && regions.items[at].start <= start;
+		uint64_t stop = at == regions.count ? end
+				: is_listed         ? regions.items[at].end
+						    : regions.items[at].start;
+		enum traits old = is_listed ? regions.items[at].traits : 0;
 		enum traits traits = (old & (SHARED | FROM_FILE)) | traits_of(protection);
 		if (protection == PROT_READ && !(old & SHARED) && modules_holding(start))
 			traits |= SEALED;
@@ -119,7 +118,7 @@ void regions_protected(uint64_t start, uint64_t end, int protection)
 bool regions_matter(uint64_t start, uint64_t end)
 {
 	size_t at = position_of(start);
-	return at < count && regions[at].start < end;
+	return at < regions.count && regions.items[at].start < end;
 }
 
 void regions_doubt(void)
@@ -136,7 +135,7 @@ static void read_mappings(void *unused)
 		host.agent->allows(SYS_openat) && proc_mappings(host.pid, &mappings, &err) && mappings.count;
 	if (!are_known)
 		return;
-	count = 0;
+	regions.count = 0;
 	vector_each(each, &mappings) {
 		int protection = (each->is_readable ? PROT_READ : 0) | (each->is_writable ? PROT_WRITE : 0) |
 				 (each->is_executable ? PROT_EXEC : 0);
@@ -159,8 +158,9 @@ static bool make_readable(struct region *region)
 static const struct region *executable_at(uint64_t pc)
 {
 	size_t at = position_of(pc);
-	bool is_code = at < count && regions[at].start <= pc && (regions[at].traits & EXECUTABLE);
-	return is_code && make_readable(&regions[at]) ? &regions[at] : NULL;
+	bool is_code = at < regions.count && regions.items[at].start <= pc &&
+		       (regions.items[at].traits & EXECUTABLE);
+	return is_code && make_readable(&regions.items[at]) ? &regions.items[at] : NULL;
 }
 
 // Where /proc cannot be read, whatever is readable is taken for code that may change.
@@ -224,5 +224,6 @@ bool regions_find(uint64_t pc, struct code_extent *extent_ret)
 bool regions_is_sealed(uint64_t address)
 {
 	size_t at = position_of(address);
-	return at < count && regions[at].start <= address && (regions[at].traits & SEALED);
+	return at < regions.count && regions.items[at].start <= address &&
+	       (regions.items[at].traits & SEALED);
 }

@@ -159,11 +159,6 @@ void stores_forget_others(const struct cache_thread *thread)
 	stores_collect();
 }
 
-bool stores_are_unshared(void)
-{
-	return thread_count <= 1 || cache_options.thread_private;
-}
-
 // A quarter stays free for the stubs that retiring takes.
 static bool zones_are_tight(uint64_t bytes)
 {

@@ -183,8 +183,6 @@ void store_retire(struct store *store);
 void stores_collect(void);
 // Only the calling thread is left in the process, or none is in the cache.
 void stores_forget_others(const struct cache_thread *thread);
-// Whether just one thread has ever run.
-bool stores_are_unshared(void);
 
 void store_add_entry(struct store *store, struct place place, struct spot spot);
 void store_drop_entry(struct store *store, const struct entrance *entry);

@@ -20,7 +20,7 @@ void sequences_choose(void)
 	has_rorx = cache_options.quick_checks && __builtin_cpu_supports("bmi2");
 }
 
-void write_padding(struct writer *w, unsigned bytes)
+static void write_padding(struct writer *w, unsigned bytes)
 {
 	static const uint64_t nops[] = { 0,        0x90,       0x9066,   0x001f0f, 0x401f0f,
 					 0x441f0f, 0x441f0f66, 0x801f0f, 0x841f0f };

@@ -128,7 +128,6 @@ unsigned sequence_bytes(struct outline outline);
 void write_exit(struct writer *w, struct place place);
 // Returns whether the thread may come to the code that follows.
 bool write_instruction(struct writer *w, const struct source *source);
-void write_padding(struct writer *w, unsigned bytes);
 
 // operands.c
 

@@ -21,3 +21,11 @@ const char *host_program_name(void)
 {
 	return host.program_name ?: program_invocation_short_name;
 }
+
+const struct client *client_holding(uint64_t address)
+{
+	vector_each(client, &host.clients)
+		if (address >= client->start && address < client->end)
+			return client;
+	return NULL;
+}

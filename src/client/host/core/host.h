@@ -74,3 +74,6 @@ uint64_t host_stack_bytes(void);
 
 // Also without a host.
 const char *host_program_name(void);
+
+// The client in whose library the address lies, or NULL.
+const struct client *client_holding(uint64_t address);

@@ -1,7 +1,8 @@
-// What the host does with the CPU and the kernel's masks directly.
+// What the host does with the CPU and the kernel directly.
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,6 +11,12 @@
 #define ASYNCHRONOUS_SIGNALS                                                                     \
 	(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGILL) | \
 	   SIGNAL_BIT(SIGFPE)))
+
+// Whether a system call with this result has failed.
+static inline bool is_errno(uint64_t result)
+{
+	return result >= -4095UL;
+}
 
 // Unlike memcpy(), it leaves the vector registers alone.
 static inline void copy_plainly(void *to, const void *from, size_t size)

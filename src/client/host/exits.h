@@ -1,0 +1,7 @@
+// How a client ends the process, or one of the program's threads.
+#pragma once
+
+// Runs the exit events, flushes the clients' streams, and ends the process.
+__attribute__((noreturn)) void host_exit_process(int status);
+// Runs the calling thread's exit event and ends it as if it had made that system call.
+__attribute__((noreturn)) void host_exit_thread(int status);
