@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from floors import two_rdtsc_ns
 from measure import ENVIRONMENT, Bench, Command, Failure, Paired, Row
 
 REQUESTS, PIPELINE, ANNOUNCE_MS = 192_000, 64, 100
@@ -106,4 +107,5 @@ def redis_histogram(bench: Bench) -> Iterator[Row]:
         peer = None if bench.peer_absence else Paired(alone, lambda: traced(theirs, "@hits: [1-9]"), bench.PEER_ROUNDS)
     yield Row("a latency histogram on redis's `setCommand`", f"costs under {limit:.0%} of pipelined throughput",
               paired.describe(lambda ratio: f"{1 - 1 / ratio:.1%}") + f" of {1 / paired.alone:,.0f} requests a second",
-              1 - 1 / paired.ratio < limit, f"{1 - 1 / peer.ratio:.0%}" if peer else "absent")
+              1 - 1 / paired.ratio < limit, f"bpftrace: {1 - 1 / peer.ratio:.0%}" if peer else "bpftrace is absent",
+              f"{1 - 1 / (1 + two_rdtsc_ns(bench) / 1e9 / paired.alone):.1%}: two `rdtsc` a request")

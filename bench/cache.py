@@ -3,9 +3,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from clients import ABSENT
-from measure import ENVIRONMENT, Bench, Command, Failure, Row, Times
+from measure import ENVIRONMENT, Bench, Command, Failure, Paired, Row, Times
 from stock import stock_commands
 
 LIMITS = {"python3": 1.4, "sqlite3": 1.4, "lua5.4": 1.3, "gzip": 1.05, "cc1": 2.0}
@@ -30,17 +31,22 @@ def peers(bench: Bench, command: Command) -> dict[str, list[Command]]:
     return found
 
 
-def compare(bench: Bench, subject: str, alone: Command, limits: dict[tuple[str, ...], float], rounds: int) -> Iterator[Row]:
-    ours, others = {options: cached(bench, alone, *options) for options in limits}, peers(bench, alone)
-    times = Times([alone, *ours.values(), *(command for settings in others.values() for command in settings)], rounds)
+def compare(bench: Bench, subject: str, alone: Command, limits: dict[tuple[str, ...], float], pairs: int) -> Iterator[Row]:
+    others = peers(bench, alone)
+    times = Times([alone, *(command for settings in others.values() for command in settings)], 2)
     by_peers = "; ".join(f"{name}: {min(times.least[command] for command in settings) / times.least[alone]:.2f} times"
                          for name, settings in others.items())
-    for options, command in ours.items():
-        if times.output[command] != times.output[alone]:
+
+    def seconds(command: Command) -> float:
+        taken, output = command.run()
+        if output != times.output[alone]:
             raise Failure(f"{subject} prints something else in the cache")
-        ratio = times.least[command] / times.least[alone]
-        yield Row(f"{subject} in the code cache" + (f", with `{options[0]}`" if options else ""), f"at most {limits[options]} times native",
-                  f"{ratio:.2f} times {times.least[alone]:.3f} s", ratio <= limits[options], by_peers or ABSENT)
+        return taken
+
+    for options, limit in limits.items():
+        paired = Paired(partial(seconds, alone), partial(seconds, cached(bench, alone, *options)), pairs)
+        yield Row(f"{subject} in the code cache" + (f", with `{options[0]}`" if options else ""), f"at most {limit} times native",
+                  paired.describe("{:.2f}".format) + f" times {paired.alone:.3f} s", paired.ratio <= limit, by_peers or ABSENT)
 
 
 def peak_mb(command: Command) -> float:
@@ -53,7 +59,8 @@ def peak_mb(command: Command) -> float:
 def code_cache(bench: Bench) -> Iterator[Row]:
     commands = stock_commands(bench)
     for name, alone in commands.items():
-        yield from compare(bench, name, alone, {(): LIMITS[name]}, bench.rounds)
+        # A narrow margin takes more runs to see.
+        yield from compare(bench, name, alone, {(): LIMITS[name]}, bench.rounds * (5 if LIMITS[name] < 1.1 else 1))
     cc1 = commands["cc1"]
     alone_mb = peak_mb(cc1)
     added = peak_mb(cached(bench, cc1)) - alone_mb

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from floors import floor_ns
 from measure import BENCH, Bench, Command, Loop, Paired, Row, Times, busy_seconds
 
 UNPROBED_CALLS, CALLS, PEER_CALLS = 150_000_000, 20_000_000, 2_000_000
@@ -54,7 +55,8 @@ def callbacks(bench: Bench) -> Iterator[Row]:
         added, *by_peer = (times.call_ns(loop) - call for loop in (probed, *peers))
         yield Row(subject, f"adds at most {limit} times the unprobed call",
                   f"adds {added:.1f} ns: {added / call:.1f} times {call:.2f} ns", added <= limit * call,
-                  "DynamoRIO's drwrap: " + wording.format(*by_peer) if peer else ABSENT)
+                  "DynamoRIO's drwrap: " + wording.format(*by_peer) if peer else ABSENT,
+                  f"{(1 + (mode == 'wrap')) * floor_ns(bench, 'callback'):.1f} ns: saving nine registers around each call")
 
 
 def rest_of_program(bench: Bench) -> Iterator[Row]:

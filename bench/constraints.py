@@ -2,6 +2,7 @@
 from collections.abc import Iterator
 from statistics import median
 
+from floors import jumps
 from measure import Bench, Command, Loop, Paired, Row, Times, busy_seconds
 
 CALLS = 200_000_000
@@ -19,7 +20,7 @@ def failing_caller(bench: Bench) -> Iterator[Row]:
     call = times.call_ns(plain)
     added = times.call_ns(probed) - call
     yield Row("a probe whose `.caller` test fails", "adds at most the unprobed call's time",
-              f"adds {added:.2f} ns: {added / call:.2f} times {call:.2f} ns", added <= call, "not tried")
+              f"adds {added:.2f} ns: {added / call:.2f} times {call:.2f} ns", added <= call, "not tried", jumps(bench, 1))
 
 
 def profile_slowdown(bench: Bench) -> Iterator[Row]:
@@ -33,7 +34,7 @@ def profile_slowdown(bench: Bench) -> Iterator[Row]:
               paired.describe(lambda ratio: f"{ratio - 1:.1%}"), paired.ratio < 1 + limit / 100, "not tried")
 
     watcher = bench.build("programs/interruptions.c")
-    percent = median(float(Command((*profile, watcher)).run()[1]) - float(Command((watcher,)).run()[1])
-                     for _ in range(2 * bench.rounds))
-    yield Row("the same, as interruptions that a program sees", f"under {limit}% of its time", f"{percent:.1f}%",
-              percent < limit, "not tried")
+    ours, bare = (median(float(Command(argv).run()[1]) - float(Command((watcher,)).run()[1]) for _ in range(2 * bench.rounds))
+                  for argv in ((*profile, watcher), (watcher, "sampled")))
+    yield Row("the same, as interruptions that a program sees", f"under {limit}% of its time", f"{ours:.1f}%",
+              ours < limit, "not tried", f"{bare:.1f}%: the kernel's signals")

@@ -30,6 +30,7 @@ class Row:
     measured: str
     met: bool | None  # None where there is no target, or nothing to compare with
     peer: str
+    floor: str = ""  # what the bare mechanism costs
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from floors import two_rdtsc_ns
 from measure import BENCH, ENVIRONMENT, Bench, Command, Failure, Row
 
 # fib(N) makes 2 * fib(N + 1) - 1 calls.
@@ -75,7 +76,7 @@ def beside_uftrace(bench: Bench) -> Iterator[Row]:
     factor = (peer_added[0] - plain) / added if peer else None
     yield Row("CPU time added to a recorded call of fib.c, the writer's included", "5 times less than uftrace",
               f"{added:.1f} ns" + (f": {factor:.1f} times less" if factor else ""), factor >= 5 if factor else None,
-              absence or f"uftrace: {peer_added[0] - plain:.0f} ns")
+              absence or f"uftrace: {peer_added[0] - plain:.0f} ns", f"{two_rdtsc_ns(bench):.1f} ns: two `rdtsc`")
 
     size = ours.stat().st_size / FIB_CALLS
     yield Row("bytes a call on disk, fib.c", "at most 3", f"{size:.2f}", size <= 3,

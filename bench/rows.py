@@ -1,7 +1,5 @@
-"""What is measured, and the target for each figure."""
-import re
+"""All that is measured, in the table's order."""
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 
 from attaching import attach_pause, redis_histogram
@@ -11,198 +9,40 @@ from clients import callbacks, client_start_up, rest_of_program
 from constraints import failing_caller, profile_slowdown
 from instrumented import instrumented
 from leaks import leaks
-from measure import Bench, Command, Failure, Loop, Row, Times
+from measure import Bench, Row
 from recording import recording, stock_recordings
 from scale import scale
-from stock import cc1_path, stock_commands
+from scripts import ARRAY, BOTH, ENTRY, LATENCY, hit_cost, memory, start_up, stock_programs, two_threads
 from variables import pointer_chain, start_up_with_variables
 from watches import watches
 
-ABSENT = "absent"
-
-
-@dataclass(frozen=True)
-class Handler:
-    """One job in both languages. Both scripts end by printing how many hits they saw."""
-
-    subject: str
-    stylet: str
-    bpftrace: str
-    calls: int  # enough for about a third of a second under Stylet
-    hits_a_call: int = 1
-
-
-HOT = 'process.function("hot")'
-PRINT_N = 'probe end { printf("hits: %d\\n", n) }'
-
-ENTRY = Handler("`n++` at entry", f"global n probe {HOT} {{ n++ }} {PRINT_N}",
-                "uprobe:PROGRAM:FUNCTION { @hits = count() }", 100_000_000)
-BOTH = Handler("`n++` at entry and at return", f"global n probe {HOT}, {HOT}.return {{ n++ }} {PRINT_N}",
-               "uprobe:PROGRAM:FUNCTION, uretprobe:PROGRAM:FUNCTION { @hits = count() }", 60_000_000, hits_a_call=2)
-LATENCY = Handler("a latency histogram",
-                  f"global t probe {HOT}.return {{ t <<< gettimeofday_ns() - @entry(gettimeofday_ns()) }}"
-                  'probe end { printf("hits: %d\\n", @count(t)); if (@count(t)) print(@hist_log(t)) }',
-                  "uprobe:PROGRAM:FUNCTION { @start[tid] = nsecs }"
-                  "uretprobe:PROGRAM:FUNCTION { @t = hist(nsecs - @start[tid]); @hits = count() }", 10_000_000)
-ARRAY = Handler("`a[long_arg(1) & 1023]++`",
-                f"global a probe {HOT} {{ a[long_arg(1) & 1023]++ }}"
-                'probe end { foreach (count = [k] in a) n += count; printf("hits: %d\\n", n) }',
-                "uprobe:PROGRAM:FUNCTION { @a[arg0 & 1023]++; @hits = count() }", 20_000_000)
-AGGREGATE = Handler("`s <<< long_arg(1)`",
-                    f'global s probe {HOT} {{ s <<< long_arg(1) }} probe end {{ printf("hits: %d\\n", @count(s)) }}',
-                    "uprobe:PROGRAM:FUNCTION { @s = stats(arg0); @hits = count() }", 60_000_000)
-
-UNPROBED_CALLS, PEER_CALLS = 150_000_000, 100_000
-# fib(N) makes 2 * fib(N + 1) - 1 calls.
-FIB_ARGUMENT, FIB_CALLS = 26, 392_835
-
-Tracer = Callable[[Command, int], Command]  # given a program and its number of calls
-
-
-def unprobed(command: Command, _calls: int) -> Command:
-    return command
-
-
-def hits(handler: Handler, calls: int) -> str:
-    return rf"hits: {calls * handler.hits_a_call}\n"
-
-
-def under_stylet(bench: Bench, handler: Handler) -> Tracer:
-    return lambda command, calls: bench.stylet(["-e", handler.stylet], command, hits(handler, calls))
-
-
-def under_bpftrace(bench: Bench, handler: Handler, function: str = "hot") -> Tracer:
-    script = handler.bpftrace.replace("FUNCTION", function)
-    return lambda command, calls: bench.bpftrace(script, command, hits(handler, calls) if calls else "")
-
-
-def hot_loop(bench: Bench, tracer: Tracer, calls: int, threads: int = 1) -> Loop:
-    busy, idle = (tracer(Command((bench.hot_call, str(n), str(threads))), n * threads) for n in (calls, 0))
-    return Loop(busy, idle, calls)
-
-
-def peer_loops(bench: Bench, handler: Handler) -> list[Loop]:
-    """A uprobe is cheapest on a `push`, which the kernel emulates and `fib` starts with."""
-    if bench.peer_absence:
-        return []
-    on_fib = under_bpftrace(bench, handler, "fib")
-    return [hot_loop(bench, under_bpftrace(bench, handler), PEER_CALLS),
-            Loop(on_fib(Command((bench.fib, str(FIB_ARGUMENT))), FIB_CALLS), on_fib(Command((bench.fib, "0")), 1),
-                 FIB_CALLS - 1)]
-
-
-def hit_cost(handler: Handler, limit: float, bench: Bench, against_rdtsc: bool = False) -> Iterator[Row]:
-    plain = floor = hot_loop(bench, unprobed, UNPROBED_CALLS)
-    if against_rdtsc:
-        program = bench.build("programs/two_rdtsc.c")
-        floor = Loop(Command((program, str(handler.calls))), Command((program, "0")), handler.calls)
-    probed, peers = hot_loop(bench, under_stylet(bench, handler), handler.calls), peer_loops(bench, handler)
-    times = Times([plain, floor, probed, *peers], bench.rounds)
-
-    added, floor_ns = times.call_ns(probed) - times.call_ns(plain), times.call_ns(floor)
-    floor_name = "two `rdtsc`" if against_rdtsc else "the unprobed call"
-    peer = "{:,.0f} ns; {:,.0f} ns on fib.c".format(*map(times.call_ns, peers)) if peers else ABSENT
-    yield Row(handler.subject, f"adds at most {limit:g} times {floor_name}",
-              f"adds {added:.2f} ns: {added / floor_ns:.2f} times {floor_ns:.2f} ns", added <= limit * floor_ns, peer)
-
-
-def two_threads(bench: Bench) -> Iterator[Row]:
-    limit = 1.2
-    for subject, handler in (("counter", ENTRY), ("aggregate", AGGREGATE)):
-        plain = [hot_loop(bench, unprobed, UNPROBED_CALLS, threads) for threads in (1, 2)]
-        probed = [hot_loop(bench, under_stylet(bench, handler), handler.calls, threads) for threads in (1, 2)]
-        peers = [hot_loop(bench, under_bpftrace(bench, handler), PEER_CALLS, threads)
-                 for threads in (1, 2) if not bench.peer_absence]
-        times = Times([*plain, *probed, *peers], bench.rounds)
-        one, two = (times.call_ns(a) - times.call_ns(b) for a, b in zip(probed, plain))
-        peer = "{1:,.0f} ns against {0:,.0f} ns".format(*map(times.call_ns, peers)) if peers else ABSENT
-        yield Row(f"two threads on one {subject}", f"at most {limit} times one thread's cost a hit",
-                  f"{two:.2f} ns: {two / one:.2f} times {one:.2f} ns", two <= limit * one, peer)
-
-
-def many_probes_script(bench: Bench, program: str, count: int) -> str:
-    """Names that many different functions, spread over the whole program."""
-    symbols = Command(("nm", "-D", "--defined-only", program)).run()[1]
-    names = list({address: name for address, name in re.findall(r"(?m)^(\w+) T (_Z\w+)$", symbols)}.values())
-    if len(names) < count:
-        raise Failure(f"{program} exports only {len(names)} functions")
-    points = ",\n".join(f'process.function("{names[i * len(names) // count]}")' for i in range(count))
-    return bench.write("many.stp", f"global n probe {points} {{ n++ }} {PRINT_N}")
-
-
-def start_up(bench: Bench) -> Iterator[Row]:
-    small, large = Command((bench.hot_call, "1")), Command((cc1_path(), "-quiet", "/dev/null", "-o", "/dev/null"))
-    one = under_stylet(bench, ENTRY)(small, 1)
-    many = bench.stylet([many_probes_script(bench, large.argv[0], 10_000)], large, r"hits: [1-9]")
-    peers = [] if bench.peer_absence else [replace(under_bpftrace(bench, ENTRY)(small, 1), most_rounds=2 * bench.rounds)]
-    times = Times([small, large, one, many, *peers], 2 * bench.rounds)
-
-    peer_ms = times.added_ms(peers[0], small) if peers else None
-    for subject, target, factor, added_ms in (
-            ("one probe", "20 times faster than bpftrace", 20, times.added_ms(one, small)),
-            ("10,000 probes in cc1", "faster than bpftrace's one", 1, times.added_ms(many, large))):
-        comparison = f": {peer_ms / added_ms:.1f} times faster" if peer_ms else ""
-        yield Row(f"start-up and exit, {subject}", target, f"{added_ms:.1f} ms{comparison}",
-                  factor * added_ms <= peer_ms if peer_ms else None, f"{peer_ms:.0f} ms, one probe" if peer_ms else ABSENT)
-
-
-def memory(bench: Bench) -> Iterator[Row]:
-    program, threads = bench.build("programs/resident.c"), 64
-
-    def resident_kb(tracer: Tracer, extra_threads: int) -> int:
-        command = tracer(Command((program, str(extra_threads))), 1000 * (extra_threads + 1))
-        sizes = sorted(int(re.findall(r"Rss: +(\d+)", command.run()[1])[0]) for _ in range(min(5, command.most_rounds)))
-        return sizes[len(sizes) // 2]
-
-    def added_kb(tracer: Tracer) -> tuple[float, float]:
-        alone, crowded = (resident_kb(tracer, n) - resident_kb(unprobed, n) for n in (0, threads))
-        return alone, (crowded - alone) / threads
-
-    ours = added_kb(under_stylet(bench, ENTRY))
-    peers = None if bench.peer_absence else added_kb(under_bpftrace(bench, ENTRY))
-    for index, (subject, limit) in enumerate((("one probe", 1024), ("each further thread", 64))):
-        yield Row(f"resident memory added, {subject}", f"at most {limit:,} KB", f"{ours[index]:,.0f} KB",
-                  ours[index] <= limit, f"{peers[index]:,.0f} KB, and the kernel's" if peers else ABSENT)
-
-
-def stock_programs(bench: Bench) -> Iterator[Row]:
-    every, counted = 'process("*").function("*")', bench.folder / "hits"
-    script = ["-e", f"global n probe {every}, {every}.return {{ n++ }} probe end {{ print(n) }}", "-o", str(counted)]
-    for name, alone in stock_commands(bench).items():
-        probed = bench.stylet(script, alone, "")
-        times = Times([alone, probed], min(bench.rounds, 3))
-        if times.output[probed] != times.output[alone]:
-            raise Failure(f"{name} prints something else when it is probed")
-        yield Row(f"{name}, `n++` at every entry and return", "",
-                  f"{times.least[probed]:.2f} s: {times.least[probed] / times.least[alone]:.2f} times "
-                  f"{times.least[alone]:.2f} s, for {int(counted.read_text()):,} hits", None, "not tried")
-
-
-ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    "entry": partial(hit_cost, ENTRY, 1.5),
-    "return": partial(hit_cost, BOTH, 4),
-    "latency": partial(hit_cost, LATENCY, 1.6, against_rdtsc=True),
-    "array": partial(hit_cost, ARRAY, 8),
-    "threads": two_threads,
-    "start": start_up,
-    "chain": pointer_chain,
-    "caller": failing_caller,
-    "profile": profile_slowdown,
-    "start-variables": start_up_with_variables,
-    "watch": watches,
-    "memory": memory,
-    "stock": stock_programs,
-    "pause": attach_pause,
-    "redis": redis_histogram,
-    "leaks": leaks,
-    "record": recording,
-    "record-stock": stock_recordings,
-    "client": callbacks,
-    "client-rest": rest_of_program,
-    "client-start": client_start_up,
-    "children": followed_children,
-    "cache": code_cache,
-    "cache-start": code_cache_start,
-    "instrumented": instrumented,
-    "scale": scale,
+SECTIONS: dict[str, dict[str, Callable[[Bench], Iterator[Row]]]] = {
+    "Scripts": {
+        "entry": partial(hit_cost, ENTRY, 1.5),
+        "return": partial(hit_cost, BOTH, 4),
+        "latency": partial(hit_cost, LATENCY, 1.6, against_rdtsc=True),
+        "array": partial(hit_cost, ARRAY, 8),
+        "threads": two_threads,
+        "chain": pointer_chain,
+        "caller": failing_caller,
+        "stock": stock_programs,
+        "redis": redis_histogram,
+    },
+    "Starting and attaching": {
+        "start": start_up,
+        "start-variables": start_up_with_variables,
+        "memory": memory,
+        "pause": attach_pause,
+    },
+    "Watches, samples and leaks": {"watch": watches, "profile": profile_slowdown, "leaks": leaks},
+    "The recorder": {"record": recording, "record-stock": stock_recordings},
+    "C clients on the patch engine": {
+        "client": callbacks,
+        "client-rest": rest_of_program,
+        "client-start": client_start_up,
+        "children": followed_children,
+    },
+    "The code cache": {"cache": code_cache, "cache-start": code_cache_start, "instrumented": instrumented},
+    "At ten times the size": {"scale": scale},
 }
+ROWS = {name: rows for section in SECTIONS.values() for name, rows in section.items()}

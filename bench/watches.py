@@ -1,6 +1,7 @@
 """What a watch costs: at a write of its variable, and at writes beside it."""
 from collections.abc import Iterator
 
+from floors import floor_ns
 from measure import Bench, Command, Loop, Row, Times
 
 WRITES, GDB_WRITES, NEIGHBOUR_ROUNDS = 30_000, 5_000, 500_000_000
@@ -26,7 +27,8 @@ def watches(bench: Bench) -> Iterator[Row]:
     times = Times([usual, slow, peer], bench.rounds)
     ours_us, slow_us, gdb_us = (times.call_ns(loop) / 1000 for loop in (usual, slow, peer))
     yield Row("a write under a conditional watch", f"{least_ratio} times cheaper than gdb's",
-              f"{ours_us:.1f} µs: {gdb_us / ours_us:.1f} times cheaper", gdb_us >= least_ratio * ours_us, f"gdb: {gdb_us:.0f} µs")
+              f"{ours_us:.1f} µs: {gdb_us / ours_us:.1f} times cheaper", gdb_us >= least_ratio * ours_us, f"gdb: {gdb_us:.0f} µs",
+              f"{floor_ns(bench, 'watch') / 1000:.1f} µs: the kernel's signal")
     yield Row("a write to a page under `--slow-watch`", "", f"{slow_us:.1f} µs", None, "")
 
     busy, idle = (Command((program, str(rounds), str(rounds))) for rounds in (NEIGHBOUR_ROUNDS, 1))
