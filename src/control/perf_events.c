@@ -85,8 +85,12 @@ static bool refuse(const struct probe_point *point, struct error *err)
 {
 	int number = errno;
 	bool is_slot = !point || point->kind == POINT_WATCH;
-	fail(err, "cannot %s%s: %s%s", is_slot ? "set a watch" : "sample ", is_slot ? "" : point->text,
-	     explain(number, is_slot), is_slot ? "; --slow-watch does without, and is slower" : "");
+	const char *cause = number == EINVAL && !is_slot && point->sample.is_frequency
+				    ? "that is more often than kernel.perf_event_max_sample_rate allows; "
+				      "choose a lower rate"
+				    : explain(number, is_slot);
+	fail(err, "cannot %s%s: %s%s", is_slot ? "set a watch" : "sample ", is_slot ? "" : point->text, cause,
+	     is_slot ? "; --slow-watch does without, and is slower" : "");
 	err->number = number;
 	return false;
 }

@@ -46,6 +46,14 @@ class Requirements(ClientTest, LiveTest):
                 self.assertEqual((hosted.status, hosted.stdout), (0, "confined 0\n" + alone.stdout))
                 self.assertIn("shadow stack", hosted.stderr)
 
+    def test_a_program_that_may_not_make_code_takes_scripts_but_no_client(self) -> None:
+        command = ("./confined", "no-new-code", "./confined", "none")
+        self.expect(COUNT.replace("process.", 'process("*").'), command, "6")
+        outcome = self.execute(*command[:2], "./stylet", "exec", "-c", "./libannounce.so", "--", "true")
+        if outcome.status == 0:
+            self.skipTest("takes Linux 6.3")
+        self.expect_refusal(outcome, "MemoryDenyWriteExecute")
+
     def test_a_stop_aborts_a_restartable_sequence(self) -> None:
         with self.running(self.build("sequenced.c")) as program:
             for _ in range(4):

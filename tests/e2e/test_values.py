@@ -194,6 +194,15 @@ class OtherSources(StyletTest):
             self.assertEqual(len(re.findall(r"(?m)^\S+ [05] [06] [07]$", output)), 18, output)
             self.assertEqual(len(re.findall(r"constant_unchanged\S* 5 6 7", output)), 2, output)
 
+    def test_unusual_layouts_are_right_or_unknown(self) -> None:
+        shared = 'probe process.function("make_shared").return { println($$return$, " ", $count) }'
+        for compiler in ("clang", "gcc"):
+            program = self.build("laid_out.c", "-g", "-O0", compiler=compiler)
+            self.assertIn(self.probe(shared, program).output, ("return=? 41\n", "return={.count=0, .limit=42} 41\n"))
+        header = 'probe process.function("length_of") {{ println({}) }}'
+        self.expect(header.format("$header$"), [program], "{.version='\\004', .length=?}\n")
+        self.expect_refusal(self.probe(header.format("$header->length"), program), "big-endian")
+
     def test_a_dwp_package_is_refused_by_name(self) -> None:
         program = self.build("reassigned.c", "-gdwarf-4", "-gsplit-dwarf", name="packed")
         subprocess.run(["dwp", "-e", program], cwd=self.folder, check=True)

@@ -45,16 +45,13 @@ bool host_write_code(uint64_t address, const void *bytes, size_t size)
 	int64_t memory = host_may_call(__NR_openat)
 				 ? RAW(openat, AT_FDCWD, "/proc/thread-self/mem", O_WRONLY | O_CLOEXEC)
 				 : -1;
-	if (memory >= 0) {
-		int64_t written = RAW(pwrite64, memory, bytes, size, address);
-		RAW(close, memory);
-		if (written == (int64_t)size)
-			return true;
-	}
 	// A process that is not dumpable cannot open its own memory, and proc_mem.force_override may keep the
 	// file from writing to code.
-	return host_safe_copy((void *)address, bytes, size) == size ||
-	       (host.agent && host.agent->write_code(address, bytes, size) == 0);
+	bool is_written = memory >= 0 ? RAW(pwrite64, memory, bytes, size, address) == (int64_t)size
+				      : host_safe_copy((void *)address, bytes, size) == size;
+	if (memory >= 0)
+		RAW(close, memory);
+	return is_written || (host.agent && host.agent->write_code(address, bytes, size) == 0);
 }
 
 static void recover(struct recovery *recovery)

@@ -1,4 +1,5 @@
 // Maps the agent, and gives it the host's functions.
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "client/host/core/heap.h"
@@ -45,7 +46,11 @@ bool agent_link(struct error *err)
 	if (!machine_check_clients(err))
 		return false;
 	if (!(host.agent_image = map_agent()))
-		return fail_os(err, "cannot map the agent");
+		return errno == EACCES || errno == EPERM
+			       ? fail(err,
+				      "the process may not make memory executable, which C clients need; "
+				      "lift its MemoryDenyWriteExecute or PR_SET_MDWE, or use a script")
+			       : fail_os(err, "cannot map the agent");
 	__builtin_cpu_init();
 	vector_features = (struct vector_features){ __builtin_cpu_supports("avx") != 0,
 						    __builtin_cpu_supports("avx512bw") != 0 };

@@ -95,6 +95,8 @@ const char *why_unreadable(const struct reach *reach, const struct object *objec
 		return outside;
 	if (!size || size > 16 || (object->bit_size && size > 8))
 		return "a value of its size cannot be read";
+	if (object->type->is_big_endian && (size > 1 || object->bit_size))
+		return "it is stored big-endian, which is not supported; read its bytes from its address";
 	if (object->type->kind == DEBUG_FLOAT && size != 4 && size != 8 && !object->type->is_x87)
 		return "its floating-point format is not supported";
 	for (uint64_t done = 0; done < size; done += chunk.size)

@@ -12,7 +12,7 @@ struct classes {
 	enum passing_class whole; // CLASS_NONE if it goes by `words`
 	enum passing_class words[2];
 	uint64_t alignment;
-	bool has_x87;
+	bool has_x87, has_atomic;
 	int budget;
 };
 
@@ -106,6 +106,8 @@ static void classify_part(struct classes *classes, const struct debug_type *type
 	bool is_simd = type_die(type, &die) && dwarf_hasattr(&die, DW_AT_GNU_vector);
 	bool is_wide_float =
 		type->kind == DEBUG_FLOAT && !type->is_x87 && type->size != 4 && type->size != WORD;
+	classes->has_atomic |=
+		type->is_atomic && (depth || type->kind == DEBUG_STRUCT || type->kind == DEBUG_UNION);
 	if (--classes->budget <= 0 || depth > MOST_NESTING || is_simd || is_wide_float ||
 	    type->kind == DEBUG_OPAQUE || type->kind == DEBUG_VOID || type->kind == DEBUG_FUNCTION) {
 		classes->whole = CLASS_UNSURE;
@@ -141,6 +143,11 @@ static struct classes classify(struct debug *debug, const struct debug_type *typ
 	classify_part(&classes, type, 0, 0);
 	if (classes.whole == CLASS_NONE && (type->size > VECTOR_BYTES || classes.has_x87))
 		classes.whole = CLASS_MEMORY;
+	// LLVM puts such an aggregate in memory, where the psABI and GCC use registers.
+	Dwarf_Die die;
+	if (classes.whole == CLASS_NONE && classes.has_atomic && type_die(type, &die) &&
+	    die_producer(&die) != BY_GCC)
+		classes.whole = CLASS_UNSURE;
 	if (classes.whole == CLASS_NONE && (!classes.words[0] || (type->size > WORD && !classes.words[1])))
 		classes.whole = CLASS_UNSURE;
 	return classes;

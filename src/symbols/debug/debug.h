@@ -46,6 +46,8 @@ struct debug_type {
 	bool is_signed;
 	bool is_character;  // char, signed char or unsigned char
 	bool is_x87;        // long double
+	bool is_big_endian; // as GCC's scalar_storage_order makes it
+	bool is_atomic;
 	bool is_incomplete; // a structure that is declared, but defined nowhere in the module
 };
 

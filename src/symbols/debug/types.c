@@ -129,6 +129,8 @@ static void describe(struct debug *debug, struct type *type, int depth)
 		facts->is_incomplete = !find_definition(debug, &type->die, &type->die);
 	if (!die_number(&type->die, DW_AT_byte_size, &facts->size) || facts->size > LARGEST_TYPE)
 		facts->size = 0;
+	uint64_t order;
+	facts->is_big_endian = die_number(&type->die, DW_AT_endianity, &order) && order == DW_END_big;
 	if (is_aggregate) {
 		facts->kind = tag == DW_TAG_union_type ? DEBUG_UNION : DEBUG_STRUCT;
 	} else if (tag == DW_TAG_base_type) {
@@ -149,6 +151,15 @@ static void describe(struct debug *debug, struct type *type, int depth)
 	}
 }
 
+// Among the typedefs and qualifiers that lead to `peeled`.
+static bool is_atomic(Dwarf_Die die, const Dwarf_Die *peeled)
+{
+	for (int depth = 0; depth < MOST_NESTING && die.addr != peeled->addr; depth++)
+		if (dwarf_tag(&die) == DW_TAG_atomic_type || !die_follow(&die, DW_AT_type, &die))
+			break;
+	return dwarf_tag(&die) == DW_TAG_atomic_type;
+}
+
 static const struct debug_type *make_type(struct debug *debug, Dwarf_Die *die, int depth)
 {
 	uintptr_t key = die ? (uintptr_t)die->addr : 0;
@@ -160,6 +171,7 @@ static const struct debug_type *make_type(struct debug *debug, Dwarf_Die *die, i
 	type = new_type(debug,
 			(struct debug_type){ .kind = DEBUG_OPAQUE, .name = type_spelling(debug, die) });
 	int peeled = die ? dwarf_peel_type(die, &type->die) : 1;
+	type->public.is_atomic = peeled == 0 && is_atomic(*die, &type->die);
 	if (peeled == 0 && dwarf_hasattr(&type->die, DW_AT_signature))
 		die_follow(&type->die, DW_AT_signature, &type->die);
 	if (peeled == 0)

@@ -98,7 +98,8 @@ enum producer die_producer(Dwarf_Die *die)
 
 enum family die_family(Dwarf_Die *die)
 {
-	enum { LANGUAGE_CXX_17 = 0x2a, LANGUAGE_CXX_20 = 0x2b, LANGUAGE_C_17 = 0x2c };
+	enum { LANGUAGE_CXX_17 = 0x2a, LANGUAGE_CXX_20 = 0x2b, LANGUAGE_CXX_23 = 0x3a };
+	enum { LANGUAGE_C_17 = 0x2c, LANGUAGE_C_23 = 0x3e };
 	Dwarf_Die unit;
 	switch (dwarf_diecu(die, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1) {
 	case DW_LANG_C:
@@ -106,6 +107,7 @@ enum family die_family(Dwarf_Die *die)
 	case DW_LANG_C99:
 	case DW_LANG_C11:
 	case LANGUAGE_C_17:
+	case LANGUAGE_C_23:
 		return FAMILY_C;
 	case DW_LANG_C_plus_plus:
 	case DW_LANG_C_plus_plus_03:
@@ -113,6 +115,7 @@ enum family die_family(Dwarf_Die *die)
 	case DW_LANG_C_plus_plus_14:
 	case LANGUAGE_CXX_17:
 	case LANGUAGE_CXX_20:
+	case LANGUAGE_CXX_23:
 		return FAMILY_CXX;
 	case DW_LANG_Rust:
 		return FAMILY_RUST;

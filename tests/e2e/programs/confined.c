@@ -85,6 +85,8 @@ static void restrict_itself(const char *scene)
 		filter((int[]){ SYS_waitid }, 1, SECCOMP_RET_ERRNO | EINVAL, SECCOMP_RET_ALLOW);
 	} else if (is(scene, "no-ptrace")) {
 		filter((int[]){ SYS_ptrace }, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+	} else if (is(scene, "no-new-code")) {
+		prctl(65, 1, 0, 0, 0); // PR_SET_MDWE, which Linux has from 6.3
 	} else if (is(scene, "shadow-stack")) {
 		// With no feature named, every kernel refuses.
 		SAY("%ld", syscall(SYS_arch_prctl, 0x5001, 0));
