@@ -1,6 +1,8 @@
 # A front for CMake and CTest.
 #   make install PREFIX=DIR    by default /usr/local; DESTDIR stages it
 #   make packages              a tarball and a Debian package, in the build folder
+#   make uninstall             removes the files of the last `make install`
+#   make test-packages         builds a clone, and uses each way of installing it; needs root and a Debian mirror
 #   make test TESTS=REGEX      only the tests with matching names
 #   make stress ROUNDS=N       in place of 1,000; SEED=N varies the moments at which Stylet is killed
 #   make fuzz FUZZ_TIME=N      seconds for each target, in place of 60; TARGETS='NAME...' picks some
@@ -28,7 +30,7 @@ define build
 		cmake --build $(BUILD) --parallel $(JOBS) || { scripts/packages name build; exit 1; }
 endef
 
-.PHONY: all install packages demo test-programs test sanitize fuzz stress bench lint format clean
+.PHONY: all install uninstall packages test-packages demo test-programs test sanitize fuzz stress bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -37,10 +39,17 @@ all:
 install: all
 	DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --prefix '$(PREFIX)' >/dev/null
 
+uninstall:
+	sed 's|^|$(DESTDIR)|' $(BUILD)/install_manifest.txt | xargs -d '\n' rm -f --
+
 packages:
 	@scripts/packages install build packages
 	$(call build,OFF)
-	cd $(BUILD) && cpack
+	packaging/make-packages $(BUILD)
+
+test-packages:
+	@scripts/packages install build packages test-packages
+	tests/packaging/each-way
 
 demo:
 	@scripts/packages install build demo

@@ -1,14 +1,22 @@
 # shellcheck shell=bash
-# Commands and options are read from --help, so they are those of the installed version.
+# Commands, options and formats are read from the command's own messages, so they are those of the installed version.
 _stylet() {
-	local word=$2 previous=$3 choices=
+	local stylet=$1 word=$2 previous=$3 command=${COMP_WORDS[1]} choices=
+	[[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
+	[[ $word != = ]] || word=
 	if [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
-		[[ $previous != -- ]] || choices=$(compgen -c -- "$word")
+		[[ $previous != -- || $word == */* ]] || choices=$(compgen -c -- "$word")
 	elif ((COMP_CWORD == 1)); then
-		choices=$("$1" --help | awk '/^  [a-z]/ { print $1 }')
+		choices="--help --version $("$stylet" --help | awk '/^  [a-z]/ { print $1 }')"
 	elif [[ $word == -* ]]; then
-		choices=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -E '^ +-' | sed -E 's/-\[no_\](\w+)/-\1 -no_\1/' |
-			grep -oE -- ' --?[a-zA-Z][-a-z_]*')
+		choices="--help $("$stylet" "$command" --help 2>/dev/null | grep -E '^ +-' | sed -E 's/-\[no_\](\w+)/-\1 -no_\1/' |
+			grep -oE -- ' --?[a-zA-Z][-a-z_]*')"
+	elif [[ $previous == --format ]]; then
+		choices=$("$stylet" "$command" --format '' 2>&1 | sed -nE 's/, not .*|;.*//; s/,| or//g; s/.*must be //p')
+	elif [[ $previous == --engine ]]; then
+		choices="patch cache"
+	elif [[ $previous == service ]]; then
+		choices="start spawn stop status"
 	elif [[ $previous == -[px] || $previous == detach || $previous == nudge ]]; then
 		choices=$(cd /proc && echo [0-9]*)
 	fi

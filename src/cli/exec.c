@@ -22,6 +22,7 @@ static const char usage[] =
 	"  --format FORMAT             of those: text (the default) or json\n"
 	"  --json                      short for --format json\n"
 	"\n"
+	"example: stylet exec --engine cache --stats -- ls\n"
 	"example: stylet exec -c libcount_calls.so libc.so.6 malloc -- ls\n"
 	"\n";
 

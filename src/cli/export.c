@@ -17,7 +17,7 @@ static const char usage[] =
 	"  callgrind   for KCachegrind and callgrind_annotate\n"
 	"  sqlite      a database with a row for each call\n"
 	"\n"
-	"example: stylet export --format perfetto --from 2s --to 2.1s -o part.pftrace\n";
+	"example: stylet export --format perfetto --to 5ms -o part.pftrace\n";
 
 static const struct format {
 	const char *name;

@@ -5,7 +5,7 @@ static const char usage[] =
 	"\n"
 	"Lists the memory that was allocated during the run and not freed, by call stack, largest first.\n"
 	"\n" SHORT_COMMAND_OPTIONS "\n"
-	"example: stylet leaks -T 60 -p 1234\n";
+	"example: stylet leaks -- ls /\n";
 
 int command_leaks(int count, char **arguments)
 {

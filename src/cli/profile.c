@@ -20,7 +20,7 @@ static const char usage[] =
 	"  --json           short for --format json\n"
 	"  -q, --quiet      no summary\n"
 	"\n"
-	"example: stylet profile -T 10 -p 1234 && stylet report --format html -o profile.html\n";
+	"example: stylet profile -o seq.trace -- seq -f %g 300000 >/dev/null && stylet report seq.trace\n";
 
 enum { OPTION_ALLOW_SECCOMP = 256, USUAL_HZ = 1000, MOST_HZ = 10000 };
 

@@ -31,7 +31,7 @@ static const char usage[] =
 	"  --allow-seccomp           attach although the process's seccomp filter may kill it for that\n"
 	"  -q, --quiet               no progress and no summary\n"
 	"\n"
-	"example: stylet record -- lua5.4 script.lua && stylet report\n";
+	"example: stylet record -m libc.so.6 -- ls && stylet report\n";
 
 enum {
 	OPTION_DEPTH = 256,

@@ -5,7 +5,7 @@ static const char usage[] =
 	"\n"
 	"Lists a trace's calls in order, indented and with their durations, thread after thread.\n"
 	"\n"
-	"example: stylet replay -f parse --depth 3 | less\n"
+	"example: stylet replay -f setlocale --depth 2\n"
 	"\n"
 	"      --format FORMAT      text (the default), or json for an object at each entry and exit\n"
 	"      --json               short for --format json\n"

@@ -36,7 +36,7 @@ static const char usage[] =
 	"  --format FORMAT     of status: text (the default) or json\n"
 	"  --json              short for --format json\n"
 	"\n"
-	"example: stylet service start --directory traces -- ./program\n";
+	"example: stylet service spawn --directory traces && stylet service status && stylet service stop\n";
 
 enum { KEEP_GOING = -1, EXIT_NOT_RUNNING = 1, MOST_POOL_BYTES = 1 << 30 };
 enum { INSTANCE = 256, DIRECTORY, BUFFER_SIZE, BUFFER_COUNT, MEMORY, ENTRIES_ONLY, DROP };

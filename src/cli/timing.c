@@ -22,7 +22,7 @@ static const char latency_usage[] =
 	"\n"
 	"Shows how long each function takes: the count, the median, the 99th percentile, the maximum and a\n"
 	"histogram. On a terminal it is drawn afresh every second. " FUNCTION_OPTIONS
-	"example: stylet latency -T 10 write fsync -p 1234\n";
+	"example: stylet latency -m libc.so.6 read write -- wc /etc/passwd\n";
 
 static char *return_points(const struct short_command *command)
 {

@@ -14,7 +14,7 @@ static const char usage[] =
 	"\n"
 	"  -m MODULE          look in this library, and not in the program\n" SLOW_WATCH_OPTION
 		SHORT_COMMAND_OPTIONS "\n"
-	"example: stylet watch 'level < 50' -- ./tank\n";
+	"example: stylet watch 'optind > 2' -- wc -l -w /etc/passwd\n";
 
 // Outside subscripts and a file's name, only a condition has spaces or operators other than `->`.
 static bool is_condition(const char *text)
