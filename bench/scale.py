@@ -19,7 +19,7 @@ PRINT_N = 'probe end { printf("hits: %d\\n", n) }'
 COUNT = f'global n probe process("*").function("target") {{ n++ }} {PRINT_N}'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cost:
     cpu_seconds: float  # of the command and all its children
     resident_mb: float  # of the largest of them
@@ -84,13 +84,13 @@ class Jobs:
         with subprocess.Popen(self.command("threads", count), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
             def release(stylet: "subprocess.Popen[bytes]") -> None:
                 assert stylet.stdout
-                stylet.stdout.peek(1)  # type: ignore[attr-defined]
+                stylet.stdout.readline()
                 program.communicate()
 
             assert program.stdout
             program.stdout.readline()
-            return self.cost([self.stylet, "run", "-e", COUNT + 'probe timer.ms(1) { if (!told++) println("in") } global told', "-p", str(program.pid)],
-                             f"hits: {count * CALLS_A_THREAD}\n", release)
+            script = COUNT + ' global told probe timer.ms(1) { if (!told++) println("attached") }'
+            return self.cost([self.stylet, "run", "-e", script, "-p", str(program.pid)], f"hits: {count * CALLS_A_THREAD}\n", release)
 
     def host(self, engine: str, how: str, pattern: str, what: str, hits_each: int, count: int) -> Cost:
         return self.cost([self.stylet, "exec", "--engine", engine, "-c", self.client, how, pattern, "--", *self.command(what, count)],
@@ -171,7 +171,7 @@ def compare(subject: str, size: int, job: Callable[[int], Cost], rounds: int) ->
     turns = [(job(size), job(10 * size))]
     while len(turns) < rounds and turns[0][1].cpu_seconds < SLOW_SECONDS:
         turns.append((job(size), job(10 * size)))
-    few, many = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*turns))
+    few, many = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
     slower, larger = many.cpu_seconds / few.cpu_seconds, many.resident_mb / few.resident_mb
     return Row(f"{size:,} and {10 * size:,} {subject}", f"at most {MOST_GROWTH} times the CPU time and memory",
                f"{few.cpu_seconds:.3f} and {many.cpu_seconds:.3f} s: {slower:.1f} times; {few.resident_mb:.0f} and {many.resident_mb:.0f} MB",

@@ -168,6 +168,9 @@ void recorder_finish(struct job *job)
 	}
 	if (job->unfollowed)
 		recording_note_loss(job->recording, "programs ran unprobed", job->unfollowed);
+	if (job->sites.left_out)
+		recording_note_loss(job->recording, "probes were left out, as the run had too many",
+				    job->sites.left_out);
 	if (settings->show_progress)
 		settings->show_progress(NULL);
 	if (!recording_finish(job->recording, &settings->totals, &err))

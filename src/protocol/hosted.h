@@ -69,6 +69,8 @@ struct translator {
 	enum signal_fate (*shows)(void *info, void *context, bool is_blocked);
 	// Makes such a context lead into the cache again.
 	void (*resumes)(void *context, bool is_at_handler);
+	// Before a thread is started.
+	bool (*has_room_for)(uint32_t thread_total);
 };
 
 struct agent_calls {

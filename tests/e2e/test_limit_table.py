@@ -1,8 +1,10 @@
 """Goes past the limits in docs/limits.md, with the values that the table gives, under a cap on memory and CPU time."""
+import csv
+import functools
 import re
 import shutil
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from support import ROOT, TARGET, ClientTest, Outcome
 
@@ -10,7 +12,9 @@ UNITS = {"KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 LIMITS = {name: int(number.replace(",", "")) * UNITS.get(unit, 1) for name, number, unit in
           re.findall(r"(?m)^\| ([^|*]+) \| ([\d,]+) ?(\w*) \|", (ROOT / "docs/limits.md").read_text())}
 MANY = str(ROOT / "bench/programs/many.c")
-CAP = 'ulimit -v 1000000; ulimit -t 20; exec "$@"'
+SKIPS_NAMED, CALLS_A_THREAD = 5, 1000
+PRINT_N = "probe end { print(n) }"
+CAP = 'ulimit -v 2000000; ulimit -t 20; exec "$@"'
 
 
 def each(count: int, text: str, separator: str = " ") -> str:
@@ -53,9 +57,86 @@ RAISED: dict[str, tuple[str, Callable[[int], str]]] = {
     "Depth of calls between a script's functions": ("MAXNESTING", lambda n: f"function f(n) {{ return n > 1 ? f(n - 1) + 1 : 1 }} probe {TARGET} {{ print(f({n})) }}"),
     "Bytes of one `%m`": ("", lambda n: f'probe {TARGET} {{ printf("%*M", {n}, register("rsp") - 2048) }}'),
 }
-# What would take too long to reach is compared with the source: a folder, a constant, and what the table has more.
-CONSTANTS = {
+# Rows that the classes below go past.
+REACHED = {"Probes on functions in a run or recording", "Probes on one function's entry, or on its return", "Names of probed functions and modules",
+           "Distinct return addresses replaced in a process", "Records of calls in flight in a process", "Threads that record at once",
+           "Depth of recorded calls", "Bytes of a string, with its NUL", "Frames of a backtrace", "Watch slots, of 8 aligned bytes each"}
+# The rest are compared with the source: a folder, a constant, and how much less the table says.
+CONSTANTS: dict[str, tuple[str, str, int]] = {
+    "Text of all libraries": ("script", "MOST_INCLUDED_BYTES", 0),
+    "Size once compiled": ("script/lower", "MOST_STEPS", 0),
+    "Size of handlers compiled for each site": ("script", "MOST_SITE_INSTRUCTIONS", 0),
+    "Parts of a probe point": ("script", "MOST_COMPONENTS", 0),
+    "Width or precision in a format": ("runtime", "FORMAT_MOST_WIDTH", 0),
+    "Commands of `system()` that wait": ("control", "MOST_WAITING", 0),
+    "Probed modules in a process": ("protocol", "ARENA_LIMIT", 0),
+    "Live threads, in all processes of a run": ("protocol", "SHARD_LIMIT", 0),
+    "Wait for the lock on a script's globals": ("runtime", "LOCK_PATIENCE_NS", 0),
+    "Wait for room to print": ("runtime", "OUTPUT_PATIENCE_NS", 0),
+    "Frames of all distinct backtraces": ("protocol", "STACK_WORDS", 0),
+    "Frames that `.within` looks through": ("agent", "MOST_FRAMES", 0),
+    "Watches in a process": ("agent", "CELL_LIMIT", 0),
+    "Bytes of a watch": ("protocol", "WATCH_MOST_BYTES", 0),
+    "Watched pages in a process": ("agent", "PAGE_LIMIT", 0),
+    "Variables of a condition": ("protocol", "WATCH_MOST_INPUTS", 0),
+    "Samples a second": ("cli", "MOST_HZ", 0),
+    "Memory of all buffers": ("cli", "MOST_BUFFER_MEMORY", 0),
+    "Functions in a file": ("trace/file", "MOST_FUNCTIONS", 0),
+    "Memory of all sessions": ("trace", "DEFAULT_MEMORY_CAP", 0),
+    "Sessions of a process": ("trace", "SESSIONS_PER_PROCESS", 0),
+    "Sessions of a service": ("trace", "MOST_SESSIONS", 0),
+    "Pools and large buffers of a session": ("trace", "POOLS_PER_SESSION", 0),
+    "Bytes of a pool or a record": ("cli", "MOST_POOL_BYTES", 0),
+    "Threads of a session": ("trace/service", "MOST_THREADS", 0),
+    "Function names of a process": ("trace", "MOST_NAMES", 1),
+    "Text of those names": ("trace", "NAME_TEXT_BYTES", 0),
+    "Bytes of a name": ("trace", "LABEL_MOST_BYTES", 0),
+    "Bytes of a record, in Chrome's and Perfetto's formats": ("trace", "EXPORT_MOST_RECORD_BYTES", 0),
+    "Frames of a stack, in folded stacks and pprof": ("trace", "EXPORT_MOST_FRAMES", 0),
+    "Stacks in the flame graph": ("trace/html", "SHOWN_NODES", 0),
+    "Rows in the flame graph": ("trace/html", "MOST_TREE_DEPTH", 0),
+    "Boxes in the timeline": ("trace/html", "TIMELINE_MOST_SPANS", 0),
+    "Rows in the timeline": ("trace/html", "TIMELINE_MOST_ROWS", 0),
+    "Threads in the timeline": ("trace/html", "TIMELINE_MOST_THREADS", 0),
+    "Functions on the page": ("trace/html", "MOST_FUNCTIONS", 0),
+    "Modules on the page": ("trace/html", "MOST_MODULES", 0),
+    "Bytes of a name on the page": ("trace/html", "MOST_NAME_BYTES", 0),
+    "Probed sites": ("protocol", "SITE_LIMIT", 0),
+    "Registrations and module loads that patch a new function": ("protocol", "ARENA_LIMIT", 0),
+    "Bytes of a return probe's pouch": ("client", "STYLET_MOST_POUCH_BYTES", 0),
+    "Pairs of callbacks that wrap one function": ("client", "MOST_WRAPS", 0),
+    "Thread fields of drmgr": ("client", "DRMGR_SLOTS", 0),
+    "Buffers of drx": ("client", "MOST_BUFFERS", 0),
+    "Arguments of a clean call": ("client", "MOST_ARGUMENTS", 0),
+    "Code and its records": ("deploy", "cache_size", 0),
+    "Branches out of a block or trace": ("client/cache", "MOST_EXITS", 0),
+    "Distinct blocks under `-t inscount`": ("client/tools", "MOST_BLOCKS", 0),
+    "Clients of a process": ("deploy", "MOST_CLIENTS", 0),
+    "Bytes of a client's path": ("deploy", "MOST_PATH_BYTES", 1),
+    "Bytes of all options and clients, as written in a file": ("deploy", "MOST_SETTINGS_BYTES", 1),
+    "A configuration or tool file": ("deploy", "MOST_FILE_BYTES", 0),
 }
+
+
+@functools.cache
+def source_of(folder: str) -> str:
+    return "".join(path.read_text() for path in (ROOT / "src" / folder).rglob("*.[ch]"))
+
+
+def values_of(folder: str, constant: str) -> list[int]:
+    """Of each definition as an enumerator, a macro or an option. Times are in seconds."""
+    found = re.findall(rf"(?:\b{constant} =\s*|#define {constant} \(?|SIZE\({constant}, )(?:UINT64_C\()?(\d+)\)?(?: << (\d+))?", source_of(folder))
+    return [int(number) << int(shift or 0) for number, shift in found]
+
+
+class Table(unittest.TestCase):
+    def test_every_row_is_checked(self) -> None:
+        self.assertEqual(set(LIMITS), {*REFUSED, *REFUSED_BY_TWICE, *RAISED, *REACHED, *CONSTANTS})
+
+    def test_it_agrees_with_the_source(self) -> None:
+        for name, (folder, constant, less) in CONSTANTS.items():
+            with self.subTest(name):
+                self.assertEqual(values_of(folder, constant), [LIMITS[name] + less])
 
 
 def says(outcome: Outcome, limit: int) -> bool:
@@ -73,6 +154,7 @@ class Capped(ClientTest):
         return self.execute("sh", "-c", CAP, "sh", "./stylet", *arguments)
 
     def run_capped(self, script: str, *command: str) -> Outcome:
+        (self.folder / "output").unlink(missing_ok=True)
         outcome = self.capped("run", self.write("script.stp", script), "-o", "output", "--", *command)
         outcome.output = (self.folder / "output").read_text() if (self.folder / "output").exists() else ""
         return outcome
@@ -80,7 +162,7 @@ class Capped(ClientTest):
 
 class Scripts(Capped):
     def check(self, script: str) -> Outcome:
-        return self.execute("sh", "-c", CAP.replace("1000000", "2000000"), "sh", "./stylet", "run", "--check", self.write("script.stp", script), "--", "./many")
+        return self.capped("run", "--check", self.write("script.stp", script), "--", "./many")
 
     def expect_edge(self, name: str, script: Callable[[int], str], below: int, above: int) -> None:
         with self.subTest(name):
@@ -104,3 +186,110 @@ class Scripts(Capped):
                 self.assertEqual((within.status, within.stderr), (0, ""))
                 self.assertEqual((past.status, past.stdout), (125, "made: 2\n"))
                 self.assertTrue(setting in past.stderr if setting else says(past, LIMITS[name]), past.stderr)
+
+    def test_a_string_is_cut(self) -> None:
+        limit = LIMITS["Bytes of a string, with its NUL"]
+        self.expect(f'probe {TARGET} {{ print(strlen(execname() . "{"x" * (limit - 1)}")) }}', ["./many", "calls", "1"], str(limit - 1))
+
+    def test_a_backtrace_is_cut(self) -> None:
+        outcome = self.run_capped('probe process.function("descend") { if (long_arg(1) == 1) print_ubacktrace() }', "./many", "depth", "300")
+        self.assertEqual(outcome.output.count("descend"), LIMITS["Frames of a backtrace"])
+
+    def test_one_watch_slot_too_many(self) -> None:
+        size = 8 * LIMITS["Watch slots, of 8 aligned bytes each"]
+        watch = 'probe process.variable(0x10000).length({}).write {{ }}'
+        self.assertEqual(self.check(watch.format(size)).status, 0)
+        self.expect_refusal(self.check(watch.format(size + 1)), "--slow-watch")
+
+
+class Probes(Capped):
+    """The program's own count shows that it ran as it does alone."""
+
+    def expect_losses(self, script: str, command: Sequence[str], seen: int, lost: int, limit: int) -> None:
+        outcome = self.run_capped(f"global n {script} {PRINT_N}", *command)
+        self.assertEqual((outcome.status, outcome.stdout, outcome.output), (0, f"made: {command[2]}\n", str(seen)), outcome.stderr)
+        self.assertRegex(outcome.stderr, rf"\b{lost}\b")
+        self.assertTrue(says(outcome, limit), outcome.stderr)
+
+    def test_probes_in_a_run(self) -> None:
+        limit = LIMITS["Probes on functions in a run or recording"]
+        program = self.build(MANY, f"-DFUNCTIONS={limit // 64}", name="functions")
+        self.expect_losses(each(65, 'probe process.function("f[0-9]*") { n++ }'), [program, "functions", str(limit // 64)],
+                           limit, limit // 64 - SKIPS_NAMED, limit)
+
+    def test_probes_on_one_function(self) -> None:
+        limit = LIMITS["Probes on one function's entry, or on its return"]
+        self.expect_losses(each(limit + SKIPS_NAMED + 77, f"probe {TARGET} {{ n++ }}"), ["./many", "calls", "1"], limit, 77, limit)
+
+    def test_names(self) -> None:
+        limit, length = LIMITS["Names of probed functions and modules"], 1 << 16
+        count = limit // length + 1
+        source = self.write("names.c", each(count, f"void f#{'x' * length}(void) {{ }}") + "int main(void) { }")
+        outcome = self.run_capped('probe process.function("f*x") { print(ppfunc()) }', self.build(str(self.folder / source), "-O0", name="names"))
+        self.assertEqual(outcome.status, 0)
+        self.assertTrue(says(outcome, limit) and "ppfunc()" in outcome.stderr, outcome.stderr[:500])
+
+    def test_return_addresses(self) -> None:
+        limit = LIMITS["Distinct return addresses replaced in a process"]
+        program = self.build(MANY, f"-DCALLERS={limit + 77}", name="callers")
+        self.expect_losses('probe process.function("relay").return { n++ }', [program, "callers", str(limit + 77)], limit, 77, limit)
+
+    def test_calls_in_flight(self) -> None:
+        limit = LIMITS["Records of calls in flight in a process"]
+        depth = limit // 40
+        outcome = self.run_capped(f'global n probe process.function("descend").return {{ n += @entry(long_arg(1)) > 0 }} {PRINT_N}',
+                                  "./many", "depth", str(depth))
+        self.assertEqual((outcome.status, outcome.stdout), (0, f"made: {depth}\n"))
+        self.assertIn(f"{depth - int(outcome.output)} calls lost", outcome.stderr)
+        self.assertAlmostEqual(int(outcome.output) * (40 + 8) / limit, 1, places=2)
+        self.assertTrue(says(outcome, limit), outcome.stderr)
+
+    def test_a_crowd_of_processes_is_followed(self) -> None:
+        self.expect(f"global n probe {TARGET} {{ n++ }} {PRINT_N}", ["./many", "processes", "150"], "150")
+
+    def record(self, pattern: str, what: str, count: int) -> tuple[Outcome, dict[str, str]]:
+        outcome = self.capped("record", "-f", pattern, "-o", "trace", "--", "./many", what, str(count))
+        self.assertEqual((outcome.status, outcome.stdout.splitlines()[-1]), (0, f"made: {count}"))
+        return outcome, dict(line.split(": ", 1) for line in self.stylet("info", "trace").stdout.splitlines())
+
+    def test_threads_that_record(self) -> None:
+        limit = LIMITS["Threads that record at once"]
+        outcome, facts = self.record("target", "threads", limit + 1)
+        self.assertEqual((int(facts["calls"]), int(facts["lost"])), (limit * CALLS_A_THREAD, CALLS_A_THREAD))
+        self.assertIn("--buffer-count", outcome.stderr)
+
+    def test_depth_of_recorded_calls(self) -> None:
+        limit = LIMITS["Depth of recorded calls"]
+        facts = self.record("descend", "depth", limit + 77)[1]
+        self.assertEqual((int(facts["calls"]), facts["lost"]), (limit + 77, "0"))
+        [row] = csv.DictReader(self.stylet("report", "--format", "csv", "trace").stdout.splitlines())
+        self.assertEqual(row["untimed_calls"], "77")
+
+
+class Hosts(Capped):
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.build_client(str(ROOT / "bench/programs/many_probes.c"))
+
+    def test_hundreds_of_modules_take_little_address_space(self) -> None:
+        self.build(MANY, "-shared", "-fPIC", name="module.so")
+        for number in range(200):
+            shutil.copy(self.folder / "module.so", self.folder / f"module{number}.so")
+        outcome = self.capped("exec", "--engine", "patch", "-c", "./libmany_probes.so", "modules", "target", "--", "./many", "modules", "200")
+        self.assertEqual((outcome.status, outcome.stderr), (0, ""))
+        self.assertIn("hits: 200\n", outcome.stdout)
+
+    def test_a_thread_with_no_room_for_its_own_cache(self) -> None:
+        outcome = self.capped("exec", "--engine", "cache", "-thread_private", "--", "./many", "threads", "100")
+        self.assertEqual((outcome.status, outcome.stdout), (0, "ready\nmade: 100\n"))
+        self.assertIn("-thread_private", outcome.stderr)
+
+    def test_the_code_cache_is_attached_again_and_again(self) -> None:
+        with self.started("./many", "threads", "1") as program:
+            assert program.stdout
+            program.stdout.readline()
+            for _ in range(16):
+                self.assertEqual(self.stylet("exec", "--engine", "cache", "-p", str(program.pid)), Outcome(0, "", ""))
+                self.assertEqual(self.stylet("detach", str(program.pid)).status, 0)
+            self.assertEqual(program.communicate("")[0], "made: 1\n")

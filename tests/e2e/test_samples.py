@@ -34,6 +34,15 @@ class Samples(SampleTest):
             self.assertEqual(stylet.finish().stdout, FAMILY)
             self.expect_success(program)
 
+    def test_points_that_fall_together_all_fire(self) -> None:
+        script = "global a, b, c " + "".join(f"probe perf.sw.page_faults.sample({period}) {{ {name}++ }} " for name, period in zip("abc", (3, 1, 1)))
+        a, b, c = map(int, self.probe_unharmed(script + 'probe end { printd(" ", a, b, c) }', "./busy", "faults").output.split())
+        self.assertGreaterEqual(b, PAGES)
+        self.assertEqual((a, c), (b // 3, b))
+
+    def test_counters_that_overlap_are_warned_of(self) -> None:
+        self.assertIn("fires only one", self.probe_unharmed("probe perf.sw.page_faults, perf.sw.page_faults_min { }", "true").stderr)
+
     def test_one_in_so_many_events(self) -> None:
         # The handler's own faults count too.
         count = int(self.probe_unharmed(FAULTS.replace("sample(1)", "sample(10)"), "./busy", "faults").output)

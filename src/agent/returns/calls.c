@@ -7,7 +7,7 @@
 
 #include "agent/core/system.h"
 
-enum { BUCKET_BITS = 16, CHUNK_BYTES = 1 << 20, MOST_CHUNKS = 128 };
+enum { BUCKETS_A_CHUNK = 1 << 14, FEWEST_BUCKETS = 1 << 16, CHUNK_BYTES = 1 << 20, MOST_CHUNKS = 128 };
 
 struct parked_call {
 	struct parked_call *next;
@@ -20,7 +20,7 @@ static struct {
 	struct parked_call **buckets;
 	struct parked_call *unused[(POUCH_MOST_BYTES + sizeof(struct call_record)) / 8 + 1]; // by size
 	uint8_t *chunks[MOST_CHUNKS];
-	uint32_t chunk_count, chunk_room;
+	uint32_t bucket_count, chunk_count, chunk_room;
 } parking;
 
 static size_t pouch_size(const struct call_record *record)
@@ -28,9 +28,34 @@ static size_t pouch_size(const struct call_record *record)
 	return record->size - sizeof(*record);
 }
 
+// Neighbouring frames get neighbouring buckets, so that deep recursion goes through the table in order.
 static struct parked_call **bucket_of(uint64_t frame)
 {
-	return &parking.buckets[frame * 0x9e3779b97f4a7c15ULL >> (64 - BUCKET_BITS)];
+	uint64_t hash = frame / 16 + ((frame >> 12) * 0x9e3779b97f4a7c15ULL >> 32);
+	return &parking.buckets[hash & (parking.bucket_count - 1)];
+}
+
+// Calls with the same frame stay in order, newest first. Without memory for it, the old table serves on.
+static void resize_table(uint32_t count)
+{
+	struct parked_call **old = parking.buckets, **buckets = map_memory(count * sizeof(*buckets));
+	uint32_t old_count = parking.bucket_count;
+	if (!buckets)
+		return;
+	parking.buckets = buckets;
+	parking.bucket_count = count;
+	for (uint32_t i = 0; i < old_count; i++) {
+		for (struct parked_call *call = old[i], *next; call; call = next) {
+			struct parked_call **link = bucket_of(call->record.frame);
+			while (*link)
+				link = &(*link)->next;
+			next = call->next;
+			call->next = NULL;
+			*link = call;
+		}
+	}
+	if (old)
+		SYS(munmap, (uint64_t)old, old_count * sizeof(*old));
 }
 
 static struct parked_call *allocate_parked(const struct call_record *record)
@@ -47,6 +72,8 @@ static struct parked_call *allocate_parked(const struct call_record *record)
 			return NULL;
 		parking.chunks[parking.chunk_count++] = chunk;
 		parking.chunk_room = CHUNK_BYTES;
+		if (parking.chunk_count * BUCKETS_A_CHUNK > parking.bucket_count)
+			resize_table(parking.bucket_count * 2);
 	}
 	parking.chunk_room -= size;
 	return (struct parked_call *)(parking.chunks[parking.chunk_count - 1] + parking.chunk_room);
@@ -81,7 +108,9 @@ static void forget_superseded(const struct call_record *record)
 static void park(const struct thread *thread, const struct call_record *record)
 {
 	struct parked_call *call = NULL;
-	if (parking.buckets || (parking.buckets = map_memory(sizeof(void *) << BUCKET_BITS))) {
+	if (!parking.buckets)
+		resize_table(FEWEST_BUCKETS);
+	if (parking.buckets) {
 		forget_superseded(record);
 		call = allocate_parked(record);
 	}
@@ -202,7 +231,7 @@ void calls_visit(void (*visit)(const struct call_record *record))
 		     end -= ((const struct call_record *)end - 1)->size)
 			visit((const struct call_record *)end - 1);
 	}
-	for (uint32_t i = 0; parking.buckets && i < 1 << BUCKET_BITS; i++)
+	for (uint32_t i = 0; i < parking.bucket_count; i++)
 		for (const struct parked_call *call = parking.buckets[i]; call; call = call->next)
 			visit(&call->record);
 }
@@ -211,7 +240,7 @@ void calls_release(void)
 {
 	if (!parking.buckets)
 		return;
-	SYS(munmap, (uint64_t)parking.buckets, sizeof(void *) << BUCKET_BITS);
+	SYS(munmap, (uint64_t)parking.buckets, parking.bucket_count * sizeof(*parking.buckets));
 	for (uint32_t i = 0; i < parking.chunk_count; i++)
 		SYS(munmap, (uint64_t)parking.chunks[i], CHUNK_BYTES);
 	memset(&parking, 0, sizeof(parking));

@@ -94,7 +94,8 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 	if (clone.flags & CLONE_VM) {
 		thread->child = thread_take();
 		// Translated code cannot run without a block and its signal stack.
-		if (agent.translator && (!thread->child || !seccomp_allows(CALL(sigaltstack, 1)))) {
+		if (agent.translator && (!thread->child || !seccomp_allows(CALL(sigaltstack, 1)) ||
+					 !agent.translator->has_room_for(thread->child->index + 1))) {
 			if (thread->child)
 				thread_give_back(thread->child);
 			signals_release(thread);

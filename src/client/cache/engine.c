@@ -43,13 +43,26 @@ static void find_rseq_offset(void)
 	}
 }
 
+static bool make_room_for_threads(struct error *err)
+{
+	pid_list tids = { 0 };
+	if (cache_options.thread_private)
+		proc_threads(host.pid, &tids);
+	size_t count = tids.count;
+	vector_free(&tids);
+	return stores_prepare((uint32_t)count) ||
+	       fail(err,
+		    "there is no room for a code cache for each of %zu threads: leave out -thread_private",
+		    count);
+}
+
 static bool start(struct error *err)
 {
 	ways_out[WAY_DIRECT] = switch_enter;
 	ways_out[WAY_RETURN] = switch_missed_return;
 	ways_out[WAY_JUMP] = switch_missed_jump;
 	ways_out[WAY_CALL_INDIRECT] = switch_missed_call;
-	if (!zones_create(err))
+	if (!zones_create(err) || !make_room_for_threads(err))
 		return false;
 	sequences_choose();
 	regions_doubt();
@@ -68,6 +81,9 @@ static void stop(void)
 	stores_forget_others(NULL);
 	stops_remove(0, UINT64_MAX);
 	heads_forget();
+	// The host stays mapped after a detach, and the next one needs the room beside it.
+	stores_unmap();
+	zones_unmap();
 }
 
 static void ending(void)

@@ -313,4 +313,4 @@ static enum signal_fate shows(void *signal_info, void *signal_context, bool is_b
 	return FATE_DROPPED;
 }
 
-const struct translator cache_translator = { takes_signal, defers, divert, shows, resumes };
+const struct translator cache_translator = { takes_signal, defers, divert, shows, resumes, stores_prepare };

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
+#include "client/host/core/host.h"
 #include "client/host/core/lock.h"
 #include "client/host/core/thread.h"
 #include "client/host/engine.h"
@@ -147,6 +148,17 @@ static const char *add_to(struct site *site, struct action *action)
 	return NULL;
 }
 
+// A probe by glob has one status for all its functions, so the user is told too.
+static const char *refuse_more_sites(void)
+{
+	static const char why[] = "a process can have at most 262144 probed sites; probe fewer at a time";
+	static bool has_told;
+	if (!has_told)
+		host_tell(SEVERITY_WARNING, "%s", why);
+	has_told = true;
+	return why;
+}
+
 const char *sites_add(uint64_t address, struct action *action)
 {
 	if (host.stage == HOST_ABSENT || sites_are_shut)
@@ -165,7 +177,7 @@ const char *sites_add(uint64_t address, struct action *action)
 	    address - (uint64_t)host.agent_image < host.agent_image->total_bytes)
 		return "it lies in a client, or in Stylet";
 	if (!site && !(site = make_site(address, module)))
-		return "a process can have at most 262144 probed sites; probe fewer at a time";
+		return refuse_more_sites();
 	return add_to(site, action);
 }
 

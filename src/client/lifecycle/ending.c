@@ -264,8 +264,8 @@ static void detach_with_warning(void *user)
 	static const char *const deeds[] = {
 		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
 		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
-		[OBSTACLE_THREAD] =
-			"starts a thread that its limits or its seccomp filter keep out of the code cache",
+		[OBSTACLE_THREAD] = "starts a thread that its limits, its seccomp filter or the limit of "
+				    "-thread_private keep out of the code cache",
 	};
 	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
 		  deeds[detaching->obstacle]);

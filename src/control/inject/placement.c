@@ -1,6 +1,7 @@
 #include "control/inject/placement.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/scoped.h"
@@ -248,8 +249,11 @@ static bool install(const struct destination *to, const struct arena_entry *entr
 	if (!code.write(code.user, entry->start, out->code.bytes.items, out->code.bytes.count))
 		return fail(err, "cannot write to process %d", to->link->pid);
 	if (link_command(to->link, &(struct agent_command){ .kind = COMMAND_ADOPT, .arena = *entry },
-			 "keep track of so many patched modules", err) < 0)
-		return false;
+			 "take in a module's trampolines", err) < 0)
+		return err->number == ENOSPC
+			       ? fail(err, "a process can have at most %d probed modules; name fewer",
+				      ARENA_LIMIT)
+			       : false;
 	for (size_t i = 0; to->stopped && i < to->stopped->threads.count; i++) {
 		struct tracee *thread = &to->stopped->threads.items[i];
 		thread->is_changed |= arena_move_in(arena, &thread->state);

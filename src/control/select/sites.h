@@ -18,6 +18,7 @@ struct site_table {
 	char *text;
 	uint32_t count, text_used;
 	bool keeps_text;
+	size_t left_out;   // sites, as the table was full
 	size_t names_lost; // as the text was full
 	const char *last_name;
 	uint32_t last_name_text;

@@ -38,6 +38,7 @@ static void note_skip(const struct subjects *subjects, struct subject *subject, 
 		      const char *reason)
 {
 	const struct point_site *site = &point_of(subjects, use)->site;
+	subjects->sites->left_out += reason == sites_refusal(subjects->sites);
 	subject->has_skipped_site |= site->module != NULL;
 	if (subject->skipped++ >= MOST_SKIPS_NAMED)
 		return;

@@ -15,7 +15,7 @@ _Static_assert(sizeof(struct tables) % HUGE_PAGE_BYTES == 0, "the tables fill hu
 static struct store *stores, *shared, *spare;
 // By block. A block's page is zeroed for each new thread.
 static struct cache_thread *threads[SHARD_LIMIT];
-static uint32_t thread_count;
+static uint32_t thread_count, mapped_count;
 
 static uint64_t records_bytes(void)
 {
@@ -46,19 +46,54 @@ static size_t tables_bytes(void)
 	return offsetof(struct tables, returns) + sizeof(void *[TABLE_SLOTS]) * return_table_count();
 }
 
+// A thread's own store seldom fills a huge page.
+static bool add_spare(void)
+{
+	struct store *store = cache_options.thread_private
+				      ? map_sparse(records_bytes())
+				      : map_tables(records_bytes(), 0, PROT_READ | PROT_WRITE);
+	if (!store)
+		return false;
+	store->tables = map_tables(tables_bytes(), 1, PROT_READ | PROT_WRITE);
+	if (!store->tables) {
+		RAW(munmap, store, records_bytes());
+		return false;
+	}
+	store->next = spare;
+	spare = store;
+	mapped_count++;
+	return true;
+}
+
+bool stores_prepare(uint32_t thread_total)
+{
+	if (!cache_options.thread_private)
+		return true;
+	host_lock();
+	while (mapped_count < thread_total && add_spare())
+		continue;
+	bool has_enough = mapped_count >= thread_total;
+	host_unlock();
+	return has_enough;
+}
+
+void stores_unmap(void)
+{
+	for (struct store *store; (store = spare); mapped_count--) {
+		spare = store->next;
+		RAW(munmap, store->tables, tables_bytes());
+		RAW(munmap, store, records_bytes());
+	}
+}
+
 static struct store *create(struct cache_thread *owner)
 {
 	stores_collect();
+	if (!spare && !add_spare())
+		cache_give_up("there is no memory for another code cache: try a smaller -cache_size", 0);
 	struct store *store = spare;
-	if (store && store->size == records_bytes() + tables_bytes()) {
-		spare = store->next;
-	} else {
-		store = map_tables(records_bytes(), 0, PROT_READ | PROT_WRITE);
-		if (!store || !(store->tables = map_tables(tables_bytes(), 1, PROT_READ | PROT_WRITE)))
-			cache_give_up("there is no memory for another code cache", 0);
-	}
+	spare = store->next;
 	clear(store);
-	store->size = records_bytes() + tables_bytes();
 	store->is_retired = false;
 	store->owner = owner;
 	store->next = stores;

@@ -79,7 +79,6 @@ struct store {
 	struct cache_thread *owner; // or NULL
 	bool is_retired;
 	struct tables *tables;
-	uint64_t size;  // as mapped, which the options of a later host may not fit
 	uint64_t bytes; // towards the limit
 	uint32_t used;  // of records, which follow this struct
 	ref newest;
@@ -181,6 +180,10 @@ bool store_has_room(struct store *store, uint64_t bytes);
 void store_retire(struct store *store);
 // Frees the retired stores that no thread is in.
 void stores_collect(void);
+// Makes sure that so many threads can each get a store, since one that is running cannot be refused.
+bool stores_prepare(uint32_t thread_total);
+// Those that are free. No thread may be in the cache.
+void stores_unmap(void);
 // Only the calling thread is left in the process, or none is in the cache.
 void stores_forget_others(const struct cache_thread *thread);
 

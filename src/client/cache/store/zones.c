@@ -43,6 +43,22 @@ void *map_tables(uint64_t size, uint64_t ceiling, int protection)
 	return (void *)start;
 }
 
+void *map_sparse(uint64_t size)
+{
+	int64_t start = map_at(0, size, PROT_READ | PROT_WRITE);
+	return start < 0 ? NULL : (void *)start;
+}
+
+static uint64_t index_bytes(uint64_t zone_size)
+{
+	return (zone_size >> INDEX_SHIFT) * sizeof(*zones->index);
+}
+
+static uint64_t bookkeeping_bytes(uint64_t zone_size)
+{
+	return index_bytes(zone_size) + zone_size / CHUNK_BYTES * sizeof(struct chunk);
+}
+
 static void write_gates(struct zone *zone)
 {
 	for (size_t i = 0; i < COUNT(ways_out); i++) {
@@ -55,14 +71,14 @@ static void write_gates(struct zone *zone)
 
 static bool prepare(struct zone *zone, uint8_t *start, uint64_t size)
 {
-	uint64_t chunks = size / CHUNK_BYTES, index_bytes = (size >> INDEX_SHIFT) * sizeof(*zone->index);
-	int64_t tables = map_at(0, index_bytes + chunks * sizeof(struct chunk), PROT_READ | PROT_WRITE);
+	uint64_t chunks = size / CHUNK_BYTES;
+	int64_t tables = map_at(0, bookkeeping_bytes(size), PROT_READ | PROT_WRITE);
 	if (!start || tables < 0)
 		return false;
 	// The first chunk is the gates'.
 	*zone = (struct zone){ .start = start,
 			       .size = size,
-			       .chunks = (struct chunk *)(tables + index_bytes),
+			       .chunks = (struct chunk *)(tables + index_bytes(size)),
 			       .free_chunks = (uint32_t)chunks - 1,
 			       .first_free = 1,
 			       .index = (uint32_t *)tables };
@@ -86,12 +102,25 @@ bool zones_create(struct error *err)
 	if (!prepare(&zones[ZONE_HOST], (uint8_t *)ROUND_UP((uint64_t)near, HUGE_PAGE_BYTES), size))
 		return fail(err, "cannot map %lu MB for the code cache: try a smaller -cache_size",
 			    size >> 20);
+	RAW(munmap, near, zones[ZONE_HOST].start - near);
+	RAW(munmap, zones[ZONE_HOST].start + size, near + HUGE_PAGE_BYTES - zones[ZONE_HOST].start);
 	ask_for_huge_pages(zones[ZONE_HOST].start, size);
 
 	const struct loaded_module *program = modules_program();
 	if (program && !reaches(&zones[ZONE_HOST], program->start))
 		prepare(&zones[ZONE_PROGRAM], map_tables(size, program->start, CODE_PROTECTION), size);
 	return true;
+}
+
+void zones_unmap(void)
+{
+	for (struct zone *zone = zones; zone < zones + ZONE_COUNT; zone++) {
+		if (!zone->start)
+			continue;
+		RAW(munmap, zone->start, zone->size);
+		RAW(munmap, zone->index, bookkeeping_bytes(zone->size));
+		*zone = (struct zone){ 0 };
+	}
 }
 
 struct zone *zone_for(uint64_t pc)

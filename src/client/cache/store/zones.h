@@ -34,6 +34,8 @@ struct stream {
 };
 
 bool zones_create(struct error *err);
+// No thread may be in the cache.
+void zones_unmap(void);
 // Where code from this address of the program's is best put.
 struct zone *zone_for(uint64_t pc);
 // Makes sure that the stream has so many bytes in a row; false if the zone is full.
@@ -41,6 +43,8 @@ bool zone_supply(struct zone *zone, struct store *owner, struct stream *stream, 
 void zones_release(const struct store *owner);
 // Zeroed memory that is quick to touch for the first time, wholly below `ceiling` if that is not 0; or NULL.
 void *map_tables(uint64_t size, uint64_t ceiling, int protection);
+// Zeroed memory of which little will be touched, or NULL.
+void *map_sparse(uint64_t size);
 
 static inline struct zone *zone_holding(uint64_t address)
 {
