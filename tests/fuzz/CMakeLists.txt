@@ -36,7 +36,8 @@ foreach(name dr_write_file modules_print drsym_init drsym_exit drsym_enumerate_l
 	hashtable_init_ex hashtable_add hashtable_lookup hashtable_delete)
 	target_link_options(fuzz PRIVATE LINKER:--defsym=${name}=expectation_failed)
 endforeach()
-foreach(name host_pause host_read host_read_string)
+foreach(name host_pause host_read host_read_string
+	catalog_open find_process tracee_interrupt place_subject place_choice remove_probes exec_watch)
 	target_link_options(fuzz PRIVATE LINKER:--wrap=${name})
 endforeach()
 

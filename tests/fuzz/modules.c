@@ -295,7 +295,8 @@ HOLE_TARGET(mark_arguments, "[arguments]", 0, false, explore_marks, 1500,
 
 HOLE_TARGET(frame_program, "[frame]", 0, false, explore_frames, 1500,
 	    "\x41\x0e\x10\x86\x02\x43\x0d\x06\x0a\x83\x03\x41\x0c\x07\x08\x0b\xc6", // a frame pointer
-	    "\x0f\x03\x76\x78\x06\x10\x06\x02\x76\x01\x42\x09\x03\x01\x07\x10");    // a realigned stack
+	    "\x11\xf7\xfa\xff\x3c\x61", // a register whose number made libdw allocate a gigabyte
+	    "\x0f\x03\x76\x78\x06\x10\x06\x02\x76\x01\x42\x09\x03\x01\x07\x10"); // a realigned stack
 
 HOLE_TARGET(dwarf_expression, "[location]", 0x96, true, explore_debug, 500,
 	    "\x91\x68",                                      // DW_OP_fbreg
@@ -339,9 +340,17 @@ static void seed_saved_plans(void)
 	plan_everything(planned, &saved);
 	struct cursor all = { .next = saved.bytes.items, .left = saved.bytes.count };
 	struct planner *planner = planner_create(planned);
+	size_t first_size = 0;
 	for (const uint8_t *start = all.next; all.left; start = all.next) {
 		EXPECT(planner_restore(planner, planned, &all));
 		add_seed(start, (size_t)(all.next - start));
+		first_size = first_size ?: (size_t)(all.next - start);
+	}
+	// Any field of a plan may be wrong.
+	for (size_t i = 0; i < first_size; i++) {
+		saved.bytes.items[i] ^= 0x7e;
+		add_seed(saved.bytes.items, first_size);
+		saved.bytes.items[i] ^= 0x7e;
 	}
 	planner_destroy(planner);
 	vector_free(&saved.bytes);

@@ -1,16 +1,18 @@
-// What is read from a running process: an arena's account of itself, its names in /proc, and its
+// What is read from a running process: an arena's account of itself, its stack, its names in /proc, and its
 // instructions.
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <ucontext.h>
 
 #include "arch/x86_64/access.h"
 #include "arch/x86_64/decode.h"
 #include "client/cache/store/outline.h"
 #include "patch/apply.h"
 #include "process/mappings.h"
+#include "process/signal_frames.h"
 #include "rig.h"
 
 static bool read_code(void *user, uint64_t address, void *to, size_t size)
@@ -68,6 +70,34 @@ static void seed_arena(void)
 
 FUZZ_TARGET(arena, .run = run_arena, .make_seeds = seed_arena, .keeps_offsets = true, .most_bytes = 512,
 	    .short_runs = 3000);
+
+// The input stands for two stacks, the first at address 0.
+static void run_stack(struct cursor input)
+{
+	struct mapping stacks[] = { { .end = input.left / 2 },
+				    { .start = input.left / 2, .end = input.left } };
+	signal_frame_list frames = { 0 };
+	signal_frames_find(&frames, input_fd(input), &(mapping_list){ stacks, COUNT(stacks), 0 }, 16);
+	vector_each(frame, &frames)
+		EXPECT(cursor_peek(input, frame->address, 8) == frame->restorer);
+	vector_free(&frames);
+}
+
+static void seed_stack(void)
+{
+	enum { FRAME_AT = 24, STACK_BYTES = 384, USER_CODE_SEGMENT = 0x33 };
+	uint8_t stacks[2 * STACK_BYTES] = { 0 };
+	ucontext_t context = { .uc_flags = 7, .uc_mcontext.gregs[REG_CSGSFS] = USER_CODE_SEGMENT };
+	for (size_t start = 0; start < sizeof(stacks); start += STACK_BYTES) {
+		context.uc_mcontext.gregs[REG_RSP] = (greg_t)(STACK_BYTES - start + 16);
+		context.uc_mcontext.fpregs = (void *)(start + STACK_BYTES);
+		memcpy(stacks + start + FRAME_AT + 8, &context, offsetof(ucontext_t, uc_sigmask));
+	}
+	add_seed(stacks, sizeof(stacks));
+}
+
+FUZZ_TARGET(stack, .run = run_stack, .make_seeds = seed_stack, .keeps_offsets = true, .most_bytes = 768,
+	    .short_runs = 1000);
 
 // The kernel writes /proc, but a program chooses the names in it. This process takes the input for both.
 static void run_proc_names(struct cursor input)

@@ -160,7 +160,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
 	size_t at = rand_r(&seed) % size;
 	for (int tries = 0; !data[at] && tries < 16; tries++)
 		at = rand_r(&seed) % size;
-	size_t length = MIN(size - at, 1 + (size_t)rand_r(&seed) % WINDOW_BYTES);
+	size_t length = 1 + rand_r(&seed) % MIN(size - at, WINDOW_BYTES);
 	LLVMFuzzerMutate(data + at, length, length);
 	return size;
 }

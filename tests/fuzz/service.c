@@ -318,7 +318,7 @@ static void run_replies(struct cursor input)
 static void seed_replies(void)
 {
 	enum { BOARD_PAGES = sizeof(struct board) / BUFFER_BYTES + 1 };
-	const struct scripted_reply replies[] = {
+	struct scripted_reply replies[] = {
 		{ { .buffer = { 1024, 8192, 0, 4096 } }, { BOARD_PAGES, 2 } },
 		{ { .buffer = { 2049, 8192, 0, 8192 } }, { 2 } },
 		{ { .result = RESULT_WAIT }, { 0 } },
@@ -327,6 +327,12 @@ static void seed_replies(void)
 		{ { 0 }, { 0 } },
 	};
 	add_seed(replies, sizeof(replies));
+	// Buffers outside their pools, and pools larger than their files.
+	for (size_t i = 0; i < sizeof(replies); i++) {
+		((uint8_t *)replies)[i] ^= 0x21;
+		add_seed(replies, sizeof(replies));
+		((uint8_t *)replies)[i] ^= 0x21;
+	}
 }
 
 FUZZ_TARGET(service_replies, .prepare = start_listening, .run = run_replies, .make_seeds = seed_replies,

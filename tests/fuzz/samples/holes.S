@@ -35,6 +35,14 @@ FUNCTION(described)
 	.cfi_endproc
 	.size described, . - described
 
+	.globl chosen
+	.type chosen, @gnu_indirect_function
+chosen:	.cfi_startproc
+	lea .Ldescribed(%rip), %rax
+	ret
+	.cfi_endproc
+	.size chosen, . - chosen
+
 	.data
 	.globl words
 	.type words, @object
