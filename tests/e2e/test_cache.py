@@ -94,6 +94,15 @@ class Options(CacheTest):
             file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
         self.assertEqual([self.unharmed(options, "loop")["persisted"] for _ in range(2)], [0, second["persisted"]])
 
+    def test_persisted_places_are_only_hints(self) -> None:
+        options = ("-persist", "-persist_dir", "hints")
+        scramble = self.build("scramble_places.c", "-liberty")
+        self.unharmed(options, "branches")
+        for seed in range(5):
+            files = (str(file) for file in self.folder.glob("hints/*/*"))
+            self.assertEqual(self.execute(scramble, str(seed), *files).status, 0)
+            self.assertGreater(self.unharmed(options, "branches", "faults")["persisted"], 100)
+
     def dump(self, *options: str) -> bytes:
         folder = "".join(options)
         self.unharmed((*options, "-logdir", f"logs{folder}"), "loop")

@@ -25,7 +25,7 @@ add_custom_command(
 add_executable(fuzz gcc.so
 	# The product builds these into libraries that cannot have sanitizers, or that need a host.
 	${src}/trace/client/calls.c ${src}/trace/client/events.c
-	${src}/client/cache/store/outline.c
+	${src}/client/cache/store/outline.c ${src}/client/host/kept_files.c
 	${src}/client/tools/drcov/lcov.c ${src}/client/ext/drcovlib/table.c
 	${src}/client/tools/memtrace/records.c)
 set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,6 +1,8 @@
-// Runtime options, configuration files, tool files, and drcov's logs.
+// Runtime options, configuration files, tool files, the files that a host keeps, and drcov's logs.
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "client/host/kept_files.h"
 #include "client/tools/drcov/lcov.h"
 #include "deploy/registration.h"
 #include "deploy/tool.h"
@@ -89,6 +91,32 @@ static void seed_tool_file(void)
 
 FUZZ_TARGET(tool_file, .run = run_tool_file, .make_seeds = seed_tool_file, .most_bytes = 512,
 	    .short_runs = 1000);
+
+static const struct kept_file kept = { AT_FDCWD, "kept", "a key", 5 };
+
+// The frame of -persist's files and of saved plans. Only what its writer would make is accepted.
+static void run_kept_file(struct cursor input)
+{
+	write_whole(kept.name, input.next, input.left);
+	size_t size;
+	scoped_memory void *content = kept_file_read(&kept, &size);
+	if (!content)
+		return;
+	EXPECT(unlink(kept.name) == 0);
+	kept_file_write(&kept, content, size);
+	file_bytes again = read_whole(kept.name);
+	EXPECT(again.count == input.left && memcmp(again.items, input.next, input.left) == 0);
+	vector_free(&again);
+}
+
+static void seed_kept_file(void)
+{
+	kept_file_write(&kept, "content", 7);
+	add_file_seed(kept.name);
+}
+
+FUZZ_TARGET(kept_file, .run = run_kept_file, .make_seeds = seed_kept_file, .most_bytes = 64,
+	    .short_runs = 500);
 
 static void run_coverage_log(struct cursor input)
 {

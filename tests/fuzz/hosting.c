@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "control/results/json_results.h"
+#include "control/results/prometheus.h"
 #include "runtime/queue.h"
 #include "script/compile.h"
 
@@ -140,6 +142,25 @@ void hosting_fire(struct hosting *hosting, enum point_kind kind)
 	}
 }
 
+void hosting_export(struct hosting *hosting)
+{
+	void (*const writers[])(FILE *, struct snapshot *) = { json_write_globals, prometheus_write };
+	struct error err;
+	for (size_t i = 0; i < COUNT(writers); i++) {
+		struct snapshot snapshot;
+		if ((writers[i] == prometheus_write && !prometheus_check_names(hosting->script, &err)) ||
+		    !snapshot_take(hosting->host, &snapshot, &err))
+			return;
+		scoped_memory char *text = NULL;
+		size_t size;
+		FILE *file = open_memstream(&text, &size);
+		writers[i](file, &snapshot);
+		fclose(file);
+		EXPECT(strlen(text) == size && !strchr(text, '\033'));
+		snapshot_free(&snapshot);
+	}
+}
+
 struct module *sample_program(void)
 {
 	static struct module *module;
@@ -159,7 +180,7 @@ static bool find_sample(void *user, const char *module, const char *library, boo
 	return true;
 }
 
-bool compile_for_sample(struct script *script, struct cursor text, bool is_point)
+bool compile_for_sample(struct script *script, struct cursor text, enum script_use use)
 {
 	const char *arguments[] = { "7", "word" };
 	const char *limits[] = { "MAXACTION=30", "MAXMAPENTRIES=40", "MAXSTRINGLEN=61", "MAXNESTING=4" };
@@ -169,11 +190,12 @@ bool compile_for_sample(struct script *script, struct cursor text, bool is_point
 					  .arguments = { arguments, COUNT(arguments), 0 },
 					  .limits = { limits, COUNT(limits), 0 },
 					  .may_change_program = true,
+					  .exports_globals = use == FOR_EXPORT,
 					  .watches_pages = text.left % 2,
-					  .describes_variables = is_point,
+					  .describes_variables = use == AS_POINT,
 					  .find_modules = find_sample };
 	struct error err = { 0 };
-	bool compiled = (is_point ? script_compile_point : script_compile)(script, &options, &err);
+	bool compiled = (use == AS_POINT ? script_compile_point : script_compile)(script, &options, &err);
 	EXPECT(compiled || *err.message);
 	if (!compiled)
 		fputs(err.message, stderr); // seen when one input is run alone

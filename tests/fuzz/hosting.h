@@ -20,8 +20,13 @@ void hosting_end(struct hosting *hosting);
 // Runs each point of a kind once. One that is meant for a probed process sees a pretended hit.
 void hosting_fire(struct hosting *hosting, enum point_kind kind);
 void hosting_run(struct hosting *hosting, uint32_t handler);
+// Writes the globals as JSON and for Prometheus.
+void hosting_export(struct hosting *hosting);
 
 // The sample that scripts name variables of.
 struct module *sample_program(void);
+
+enum script_use { TO_RUN, FOR_EXPORT, AS_POINT };
+
 // With small limits, so that loops end soon.
-bool compile_for_sample(struct script *script, struct cursor text, bool is_point);
+bool compile_for_sample(struct script *script, struct cursor text, enum script_use use);

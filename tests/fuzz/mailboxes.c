@@ -73,7 +73,7 @@ static void prepare(void)
 	static struct hosting hosting;
 	struct error err;
 	EXPECT(compile_for_sample(
-		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, false));
+		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, TO_RUN));
 	hosting_start(&hosting, &script);
 	job = (struct job){ .options = &options,
 			    .host = hosting.host,

@@ -9,7 +9,7 @@ static void run_script(struct cursor input)
 	// Larger arrays are the script's own wish, and take long to clear.
 	enum { MOST_GLOBALS_BYTES = 16 << 20 };
 	struct script script;
-	if (!compile_for_sample(&script, input, false))
+	if (!compile_for_sample(&script, input, input.left % 3 ? TO_RUN : FOR_EXPORT))
 		return;
 	struct machine_code code;
 	struct error err;
@@ -25,6 +25,7 @@ static void run_script(struct cursor input)
 		for (enum point_kind kind = POINT_BEGIN; kind <= POINT_WATCH; kind++)
 			if (kind != POINT_END)
 				hosting_fire(&hosting, kind);
+		hosting_export(&hosting);
 		script_host_freeze(hosting.host);
 		hosting_fire(&hosting, POINT_END);
 		hosting_run(&hosting, script.print_globals);
@@ -38,7 +39,7 @@ FUZZ_TARGET(script, .run = run_script, .most_bytes = 4096, .short_runs = 700);
 static void run_point(struct cursor input)
 {
 	struct script script;
-	if (compile_for_sample(&script, input, true))
+	if (compile_for_sample(&script, input, AS_POINT))
 		script_free(&script);
 }
 

@@ -32,7 +32,7 @@ static struct script script;
 static void prepare(void)
 {
 	EXPECT(compile_for_sample(
-		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, false));
+		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, FOR_EXPORT));
 }
 
 enum step {
@@ -114,6 +114,7 @@ static void run_shared(struct cursor input)
 	while (input.left)
 		take_step(&hosting, &input);
 	EXPECT(script_host_drain(hosting.host, &err));
+	hosting_export(&hosting);
 	hosting_fire(&hosting, POINT_TIMER);
 	hosting_end(&hosting);
 }
