@@ -27,3 +27,11 @@ char *file_read(int fd, size_t most, size_t *size_ret)
 		*size_ret = text.count;
 	return text.items;
 }
+
+// Unlike close_range(), closefrom() works before Linux 5.9, and under seccomp profiles of that age.
+void close_all_but(int first, int kept)
+{
+	for (int fd = first; fd < kept; fd++)
+		close(fd);
+	closefrom(kept < first ? first : kept + 1);
+}

@@ -12,3 +12,6 @@ static inline bool is_same_file(const struct stat *one, const struct stat *other
 {
 	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
+
+// Closes every descriptor from `first` on, except `kept`.
+void close_all_but(int first, int kept);

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
@@ -244,9 +245,7 @@ static int run_command(const struct server_options *options, char **command)
 static int run_spawned(const struct server_options *options, int ready)
 {
 	setsid();
-	if (ready > STDERR_FILENO + 1)
-		close_range(STDERR_FILENO + 1, ready - 1, 0);
-	close_range(ready + 1, ~0U, 0);
+	close_all_but(STDERR_FILENO + 1, ready);
 	struct error err;
 	scoped_fd signals = -1;
 	int nothing = open("/dev/null", O_RDWR);

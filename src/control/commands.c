@@ -70,6 +70,14 @@ static struct user user_for(struct commands *commands, const char *text)
 	return commands->for_computed;
 }
 
+static bool keep_only(int output)
+{
+	if (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)
+		return false;
+	closefrom(STDERR_FILENO + 1);
+	return true;
+}
+
 // Another user gets none of our environment, descriptors or terminal. Other threads may hold libc's locks.
 static _Noreturn void become_command(const char *text, const struct user *other, int output, bool is_json)
 {
@@ -83,9 +91,8 @@ static _Noreturn void become_command(const char *text, const struct user *other,
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
 	if (is_json)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
-	if (other && (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 || setsid() < 0 ||
-		      chdir("/") != 0 || close_range(STDERR_FILENO + 1, ~0U, 0) != 0 ||
-		      setgroups(0, NULL) != 0 || setresgid(other->gid, other->gid, other->gid) != 0 ||
+	if (other && (!keep_only(output) || setsid() < 0 || chdir("/") != 0 || setgroups(0, NULL) != 0 ||
+		      setresgid(other->gid, other->gid, other->gid) != 0 ||
 		      setresuid(other->uid, other->uid, other->uid) != 0 ||
 		      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0))
 		_exit(write(STDERR_FILENO, complaint, sizeof(complaint) - 1) < 0 ? EXIT_OWN_FAILURE

@@ -11,17 +11,11 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/scoped.h"
 #include "process/procfs.h"
 
 #define WITNESS_NAME "signal-witness"
-
-static void close_all_but(int kept)
-{
-	if (kept > 0)
-		close_range(0, (unsigned)kept - 1, 0);
-	close_range((unsigned)kept + 1, ~0U, 0);
-}
 
 // Else a signal for whatever looks like the command would come here too, and so not be passed on.
 static void take_name(const char *name)
@@ -36,7 +30,7 @@ static void take_name(const char *name)
 static _Noreturn void run_witness(int channel)
 {
 	take_name(WITNESS_NAME);
-	close_all_but(channel);
+	close_all_but(0, channel);
 	for (int number; recv(channel, &number, sizeof(number), 0) == sizeof(number);) {
 		sigset_t asked;
 		sigemptyset(&asked);

@@ -27,6 +27,14 @@ class Requirements(ClientTest, LiveTest):
     def test_a_kernel_that_cannot_wait_for_a_pidfd(self) -> None:
         self.expect_all_to_refuse(("./confined", "old-waitid"), "the kernel", "Linux 5.4 or later")
 
+    def test_a_spawned_service_keeps_no_pipe_without_close_range(self) -> None:
+        service = f"env XDG_RUNTIME_DIR={self.folder}/run ./stylet service"
+        self.execute("mkdir", "run")
+        self.addCleanup(self.execute, "sh", "-c", f"{service} stop")
+        outcome = self.execute("./confined", "no-close-range", "/bin/sh", "-c", f"{service} spawn 9>&1 >/dev/null | timeout 20 cat")
+        self.assertEqual(outcome.status, 0, outcome.stderr)
+        self.assertEqual(self.execute("sh", "-c", f"{service} status").status, 0)
+
     def test_a_container_that_forbids_ptrace(self) -> None:
         self.expect_all_to_refuse(("./confined", "no-ptrace"), "launching a program", "seccomp profile")
 

@@ -83,6 +83,8 @@ static void restrict_itself(const char *scene)
 		filter((int[]){ SYS_mremap }, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
 	} else if (is(scene, "old-waitid")) {
 		filter((int[]){ SYS_waitid }, 1, SECCOMP_RET_ERRNO | EINVAL, SECCOMP_RET_ALLOW);
+	} else if (is(scene, "no-close-range")) {
+		filter((int[]){ SYS_close_range }, 1, SECCOMP_RET_ERRNO | ENOSYS, SECCOMP_RET_ALLOW);
 	} else if (is(scene, "no-ptrace")) {
 		filter((int[]){ SYS_ptrace }, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
 	} else if (is(scene, "no-new-code")) {
