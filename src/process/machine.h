@@ -9,7 +9,7 @@ bool machine_check_cpu(struct error *err);
 // That /proc is mounted, and knows processes by the numbers that we do.
 bool machine_check_proc(struct error *err);
 
-// All of the above, and that ptrace is not forbidden outright; in a few microseconds.
+// All of the above, and that ptrace is not forbidden outright; in some tens of microseconds.
 bool machine_check(struct error *err);
 // What C clients need, given the above.
 bool machine_check_clients(struct error *err);
