@@ -70,5 +70,10 @@ int command_export(int count, char **arguments)
 				    EXPORT_MOST_FRAMES, job.deeper_calls);
 		print_line(note);
 	}
+	if (ok && job.deepest > PERFETTO_MOST_LEVELS)
+		notice(print_line,
+		       "note: calls go %" PRIu64
+		       " deep, but Perfetto reads only %d levels rightly; for it, add --depth %d",
+		       job.deepest, PERFETTO_MOST_LEVELS, PERFETTO_MOST_LEVELS);
 	return reading_finish(&reading, ok, &err);
 }

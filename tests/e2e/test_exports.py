@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from support import ENVIRONMENT, PATIENCE_S, PROGRAMS
-from trace_model import (AWKWARD, AWKWARD_LABELS, AWKWARD_NAMES, NAMESAKES, ODD, SMALL, Call, Record, Thread, TraceTest, bulk,
-                         each_call, figures_of, lines_of, random_threads)
+from trace_model import (AWKWARD, AWKWARD_LABELS, AWKWARD_NAMES, MAIN, NAMESAKES, ODD, SMALL, Call, Function, Record, Thread,
+                         TraceTest, bulk, each_call, figures_of, lines_of, random_threads)
 
 FORMATS = ("chrome", "perfetto", "folded", "pprof", "callgrind", "sqlite")
 RANDOM = random_threads(1)
@@ -122,6 +122,21 @@ class Timelines(ExportTest):
             events, threads, _ = read(AWKWARD)
             self.assertEqual(([event[4] for event in events[::2]], threads), (AWKWARD_LABELS, {10: r'=t\x0a"\xff'}))
 
+    def test_perfetto_is_told_when_an_exec_gives_a_pid_to_another_program(self) -> None:
+        threads = [Thread(10, b"shell", [Call(MAIN, 0, 900)]), Thread(20, b"before", [Call(MAIN, 100, 200)], pid=20),
+                   Thread(30, b"other", [Call(MAIN, 250, 260)], pid=30),
+                   Thread(21, b"helper", [Call(MAIN, 400, 500)], pid=20), Thread(20, b"after", [Call(MAIN, 300, 600)], pid=20)]
+        self.assertEqual([(packet["timestamp"], track["thread"][0]["thread_name"] if "thread" in track else track["process"][0]["pid"])
+                          for packet in self.packets(threads) for track in packet.get("track_descriptor", [])],
+                         [(0, 10), (0, "shell"), (100, 20), (100, "before"), (250, 30), (250, "other"),
+                          (300, 20), (400, "helper"), (300, "after")])
+
+    def test_more_levels_than_perfetto_reads_are_pointed_out(self) -> None:
+        trace = self.trace_from(bulk(1, "d 513"))
+        for form in ("chrome", "perfetto"):
+            self.assertIn("add --depth 512", self.stylet("export", "--format", form, "-o", "out", trace).stderr)
+            self.exported(form, trace, "--depth", "512")
+
 
 class Folded(ExportTest):
     def stacks(self, path: Path) -> Counter[tuple[str, ...]]:
@@ -165,6 +180,16 @@ class Pprof(ExportTest):
         self.assertEqual(self.top(path, "-unit=ns"), {name: (figures.own[name], figures.total[name]) for name in figures.calls})
         self.assertEqual({name: flat for name, (flat, _) in self.top(path, "-sample_index=calls").items()}, figures.calls)
         self.assertRegex(read_with("go", "tool", "pprof", "-raw", path), r"/lib/lib1.so +\[FN\]")
+
+    def test_the_program_is_the_first_mapping(self) -> None:
+        in_library = Call(Function(b"f", b"/lib/first.so"), 0, 10)
+        for calls in ([in_library], [in_library, Call(MAIN, 20, 30)]):
+            self.assertIn("File: app\n", read_with("go", "tool", "pprof", "-top", self.exported("pprof", self.trace([Thread(10, b"app", calls)]))))
+
+    def test_samples_have_their_period(self) -> None:
+        self.stylet("profile", "--hz", "500", "--", self.build("workers.c"), "threads", "1", "30000000")
+        self.stylet("export", "--format", "pprof", "-o", "out")
+        self.assertIn("PeriodType: cpu nanoseconds\nPeriod: 2000000\n", read_with("go", "tool", "pprof", "-raw", self.folder / "out"))
 
     def test_awkward_names(self) -> None:
         self.assertEqual(self.top(self.exported("pprof", self.trace(AWKWARD)), "-unit=ns"),

@@ -16,6 +16,7 @@ struct chrome {
 	const struct trace_thread *thread;
 	char ids[48];          // the thread's, as members of an event
 	const char *separator; // before the next element of the array being written
+	struct nesting_gauge nesting;
 	struct printer out;
 };
 
@@ -79,6 +80,7 @@ static bool put_steps(void *user, const struct trace_batch *batch)
 	struct printer *out = &chrome->out;
 	turn_to_thread(chrome, batch->thread);
 	for (const struct trace_step *step = batch->steps; step < batch->steps + batch->count; step++) {
+		gauge_step(&chrome->nesting, step);
 		begin_event(chrome, step_is_enter(step) ? 'B' : 'E', step->ns);
 		// Some viewers pair an end with its beginning by name.
 		put_text(out, ",\"name\":");
@@ -124,5 +126,6 @@ bool export_chrome(struct export_job *job, struct error *err)
 	each_caveat(trace, put_caveat, &chrome);
 	put_text(&chrome.out, "]}}\n");
 	labels_free(chrome.labels);
+	job->deepest = chrome.nesting.deepest;
 	return ok && printer_finish(&chrome.out, err);
 }

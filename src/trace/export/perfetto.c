@@ -34,6 +34,8 @@ struct perfetto {
 	const struct trace *trace;
 	char **labels;
 	bool *is_function_named, *is_process_described;
+	uint64_t *process_starts;
+	struct nesting_gauge nesting;
 	uint64_t track; // of the thread being written, or 0
 	byte_list wire;
 	struct printer out;
@@ -48,11 +50,34 @@ static size_t begin_packet(byte_list *wire, unsigned flags)
 	return packet;
 }
 
+// Perfetto takes a second track with one pid or tid for a new process or thread, as after an exec, from the
+// time of the packet. One with no time counts as later than all before it in the file.
+static size_t begin_description(struct perfetto *perfetto, uint64_t ns)
+{
+	size_t packet = begin_packet(&perfetto->wire, 0);
+	wire_number(&perfetto->wire, PACKET_TIME,
+		    MAX(ns, perfetto->trace->start_ns) - perfetto->trace->start_ns);
+	return packet;
+}
+
+// By process, to be freed: when its first thread starts.
+static uint64_t *find_process_starts(const struct trace *trace)
+{
+	uint64_t *starts = allocate(trace->process_count + 1, sizeof(*starts));
+	for (const struct trace_thread *thread = trace->threads;
+	     thread < trace->threads + trace->thread_count; thread++)
+		if (thread->end_ns &&
+		    (!starts[thread->process] || thread->start_ns < starts[thread->process]))
+			starts[thread->process] = thread->start_ns;
+	return starts;
+}
+
 static void describe_process(struct perfetto *perfetto, uint32_t index)
 {
 	const struct trace_process *process = &perfetto->trace->processes[index];
 	byte_list *wire = &perfetto->wire;
-	size_t packet = begin_packet(wire, 0), track = wire_begin(wire, PACKET_TRACK);
+	size_t packet = begin_description(perfetto, perfetto->process_starts[index]),
+	       track = wire_begin(wire, PACKET_TRACK);
 	wire_number(wire, TRACK_UUID, 1 + perfetto->trace->thread_count + index);
 	size_t description = wire_begin(wire, TRACK_PROCESS);
 	wire_number(wire, PROCESS_PID, (uint64_t)process->pid);
@@ -73,7 +98,7 @@ static void turn_to_thread(struct perfetto *perfetto, uint32_t index)
 		describe_process(perfetto, thread->process);
 	perfetto->is_process_described[thread->process] = true;
 	byte_list *wire = &perfetto->wire;
-	size_t packet = begin_packet(wire, 0), track = wire_begin(wire, PACKET_TRACK);
+	size_t packet = begin_description(perfetto, thread->start_ns), track = wire_begin(wire, PACKET_TRACK);
 	wire_number(wire, TRACK_UUID, perfetto->track);
 	size_t description = wire_begin(wire, TRACK_THREAD);
 	wire_number(wire, THREAD_PID, (uint64_t)perfetto->trace->processes[thread->process].pid);
@@ -130,6 +155,7 @@ static bool add_steps(void *user, const struct trace_batch *batch)
 	turn_to_thread(perfetto, batch->thread);
 	for (const struct trace_step *step = batch->steps; step < batch->steps + batch->count; step++) {
 		bool enters = step_is_enter(step);
+		gauge_step(&perfetto->nesting, step);
 		size_t packet = begin_packet(wire, enters ? FLAG_NEEDS_STATE : 0);
 		if (!perfetto->is_function_named[step->function])
 			intern_name(perfetto, step->function);
@@ -168,6 +194,7 @@ bool export_perfetto(struct export_job *job, struct error *err)
 				     .labels = labels_create(trace, ""),
 				     .is_function_named = allocate(trace->function_count + 1, sizeof(bool)),
 				     .is_process_described = allocate(trace->process_count + 1, sizeof(bool)),
+				     .process_starts = find_process_starts(trace),
 				     .out.file = job->output->file };
 	wire_end(&perfetto.wire, begin_packet(&perfetto.wire, FLAG_STATE_CLEARED));
 	flush(&perfetto);
@@ -176,6 +203,8 @@ bool export_perfetto(struct export_job *job, struct error *err)
 	labels_free(perfetto.labels);
 	free(perfetto.is_function_named);
 	free(perfetto.is_process_described);
+	free(perfetto.process_starts);
+	job->deepest = perfetto.nesting.deepest;
 	vector_free(&perfetto.wire);
 	return ok && printer_finish(&perfetto.out, err);
 }

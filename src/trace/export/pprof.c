@@ -21,6 +21,8 @@ enum {
 	PROFILE_STRING = 6,
 	PROFILE_TIME = 9,
 	PROFILE_DURATION = 10,
+	PROFILE_PERIOD_TYPE = 11,
+	PROFILE_PERIOD = 12,
 	PROFILE_COMMENT = 13,
 	PROFILE_DEFAULT_TYPE = 14,
 };
@@ -31,7 +33,7 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_ADDRESS = 3, LOCATION_LIN
 enum { LINE_FUNCTION = 1 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME = 2 };
 
-enum { DEEPER_ID = 1, FLUSH_BYTES = 1 << 16 };
+enum { DEEPER_ID = 1, UNRECORDED_PROGRAM_ID = 1, FLUSH_BYTES = 1 << 16 };
 
 struct pprof {
 	byte_list wire;
@@ -69,10 +71,10 @@ static uint64_t add_name(struct pprof *pprof, const char *name)
 	return pprof->string_count++;
 }
 
-static void add_sample_type(struct pprof *pprof, const char *name, const char *unit, bool is_default)
+static void add_type(struct pprof *pprof, unsigned field, const char *name, const char *unit, bool is_default)
 {
 	uint64_t name_index = add_string(pprof, name), unit_index = add_string(pprof, unit);
-	size_t type = wire_begin(&pprof->wire, PROFILE_SAMPLE_TYPE);
+	size_t type = wire_begin(&pprof->wire, field);
 	wire_number(&pprof->wire, VALUE_TYPE, name_index);
 	wire_number(&pprof->wire, VALUE_UNIT, unit_index);
 	wire_end(&pprof->wire, type);
@@ -86,23 +88,34 @@ static void add_comment(void *user, const char *phrase)
 	wire_number(&pprof->wire, PROFILE_COMMENT, add_name(pprof, phrase));
 }
 
+static void add_mapping(struct pprof *pprof, uint64_t id, const char *path, uint64_t limit)
+{
+	uint64_t file = add_name(pprof, path);
+	size_t mapping = wire_begin(&pprof->wire, PROFILE_MAPPING);
+	wire_number(&pprof->wire, MAPPING_ID, id);
+	wire_number(&pprof->wire, MAPPING_LIMIT, limit);
+	wire_number(&pprof->wire, MAPPING_FILE, file);
+	wire_number(&pprof->wire, MAPPING_HAS_FUNCTIONS, true);
+	wire_end(&pprof->wire, mapping);
+	flush_over(pprof, FLUSH_BYTES);
+}
+
+// The first must be the program's, by which readers name the profile.
 static void add_mappings(struct pprof *pprof, const struct trace *trace, const uint32_t *firsts)
 {
 	scoped_memory uint64_t *limits = allocate(trace->function_count + 1, sizeof(*limits));
 	for (uint32_t i = 0; i < trace->function_count; i++)
 		limits[firsts[i]] = MAX(limits[firsts[i]], trace->functions[i].address + 1);
-	for (uint32_t i = 0; i < trace->function_count; i++) {
-		if (firsts[i] != i)
-			continue;
-		uint64_t file = add_name(pprof, trace->functions[i].module);
-		size_t mapping = wire_begin(&pprof->wire, PROFILE_MAPPING);
-		wire_number(&pprof->wire, MAPPING_ID, id_of(i));
-		wire_number(&pprof->wire, MAPPING_LIMIT, limits[i]);
-		wire_number(&pprof->wire, MAPPING_FILE, file);
-		wire_number(&pprof->wire, MAPPING_HAS_FUNCTIONS, true);
-		wire_end(&pprof->wire, mapping);
-		flush_over(pprof, FLUSH_BYTES);
-	}
+	const char *program = trace->process_count ? trace->processes->program : "";
+	uint32_t own = 0;
+	while (own < trace->function_count && strcmp(trace->functions[own].module, program) != 0)
+		own++;
+	if (*program || own < trace->function_count)
+		add_mapping(pprof, own < trace->function_count ? id_of(own) : UNRECORDED_PROGRAM_ID, program,
+			    limits[own]);
+	for (uint32_t i = 0; i < trace->function_count; i++)
+		if (firsts[i] == i && i != own)
+			add_mapping(pprof, id_of(i), trace->functions[i].module, limits[i]);
 }
 
 // With no system name, pprof leaves the name as it is, and does not merge functions by shortening theirs.
@@ -129,8 +142,12 @@ static void add_function(struct pprof *pprof, uint64_t id, const char *label, ui
 static void add_tables(struct pprof *pprof, const struct trace *trace)
 {
 	add_string(pprof, "");
-	add_sample_type(pprof, "calls", "count", trace->entries_only);
-	add_sample_type(pprof, "time", "nanoseconds", !trace->entries_only);
+	add_type(pprof, PROFILE_SAMPLE_TYPE, "calls", "count", trace->entries_only);
+	add_type(pprof, PROFILE_SAMPLE_TYPE, "time", "nanoseconds", !trace->entries_only);
+	if (trace->sample_period_ns) {
+		add_type(pprof, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds", false);
+		wire_number(&pprof->wire, PROFILE_PERIOD, trace->sample_period_ns);
+	}
 	wire_number(&pprof->wire, PROFILE_TIME, trace->start_ns + (uint64_t)trace->wall_offset_ns);
 	wire_number(&pprof->wire, PROFILE_DURATION, trace->end_ns - trace->start_ns);
 	each_caveat(trace, add_comment, pprof);
