@@ -103,6 +103,11 @@ class Options(CacheTest):
             self.assertEqual(self.execute(scramble, str(seed), *files).status, 0)
             self.assertGreater(self.unharmed(options, "branches", "faults")["persisted"], 100)
 
+    def test_persist_keeps_within_the_limit_on_file_size(self) -> None:
+        outcome = self.execute("prlimit", "--fsize=0", "./stylet", "exec", "-persist", "-persist_dir", "limited", "--", self.program, "loop")
+        self.assertEqual(outcome, self.execute(self.program, "loop"))
+        self.assertEqual([folder.is_dir() for folder in self.folder.glob("limited/**/*")], [True])
+
     def dump(self, *options: str) -> bytes:
         folder = "".join(options)
         self.unharmed((*options, "-logdir", f"logs{folder}"), "loop")

@@ -87,7 +87,7 @@ class ServicesTest(ClientTest):
 
     def test_misuse_names_the_call_and_the_client(self) -> None:
         for call in ("dr_mutex_unlock", "dr_mutex_lock", "dr_register_exit_event", "dr_get_tls_field", "dr_get_options",
-                     "dr_open_file", "dr_custom_alloc", "drsym_module_has_symbols", "drmgr_exit"):
+                     "dr_get_mcontext", "dr_set_mcontext", "dr_open_file", "dr_custom_alloc", "drsym_module_has_symbols", "drmgr_exit"):
             with self.subTest(call):
                 self.expect_refusal(self.host("services", "misuse", call), f"stylet: {call}: ", "in Clumsy")
 

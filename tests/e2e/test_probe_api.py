@@ -80,6 +80,14 @@ class Probes(ClientTest):
         self.assertEqual((outcome.status, outcome.stdout), (1, "exit event\n"))
         self.assertRegex(outcome.stderr, r"^stylet: event: .* action=kill-process name=two\\x0alines\n$")
 
+    def test_a_killed_thread_can_be_joined_under_musl(self) -> None:
+        client = self.build_client("killing.c")
+        for flags in ((), ("-static",)):
+            with self.subTest(flags):
+                program = self.build("joining.c", *flags, compiler="musl-gcc")
+                self.assertEqual(self.stylet("exec", "--engine", self.engine, "-c", client, "--", program),
+                                 Outcome(0, "joined 20, survived 0\n", "exit events 21\n"))
+
     def test_raising(self) -> None:
         self.expect_probing("action raise", "catch", f"signal {signal.SIGSEGV:d} at target\n")
         self.expect_probing("action signal", "catch", f"signal {signal.SIGUSR1:d} at target\n")

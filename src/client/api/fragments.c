@@ -151,12 +151,8 @@ bool dr_trace_head_at(void *drcontext, void *tag)
 static __attribute__((noreturn, noinline, target("general-regs-only"), no_stack_protector)) void
 leave_for(const dr_mcontext_t *context)
 {
-	struct host_thread *thread = thread_self();
-	thread->context = NULL;
-	thread->recovery = NULL;
-	cache_of(thread)->call.is_in_event = false;
-	while (thread->open_depth)
-		thread_close();
+	cache_self()->call.is_in_event = false;
+	thread_abandon_callback();
 	frame_abandon(context);
 	cache_engine.enter(context);
 }

@@ -15,10 +15,12 @@
 // The thread whose dr_suspend_all_other_threads() holds the others.
 static struct host_thread *suspender;
 
-static bool is_request(const dr_mcontext_t *context)
+static void check_request(const dr_mcontext_t *context, const char *caller)
 {
-	return context && context->size == sizeof(*context) && context->flags &&
-	       !(context->flags & ~DR_MC_ALL);
+	if (!context || context->size != sizeof(*context))
+		host_misuse("%s: set the context's size to sizeof(dr_mcontext_t)", caller);
+	if (!context->flags || (context->flags & ~DR_MC_ALL))
+		host_misuse("%s: set the context's flags to DR_MC_ALL, or to some of its parts", caller);
 }
 
 // All but `pc`.
@@ -68,8 +70,7 @@ static bool set_suspended(struct tracee *tracee, dr_mcontext_t *from)
 bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context)
 {
 	struct host_thread *thread = named_thread(drcontext, __func__);
-	if (!is_request(context))
-		return false;
+	check_request(context, __func__);
 	if (api_of(thread)->suspended && suspender == calling_thread())
 		return get_suspended(api_of(thread)->suspended, context);
 	const dr_mcontext_t *program = thread->context;
@@ -86,8 +87,7 @@ bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context)
 bool dr_set_mcontext(void *drcontext, dr_mcontext_t *context)
 {
 	struct host_thread *thread = named_thread(drcontext, __func__);
-	if (!is_request(context))
-		return false;
+	check_request(context, __func__);
 	if (api_of(thread)->suspended && suspender == calling_thread())
 		return set_suspended(api_of(thread)->suspended, context);
 	dr_mcontext_t *program = thread->context;

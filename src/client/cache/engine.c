@@ -166,6 +166,9 @@ static __attribute__((noreturn)) void enter(const dr_mcontext_t *context)
 	resume_at(thread, (struct place){ (uint64_t)context->pc, WAY_DIRECT });
 	thread->is_native = false;
 	thread->rseq = thread->rseq ?: rseq_area(__builtin_ia32_rdfsbase64());
+	// A hit may have been abandoned.
+	struct thread_view *view = thread_view(host_of(thread));
+	view->stack_top = view->stack_top ?: thread->stack_top;
 	switch_restart(&frame.registers, frame.flags);
 }
 

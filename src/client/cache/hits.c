@@ -38,6 +38,7 @@ struct sequel hits_arrive(struct cache_thread *thread, struct hook *frame, uint6
 	dr_mcontext_t context;
 	bool wants_return;
 	context_from_frame(&context, frame, pc);
+	thread->stack_top = thread_view(host_of(thread))->stack_top;
 	enum outcome outcome = sites_hit(site, &context, !thread->has_called, &wants_return);
 	thread->has_called = false;
 	context_to_frame(&context, frame);
@@ -60,6 +61,7 @@ struct sequel hits_return(struct cache_thread *thread, struct hook *frame, uint6
 	}
 	dr_mcontext_t context;
 	context_from_frame(&context, frame, pc);
+	thread->stack_top = thread_view(host_of(thread))->stack_top;
 	enum outcome outcome = sites_returned(&context);
 	context_to_frame(&context, frame);
 	return go_on_at(outcome == OUTCOME_REDIRECT ? (uint64_t)context.pc : pc, WAY_DIRECT);

@@ -279,7 +279,7 @@ DR_API bool dr_raw_tls_cfree(uint offset, uint num_slots);
 DR_API void *dr_get_dr_segment_base(reg_id_t tls_register);
 
 // The program's registers, as far as `context->flags` say, from a callback at a place in the program.
-// Otherwise false. Setting leaves `pc` alone.
+// Otherwise false. `size` and `flags` must be set first. Setting leaves `pc` alone.
 DR_API bool dr_get_mcontext(void *drcontext, dr_mcontext_t *context);
 DR_API bool dr_set_mcontext(void *drcontext, dr_mcontext_t *context);
 DR_API bool dr_mcontext_xmm_fields_valid(void);

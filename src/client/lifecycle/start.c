@@ -197,7 +197,7 @@ static void start_program(struct hook *hook, void *user)
 	(void)hook;
 	context.xsp = order->sp;
 	context.pc = (app_pc)order->pc;
-	context.xflags = 0x202;
+	context.xflags = PLAIN_FLAGS;
 	__asm__ volatile("fninit; ldmxcsr %0" : : "m"(*&(const uint32_t){ 0x1f80 }));
 	if (__builtin_cpu_supports("avx"))
 		__asm__ volatile("vzeroall");

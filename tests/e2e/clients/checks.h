@@ -3,20 +3,13 @@
 
 #include <string.h>
 
+#include "../programs/modes.h"
 #include "drmgr.h"
 
 #define CHECK(condition) \
 	((condition) ? (void)0 : (void)dr_fprintf(STDERR, "line %d: %s\n", __LINE__, #condition))
 #define CHECK_TEXT(text, wanted) \
 	(strcmp(text, wanted) == 0 ? (void)0 : (void)dr_fprintf(STDERR, "line %d: '%s'\n", __LINE__, text))
-// clang-format off
-#define MODE(name) { #name, name }
-// clang-format on
-
-struct mode {
-	const char *name;
-	void (*run)(void);
-};
 
 static client_id_t own_id;
 static const char **arguments; // after the mode
@@ -25,11 +18,8 @@ static inline void run_mode(const struct mode *modes, client_id_t id, const char
 {
 	own_id = id;
 	arguments = argv + 2;
-	while (modes->name && strcmp(modes->name, argv[1]) != 0)
-		modes++;
-	if (!modes->name)
+	if (!run_named(modes, argv[1]))
 		dr_abort();
-	modes->run();
 	dr_fprintf(STDERR, "%s ran\n", argv[1]);
 }
 

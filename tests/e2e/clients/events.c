@@ -238,10 +238,8 @@ static void suspending(void)
 
 static dr_probe_return_t change_arguments(dr_mcontext_t *given)
 {
-	static dr_mcontext_t context = { .flags = DR_MC_ALL };
+	static dr_mcontext_t context = { .size = sizeof(context), .flags = DR_MC_ALL };
 	void *drcontext = dr_get_current_drcontext();
-	CHECK(!dr_get_mcontext(drcontext, &context));
-	context.size = sizeof(context);
 	CHECK(dr_get_mcontext(drcontext, &context) && context.pc == given->pc && context.xsp == given->xsp);
 	context.rdi *= 100;
 	context.simd[0].u64[0] += 1UL << 52; // doubles it

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../programs/modes.h"
 #include "dr_api.h"
 #include "drwrap.h"
 #include "stylet_client.h"
@@ -435,16 +436,12 @@ static void say_exit(void)
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
-#define MODE(name)          \
-	{                   \
-#name, name \
-	}
-	static const struct {
-		const char *name;
-		void (*start)(void);
-	} modes[] = { MODE(kinds),     MODE(refusals), MODE(reload),   MODE(reload_addresses), MODE(protect),
-		      MODE(registers), MODE(faults),   MODE(action),   MODE(from_callback),    MODE(upgrade),
-		      MODE(swap),      MODE(returns),  MODE(diverted), MODE(lookup),           MODE(trace) };
+	static const struct mode modes[] = {
+		MODE(kinds),         MODE(refusals),  MODE(reload), MODE(reload_addresses),
+		MODE(protect),       MODE(registers), MODE(faults), MODE(action),
+		MODE(from_callback), MODE(upgrade),   MODE(swap),   MODE(returns),
+		MODE(diverted),      MODE(lookup),    MODE(trace),  { 0 }
+	};
 	module_data_t *module = dr_get_main_module();
 	program = module->start;
 	dr_free_module_data(module);
@@ -454,9 +451,7 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 	at_checkpoint = report;
 	dr_register_exit_event(say_exit);
 	DR_ASSERT(drwrap_init() && drwrap_wrap(address_of("checkpoint"), checkpoint, NULL));
-	for (size_t i = 0; i < COUNT(modes); i++)
-		if (strcmp(argv[1], modes[i].name) == 0)
-			modes[i].start();
+	DR_ASSERT(run_named(modes, argv[1]));
 }
 
 #endif

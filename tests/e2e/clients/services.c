@@ -345,6 +345,11 @@ static void misuse(void)
 		dr_register_exit_event(NULL);
 	if (strcmp(arguments[0], "dr_get_tls_field") == 0)
 		dr_get_tls_field(NULL);
+	if (strcmp(arguments[0], "dr_get_mcontext") == 0)
+		dr_get_mcontext(dr_get_current_drcontext(), &(dr_mcontext_t){ .flags = DR_MC_ALL });
+	if (strcmp(arguments[0], "dr_set_mcontext") == 0)
+		dr_set_mcontext(dr_get_current_drcontext(),
+				&(dr_mcontext_t){ .size = sizeof(dr_mcontext_t) });
 	if (strcmp(arguments[0], "dr_get_options") == 0)
 		dr_get_options(own_id + 1);
 	if (strcmp(arguments[0], "dr_open_file") == 0)

@@ -1,6 +1,7 @@
 // Uses drwrap on programs/probed.c, in the way that its argument names.
 #include <string.h>
 
+#include "../programs/modes.h"
 #include "dr_api.h"
 #include "drwrap.h"
 
@@ -215,21 +216,13 @@ static void native(void)
 
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
-#define MODE(name)          \
-	{                   \
-#name, name \
-	}
-	static const struct {
-		const char *name;
-		void (*start)(void);
-	} modes[] = { MODE(values),  MODE(skip),  MODE(redirect), MODE(unwrap),
-		      MODE(abandon), MODE(fault), MODE(replace),  MODE(native) };
+	static const struct mode modes[] = { MODE(values),  MODE(skip),    MODE(redirect),
+					     MODE(unwrap),  MODE(abandon), MODE(fault),
+					     MODE(replace), MODE(native),  { 0 } };
 	(void)id;
 	module_data_t *module = dr_get_main_module();
 	program = module->handle;
 	dr_free_module_data(module);
 	DR_ASSERT(drwrap_init());
-	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++)
-		if (strcmp(argv[argc - 1], modes[i].name) == 0)
-			modes[i].start();
+	DR_ASSERT(run_named(modes, argv[argc - 1]));
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "modes.h"
 #include "opaque.h"
 
 enum { THREADS = 4, COROUTINES = 8, ROUNDS = 50, STACK_BYTES = 64 * 1024 };
@@ -187,20 +188,12 @@ static void orphaned(void)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} modes[] = {
-		{ "recursion", recursion }, { "threads", threads },         { "jumps", jumps },
-		{ "signals", signals },     { "interleaved", interleaved }, { "migrating", migrating },
-		{ "orphaned", orphaned },
-	};
-	for (size_t i = 0; argc == 2 && i < sizeof(modes) / sizeof(*modes); i++) {
-		if (strcmp(argv[1], modes[i].name) == 0) {
-			modes[i].run();
-			printf("%ld\n", returns);
-			return 0;
-		}
-	}
-	return 2;
+	static const struct mode modes[] = { MODE(recursion),   MODE(threads),
+					     MODE(jumps),       MODE(signals),
+					     MODE(interleaved), MODE(migrating),
+					     MODE(orphaned),    { 0 } };
+	if (!run_named(modes, argv[1]))
+		return 2;
+	printf("%ld\n", returns);
+	return 0;
 }

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "modes.h"
 #include "trace/client/stylet_trace.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
@@ -229,23 +230,16 @@ static void stops(void)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} ways[] = { { "calls", calls },     { "paused", paused }, { "threads", threads },
-		     { "jumps", jumps },     { "killed", killed }, { "forks", forks },
-		     { "execs", execs },     { "closes", closes }, { "signals", signals },
-		     { "limited", limited }, { "large", large },   { "creates", creates },
-		     { "stops", stops } };
+	static const struct mode modes[] = { MODE(calls),   MODE(paused),  MODE(threads), MODE(jumps),
+					     MODE(killed),  MODE(forks),   MODE(execs),   MODE(closes),
+					     MODE(signals), MODE(limited), MODE(large),   MODE(creates),
+					     MODE(stops),   { 0 } };
 	CHECK(argc > 1);
 	count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
 	rest = argv + (argc > 2 ? 3 : 2);
 	outer = stylet_trace_name("outer");
 	inner = stylet_trace_name("inner");
-	for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++)
-		if (strcmp(argv[1], ways[i].name) == 0) {
-			ways[i].run();
-			return 0;
-		}
-	return 2;
+	if (!run_named(modes, argv[1]))
+		return 2;
+	return 0;
 }

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include "modes.h"
 #include "trace/client/endpoint.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
@@ -144,17 +145,15 @@ static void hoard(void)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} ways[] = { { "buffers", lie_about_buffers }, { "noise", write_noise },
-		     { "garbage", send_garbage },      { "deaf", never_read },
-		     { "connections", connect_often }, { "hoard", hoard } };
-	for (size_t i = 0; argc == 2 && i < sizeof(ways) / sizeof(*ways); i++)
-		if (strcmp(argv[1], ways[i].name) == 0) {
-			ways[i].run();
-			char order;
-			return write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &order, 1) < 0;
-		}
-	return 2;
+	static const struct mode modes[] = { { "buffers", lie_about_buffers },
+					     { "noise", write_noise },
+					     { "garbage", send_garbage },
+					     { "deaf", never_read },
+					     { "connections", connect_often },
+					     MODE(hoard),
+					     { 0 } };
+	if (!run_named(modes, argv[1]))
+		return 2;
+	char order;
+	return write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &order, 1) < 0;
 }

@@ -19,6 +19,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "modes.h"
+
 #define REGISTER(context, name) (((ucontext_t *)(context))->uc_mcontext.gregs[REG_##name])
 
 enum { PAGE = 4096, RWX = PROT_READ | PROT_WRITE | PROT_EXEC };
@@ -301,19 +303,13 @@ static void terminated(void)
 
 int main(int argc, char **argv)
 {
-#define MODE(name)          \
-	{                   \
-#name, name \
-	}
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} modes[] = { MODE(branches),  MODE(faults),  MODE(timer),   MODE(restart),
-		      MODE(steps),     MODE(changes), MODE(threads), MODE(children),
-		      MODE(sequences), MODE(x87),     MODE(loop),    MODE(terminated) };
+	static const struct mode modes[] = { MODE(branches), MODE(faults),   MODE(timer),
+					     MODE(restart),  MODE(steps),    MODE(changes),
+					     MODE(threads),  MODE(children), MODE(sequences),
+					     MODE(x87),      MODE(loop),     MODE(terminated),
+					     { 0 } };
 	for (int i = 1; i < argc; i++)
-		for (size_t m = 0; m < sizeof(modes) / sizeof(*modes); m++)
-			if (!strcmp(argv[i], modes[m].name))
-				modes[m].run();
+		if (!run_named(modes, argv[i]))
+			return 2;
 	return 0;
 }

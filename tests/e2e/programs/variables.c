@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "modes.h"
+
 #define APART __attribute__((noinline))
 
 enum { THREADS = 4 };
@@ -377,28 +379,32 @@ static int without(unsigned call, char **command)
 
 int main(int argc, char **argv)
 {
-#define MODE(name)          \
-	{                   \
-#name, name \
-	}
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} modes[] = { MODE(levels),  MODE(mixed),     MODE(kinds),        MODE(instructions), MODE(threads),
-		      MODE(waiting), MODE(endless),   MODE(family),       MODE(pointers),     MODE(objects),
-		      MODE(race),    MODE(own_traps), MODE(pending_trap), MODE(interrupted),  MODE(by_kernel),
-		      MODE(asleep),  MODE(library),   MODE(shared_trap) };
+	static const struct mode modes[] = { MODE(levels),
+					     MODE(mixed),
+					     MODE(kinds),
+					     MODE(instructions),
+					     MODE(threads),
+					     MODE(waiting),
+					     MODE(endless),
+					     MODE(family),
+					     MODE(pointers),
+					     MODE(objects),
+					     MODE(race),
+					     MODE(own_traps),
+					     MODE(pending_trap),
+					     MODE(interrupted),
+					     MODE(by_kernel),
+					     MODE(asleep),
+					     MODE(library),
+					     MODE(shared_trap),
+					     { 0 } };
 	if (argc > 2 && strcmp(argv[1], "without_perf") == 0)
 		return without(SYS_perf_event_open, argv + 2);
 	if (argc > 2 && strcmp(argv[1], "without_keys") == 0)
 		return without(SYS_pkey_alloc, argv + 2);
 	count = argc > 2 ? atol(argv[2]) : 1;
-	for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
-		if (strcmp(argv[1], modes[i].name) == 0) {
-			modes[i].run();
-			printf("total=%ld traps=%d\n", total, traps);
-			return own;
-		}
-	}
-	return 2;
+	if (!run_named(modes, argv[1]))
+		return 2;
+	printf("total=%ld traps=%d\n", total, traps);
+	return own;
 }

@@ -1,7 +1,7 @@
 // Each thread's part of the cache. docs/architecture.md has the design.
 //
-// The cache's files use general registers only and do not call the C library, so the dispatcher is
-// cheap to enter. Only those in lists/ and files/ may, and are called through thread_call_freely().
+// The cache uses general registers only and does not call the C library, so the dispatcher is
+// cheap to enter. What needs more, as all of lists/ and files/ does, is called through thread_call_freely().
 // host_lock() guards all that threads share.
 #pragma once
 
@@ -70,7 +70,8 @@ struct cache_thread {
 	struct system_call_state call;
 	uint32_t resolver; // the number of an IFUNC's site, until it returns with this %rsp
 	uint64_t resolver_sp;
-	uint64_t rseq; // the area that it has registered
+	uint64_t stack_top; // the agent's, which is 0 during a hit, as it was before the last
+	uint64_t rseq;      // the area that it has registered
 };
 
 _Static_assert(sizeof(struct cache_thread) <= GS_INSERTED - GS_CACHE, "it must fit its part of the block");

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// As a program begins with them: only the bits that are always set.
+enum { PLAIN_FLAGS = 0x202 };
+
 #define SIGNAL_BIT(number) (1ULL << ((number)-1))
 // All but the signals of faults, which the agent keeps unblocked.
 #define ASYNCHRONOUS_SIGNALS                                                                     \

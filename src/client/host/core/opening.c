@@ -66,6 +66,17 @@ void thread_close(void)
 		host.agent->run_inside(do_nothing, NULL);
 }
 
+void thread_abandon_callback(void)
+{
+	struct host_thread *thread = thread_self();
+	thread->context = NULL;
+	thread->recovery = NULL;
+	thread->lone_action = NULL;
+	thread->hits += thread->hits & 1;
+	while (thread->open_depth)
+		thread_close();
+}
+
 void vectors_keep_around(void (*work)(void *user), void *user)
 {
 	dr_mcontext_t context;

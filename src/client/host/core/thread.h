@@ -37,6 +37,7 @@ struct host_thread {
 	uint64_t exec_hash; // of the arguments, during an exec
 	uint32_t ordinal;   // among the program's threads, by their beginnings
 	int log_fd;         // or 0
+	bool is_killed;     // by host_exit_thread()
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];
 	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];
@@ -91,6 +92,9 @@ static inline struct host_thread *host_part(struct thread *thread)
 // 33 ns. A function that calls them must not use thread-local data itself, not even errno.
 void thread_open(void);
 void thread_close(void);
+
+// The calling thread will not come back from the callback that it is in, and is about to enter an engine.
+void thread_abandon_callback(void);
 
 // For code that must leave the vector registers as they are: saves them all, and runs `work` open.
 void thread_call_freely(void (*work)(void *user), void *user);
