@@ -78,7 +78,7 @@ set_source_files_properties(control/inject/agent_image.S PROPERTIES
 	OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/agent/agent.bin)
 add_dependencies(control agent_image)
 
-file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
+file(GLOB commands CONFIGURE_DEPENDS cli/*.c cli/common/*.c)
 add_executable(stylet ${commands})
 target_compile_definitions(stylet PRIVATE STYLET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stylet PRIVATE control frontends trace_file trace_export trace_html)

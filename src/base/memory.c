@@ -1,7 +1,6 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -45,4 +44,9 @@ char *text_format(const char *format, ...)
 	vsnprintf(text, (size_t)length + 1, format, arguments);
 	va_end(arguments);
 	return text;
+}
+
+FILE *text_stream(char **text_ret, size_t *length_ret)
+{
+	return checked(open_memstream(text_ret, length_ret));
 }

@@ -1,6 +1,7 @@
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "control/attach.h"
 #include "frontends/hosted.h"
 

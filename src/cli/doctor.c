@@ -7,7 +7,8 @@
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "control/perf_events.h"
 #include "deploy/paths.h"
 #include "process/access.h"
@@ -142,8 +143,8 @@ static void print_heading(void)
 int command_doctor(int count, char **arguments)
 {
 	bool is_json;
-	int status;
-	if (!parse_format_only(usage, count, arguments, &is_json, &status))
+	int status = parse_format_only(usage, count, arguments, &is_json);
+	if (status != KEEP_GOING)
 		return status;
 	json.out = is_json ? stdout : NULL;
 	print_heading();

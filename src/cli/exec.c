@@ -3,7 +3,8 @@
 #include <sys/prctl.h>
 
 #include "base/scoped.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "deploy/config.h"
 #include "deploy/paths.h"
 #include "deploy/settings.h"

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "base/scoped.h"
-#include "cli/reading.h"
+#include "cli/commands.h"
+#include "cli/common/reading.h"
 
 static const char usage[] =
 	"usage: stylet export --format FORMAT -o OUT [OPTION...] [FILE]\n"
@@ -37,20 +38,36 @@ static const struct format *format_named(const char *name)
 	return NULL;
 }
 
+struct request {
+	struct reading *reading;
+	const struct format *format;
+};
+
+static bool take_option(void *user, int option, struct error *err)
+{
+	struct request *request = user;
+	if (option != OPTION_FORMAT)
+		return reading_take_option(request->reading, option, err);
+	request->format = format_named(optarg);
+	return true;
+}
+
 int command_export(int count, char **arguments)
 {
 	static const struct option long_options[] = { READING_OPTIONS,
 						      { "format", required_argument, NULL, OPTION_FORMAT },
 						      { 0 } };
-	scoped_reading reading = { .command = "export", .usage = usage };
-	const struct format *format = NULL;
-	for (int option;
-	     (option = getopt_long(count, arguments, READING_LETTERS, long_options, NULL)) != -1;) {
-		if (option == OPTION_FORMAT)
-			format = format_named(optarg);
-		else if (!reading_take_option(&reading, option, arguments))
-			return reading.status;
-	}
+	static const struct syntax syntax = { .usage = usage,
+					      .letters = READING_LETTERS,
+					      .long_options = long_options,
+					      .more_usage = choice_usage,
+					      .take = take_option };
+	scoped_reading reading = { .command = "export" };
+	struct request request = { .reading = &reading };
+	int status = parse_options(&syntax, &request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
+	const struct format *format = request.format;
 	if (!format)
 		return print_misuse("export",
 				    "--format must be chrome, perfetto, folded, pprof, callgrind or sqlite");

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,7 +5,8 @@
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "trace/file/reader.h"
 
 static const char usage[] =
@@ -196,32 +196,36 @@ static void print_trace_as_json(const struct trace *trace, bool with_threads)
 	json_end_object(&json);
 }
 
+struct request {
+	bool with_threads, is_json;
+};
+
+static bool take_option(void *user, int option, struct error *err)
+{
+	struct request *request = user;
+	request->with_threads |= option == 't';
+	return option == 't' || parse_format(option, optarg, &request->is_json, err);
+}
+
 int command_info(int count, char **arguments)
 {
-	static const struct option options[] = { { "threads", no_argument, NULL, 't' },
-						 FORMAT_OPTIONS,
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	bool with_threads = false, is_json = false;
+	static const struct option options[] = {
+		{ "threads", no_argument, NULL, 't' }, FORMAT_OPTIONS, HELP_OPTION, { 0 }
+	};
+	static const struct syntax syntax = {
+		.usage = usage, .letters = ":h", .long_options = options, .take = take_option
+	};
+	struct request request = { 0 };
 	struct error err;
-	for (int option; (option = getopt_long(count, arguments, ":h", options, NULL)) != -1;) {
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == 't')
-			with_threads = true;
-		else if (!is_format_option(option))
-			return print_bad_option("info", option, arguments);
-		else if (!parse_format(option, optarg, &is_json, &err))
-			return print_misuse("info", "%s", err.message);
-	}
+	int status = parse_options(&syntax, &request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
 	if (count - optind > 1)
 		return print_misuse("info", "info takes one trace file");
 	const struct trace *trace = trace_open(optind < count ? arguments[optind] : DEFAULT_TRACE, &err);
 	if (!trace)
 		return print_error(&err);
-	(is_json ? print_trace_as_json : print_trace)(trace, with_threads);
+	(request.is_json ? print_trace_as_json : print_trace)(trace, request.with_threads);
 	trace_close(trace);
 	return finish_printing();
 }

@@ -1,4 +1,5 @@
-#include "cli/short_command.h"
+#include "cli/commands.h"
+#include "cli/common/short_command.h"
 
 static const char usage[] =
 	"usage: stylet leaks [OPTION...] (-- COMMAND ARG... | -p PID)\n"
@@ -11,5 +12,5 @@ int command_leaks(int count, char **arguments)
 {
 	struct short_command command = { .name = "leaks", .usage = usage };
 	int status = short_command_parse(&command, count, arguments);
-	return status == SHORT_COMMAND_READY ? short_command_run(&command) : status;
+	return status == KEEP_GOING ? short_command_run(&command) : status;
 }

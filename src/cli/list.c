@@ -1,12 +1,12 @@
 #include "control/list.h"
 
-#include <getopt.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 
 static const char usage[] =
 	"usage: stylet list [--variables] PROBE-POINT [-p PID]\n"
@@ -63,33 +63,38 @@ static void print_site_as_json(void *user, const struct listed_site *site)
 	json_end_object(json);
 }
 
+struct request {
+	struct list_request list;
+	bool is_json;
+};
+
+static bool take_option(void *user, int option, struct error *err)
+{
+	struct request *request = user;
+	if (option == 'L')
+		return request->list.with_variables = true;
+	return is_format_option(option) ? parse_format(option, optarg, &request->is_json, err)
+					: parse_pid(optarg, &request->list.pid, err);
+}
+
 int command_list(int count, char **arguments)
 {
-	static const struct option long_options[] = { { "variables", no_argument, NULL, 'L' },
-						      FORMAT_OPTIONS,
-						      { "help", no_argument, NULL, 'h' },
-						      { 0 } };
+	static const struct option long_options[] = {
+		{ "variables", no_argument, NULL, 'L' }, FORMAT_OPTIONS, HELP_OPTION, { 0 }
+	};
+	static const struct syntax syntax = {
+		.usage = usage, .letters = ":p:x:h", .long_options = long_options, .take = take_option
+	};
+	struct request request = { 0 };
 	struct error err;
-	struct list_request request = { 0 };
-	bool is_json = false;
-	for (int option; (option = getopt_long(count, arguments, ":p:x:h", long_options, NULL)) != -1;) {
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == '?' || option == ':')
-			return print_bad_option("list", option, arguments);
-		if (option == 'L')
-			request.with_variables = true;
-		else if (is_format_option(option) ? !parse_format(option, optarg, &is_json, &err)
-						  : !parse_pid(optarg, &request.pid, &err))
-			return print_error(&err);
-	}
+	int status = parse_options(&syntax, &request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
 	if (optind != count - 1)
 		return print_misuse("list", "give one probe point, in quotes");
-	request.point = arguments[optind];
+	request.list.point = arguments[optind];
 	struct json json = { .out = stdout };
-	return list_sites(&request, is_json ? print_site_as_json : print_site, &json, &err)
+	return list_sites(&request.list, request.is_json ? print_site_as_json : print_site, &json, &err)
 		       ? finish_printing()
 		       : print_error(&err);
 }

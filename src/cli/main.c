@@ -1,7 +1,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 
 static const struct {
 	const char *name;

@@ -1,10 +1,10 @@
 #include <ctype.h>
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <strings.h>
 
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "frontends/hosted.h"
 
 static const char usage[] =
@@ -15,6 +15,8 @@ static const char usage[] =
 	"\n"
 	"example: stylet nudge 1234 --client 0 5\n";
 
+enum { OPTION_CLIENT = 256 };
+
 static bool parse_number(const char *text, uint64_t most, uint64_t *value_ret, struct error *err)
 {
 	char *end;
@@ -24,24 +26,25 @@ static bool parse_number(const char *text, uint64_t most, uint64_t *value_ret, s
 	       fail(err, "\"%s\" is not a number from 0 to %#lx", text, most);
 }
 
+static bool take_client(void *client, int option, struct error *err)
+{
+	(void)option;
+	return parse_number(optarg, UINT32_MAX, client, err);
+}
+
 int command_nudge(int count, char **arguments)
 {
-	enum { CLIENT = 256, HELP };
-	static const struct option options[] = { { "client", required_argument, NULL, CLIENT },
-						 { "help", no_argument, NULL, HELP },
+	static const struct option options[] = { { "client", required_argument, NULL, OPTION_CLIENT },
+						 HELP_OPTION,
 						 { 0 } };
+	static const struct syntax syntax = {
+		.usage = usage, .letters = ":h", .long_options = options, .take = take_client
+	};
 	uint64_t client = 0, argument;
 	struct error err;
-	for (int option; (option = getopt_long(count, arguments, ":", options, NULL)) != -1;) {
-		if (option == HELP) {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option != CLIENT)
-			return print_bad_option("nudge", option, arguments);
-		if (!parse_number(optarg, UINT32_MAX, &client, &err))
-			return print_error(&err);
-	}
+	int status = parse_options(&syntax, &client, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
 	if (count - optind != 2)
 		return print_misuse("nudge", "give a process id and an argument");
 	pid_t pid;

@@ -1,8 +1,8 @@
-#include <getopt.h>
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "cli/cli.h"
+#include "base/scoped.h"
+#include "cli/commands.h"
+#include "cli/common/running.h"
 #include "control/profiler.h"
 
 static const char usage[] =
@@ -22,43 +22,47 @@ static const char usage[] =
 	"\n"
 	"example: stylet profile -o seq.trace -- seq -f %g 300000 >/dev/null && stylet report seq.trace\n";
 
-enum { OPTION_ALLOW_SECCOMP = 256, USUAL_HZ = 1000, MOST_HZ = 10000 };
+enum { USUAL_HZ = 1000, MOST_HZ = 10000 };
 
-static bool take_option(struct run_options *run, int option, struct error *err)
+struct request {
+	struct running running;
+	struct profile_settings settings;
+	bool is_quiet, reports, is_json;
+};
+
+static bool take_option(void *user, int option, struct error *err)
 {
-	uint64_t hz;
+	struct request *request = user;
 	switch (option) {
 	case 'o':
-		run->profile->path = optarg;
+		request->settings.path = optarg;
 		return true;
-	case 'T':
-		return parse_seconds(optarg, &run->time_limit_ns, err);
-	case 'p':
-		return parse_pid(optarg, &run->pid, err);
 	case 'F':
-		if (!parse_size("--hz", optarg, 1, MOST_HZ, &hz, err))
-			return false;
-		run->profile->hz = (uint32_t)hz;
-		return true;
+		return parse_count("--hz", optarg, 1, MOST_HZ, &request->settings.hz, err);
+	case 'q':
+		return request->is_quiet = true;
+	case OPTION_FORMAT:
+	case OPTION_JSON:
+		request->is_quiet = request->reports = true;
+		return parse_format(option, optarg, &request->is_json, err);
 	default:
-		return run->allow_seccomp = true;
+		return running_take_option(&request->running, option, err);
 	}
 }
 
-static int profile(struct run_options run, bool is_quiet)
+static int profile(struct request *request)
 {
-	struct script_options script = { 0 };
-	profile_script(run.profile, &script);
-	run.source = &script;
-	run.inform = is_quiet ? NULL : print_on_terminal;
-	int status = run_script(&run);
-	free((char *)script.arguments.items[0]);
-	vector_free(&script.arguments);
-	vector_free(&script.limits);
-	if (run.profile->samples && !is_quiet && isatty(STDERR_FILENO))
-		notice(print_line,
+	struct profile_settings *settings = &request->settings;
+	struct running *running = &request->running;
+	scoped_memory char *text = profile_script(settings, &running->script);
+	running->run.profile = settings;
+	running->run.inform = request->is_quiet ? NULL : print_on_terminal;
+	int status = run_script(&running->run);
+	running_free(running);
+	if (settings->samples && !request->is_quiet)
+		notice(print_on_terminal,
 		       "took %" PRIu64 " samples, in %s; `stylet report` shows where the time went",
-		       run.profile->samples, run.profile->path);
+		       settings->samples, settings->path);
 	return status;
 }
 
@@ -71,39 +75,23 @@ static int report(const char *path, bool is_json)
 
 int command_profile(int count, char **arguments)
 {
-	static const struct option long_options[] = { { "hz", required_argument, NULL, 'F' },
-						      FORMAT_OPTIONS,
-						      { "allow-seccomp", no_argument, NULL,
-							OPTION_ALLOW_SECCOMP },
-						      { "quiet", no_argument, NULL, 'q' },
-						      { "help", no_argument, NULL, 'h' },
-						      { 0 } };
-	struct clock_keeper clock;
-	clock_begin(&clock);
-	struct profile_settings settings = { .path = DEFAULT_TRACE, .hz = USUAL_HZ };
-	struct run_options run = {
-		.clock = &clock, .warn = print_line, .complain = print_lines, .profile = &settings
+	static const struct option long_options[] = {
+		{ "hz", required_argument, NULL, 'F' }, FORMAT_OPTIONS, ALLOW_SECCOMP_OPTION,
+		{ "quiet", no_argument, NULL, 'q' },    HELP_OPTION,    { 0 }
 	};
-	bool is_quiet = false, reports = false, is_json = false;
-	for (int option;
-	     (option = getopt_long(count, arguments, "+:o:T:p:F:qh", long_options, NULL)) != -1;) {
-		struct error err;
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == '?' || option == ':')
-			return print_bad_option("profile", option, arguments);
-		reports |= is_format_option(option);
-		if (option == 'q')
-			is_quiet = true;
-		else if (is_format_option(option) ? !parse_format(option, optarg, &is_json, &err)
-						  : !take_option(&run, option, &err))
-			return print_misuse("profile", "%s", err.message);
-	}
-	run.command = optind < count ? arguments + optind : NULL;
-	if (!run.command == !run.pid)
-		return print_misuse("profile", "give either -- COMMAND or -p PID");
-	int status = profile(run, is_quiet || reports);
-	return reports && settings.is_written ? report(settings.path, is_json) ?: status : status;
+	static const struct syntax syntax = {
+		.usage = usage, .letters = "+:o:T:p:F:qh", .long_options = long_options, .take = take_option
+	};
+	struct request request = { .settings = { .path = DEFAULT_TRACE, .hz = USUAL_HZ } };
+	struct error err;
+	running_begin(&request.running);
+	int status = parse_options(&syntax, &request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
+	if (!running_take_command(&request.running, count, arguments, &err))
+		return print_misuse("profile", "%s", err.message);
+	status = profile(&request);
+	return request.reports && request.settings.is_written
+		       ? report(request.settings.path, request.is_json) ?: status
+		       : status;
 }

@@ -1,7 +1,8 @@
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "control/attach.h"
 #include "frontends/supervise.h"
 
@@ -68,8 +69,8 @@ static void print_json(const struct probed *probed)
 int command_ps(int count, char **arguments)
 {
 	bool is_json;
-	int status;
-	if (!parse_format_only(usage, count, arguments, &is_json, &status))
+	int status = parse_format_only(usage, count, arguments, &is_json);
+	if (status != KEEP_GOING)
 		return status;
 	pid_list processes = { 0 };
 	struct error err;

@@ -1,10 +1,10 @@
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/scoped.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/running.h"
 #include "control/recorder.h"
 
 static const char usage[] =
@@ -34,7 +34,7 @@ static const char usage[] =
 	"example: stylet record -m libc.so.6 -- ls && stylet report\n";
 
 enum {
-	OPTION_DEPTH = 256,
+	OPTION_DEPTH = OPTION_AFTER_RUNNING,
 	OPTION_MIN_DURATION,
 	OPTION_ENTRIES_ONLY,
 	OPTION_FLIGHT,
@@ -42,30 +42,19 @@ enum {
 	OPTION_BUFFER_SIZE,
 	OPTION_BUFFER_COUNT,
 	OPTION_INSTANCE,
-	OPTION_ALLOW_SECCOMP,
-	KEEP_GOING = -1,
 };
 
 #define MOST_BUFFER_MEMORY (UINT64_C(4) << 30)
 
 struct request {
-	struct run_options run;
+	struct running running;
 	struct record_settings settings;
 	bool is_quiet;
 };
 
-static bool take_count(const char *option, uint64_t least, uint64_t most, uint32_t *count_ret,
-		       struct error *err)
+static bool take_option(void *user, int option, struct error *err)
 {
-	uint64_t count;
-	if (!parse_size(option, optarg, least, most, &count, err))
-		return false;
-	*count_ret = (uint32_t)count;
-	return true;
-}
-
-static bool take_option(struct request *request, int option, struct error *err)
-{
+	struct request *request = user;
 	struct record_settings *settings = &request->settings;
 	struct recording_options *service = &settings->service;
 	switch (option) {
@@ -80,15 +69,10 @@ static bool take_option(struct request *request, int option, struct error *err)
 	case 'o':
 		service->path = optarg;
 		return true;
-	case 'T':
-		return parse_seconds(optarg, &request->run.time_limit_ns, err);
-	case 'p':
-	case 'x':
-		return parse_pid(optarg, &request->run.pid, err);
 	case 'q':
 		return request->is_quiet = true;
 	case OPTION_DEPTH:
-		return take_count("--depth", 1, INT32_MAX, &service->most_depth, err);
+		return parse_count("--depth", optarg, 1, INT32_MAX, &service->most_depth, err);
 	case OPTION_MIN_DURATION:
 		return parse_duration("--min-duration", optarg, &service->least_duration_ns, err);
 	case OPTION_ENTRIES_ONLY:
@@ -100,23 +84,26 @@ static bool take_option(struct request *request, int option, struct error *err)
 		service->shape.drops = 1;
 		return true;
 	case OPTION_BUFFER_SIZE:
-		return take_count("--buffer-size", PAGE_BYTES, 64 << 20, &service->shape.buffer_bytes, err);
+		return parse_count("--buffer-size", optarg, PAGE_BYTES, 64 << 20,
+				   &service->shape.buffer_bytes, err);
 	case OPTION_BUFFER_COUNT:
-		return take_count("--buffer-count", 2, QUEUE_MOST_BUFFERS, &service->shape.buffer_count, err);
+		return parse_count("--buffer-count", optarg, 2, QUEUE_MOST_BUFFERS,
+				   &service->shape.buffer_count, err);
 	case OPTION_INSTANCE:
 		service->instance = optarg;
 		return true;
 	default:
-		return request->run.allow_seccomp = true;
+		return running_take_option(&request->running, option, err);
 	}
 }
 
-static int check(struct request *request)
+static int check(struct request *request, int count, char **arguments)
 {
+	struct error err;
 	struct recording_options *service = &request->settings.service;
 	service->shape.buffer_bytes = ROUND_UP(service->shape.buffer_bytes, PAGE_BYTES);
-	if (!request->run.command == !request->run.pid)
-		return print_misuse("record", "give either -- COMMAND or -p PID");
+	if (!running_take_command(&request->running, count, arguments, &err))
+		return print_misuse("record", "%s", err.message);
 	if (service->entries_only && service->least_duration_ns)
 		return print_misuse("record",
 				    "--min-duration needs the exits that --entries-only leaves out");
@@ -138,25 +125,17 @@ static int parse(struct request *request, int count, char **arguments)
 		{ "buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE },
 		{ "buffer-count", required_argument, NULL, OPTION_BUFFER_COUNT },
 		{ "instance", required_argument, NULL, OPTION_INSTANCE },
-		{ "allow-seccomp", no_argument, NULL, OPTION_ALLOW_SECCOMP },
+		ALLOW_SECCOMP_OPTION,
 		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
+		HELP_OPTION,
 		{ 0 },
 	};
-	for (int option;
-	     (option = getopt_long(count, arguments, "+:f:m:F:M:o:T:p:x:qh", long_options, NULL)) != -1;) {
-		struct error err;
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == '?' || option == ':')
-			return print_bad_option("record", option, arguments);
-		if (!take_option(request, option, &err))
-			return print_misuse("record", "%s", err.message);
-	}
-	request->run.command = optind < count ? arguments + optind : NULL;
-	return check(request);
+	static const struct syntax syntax = { .usage = usage,
+					      .letters = "+:f:m:F:M:o:T:p:x:qh",
+					      .long_options = long_options,
+					      .take = take_option };
+	int status = parse_options(&syntax, request, count, arguments);
+	return status == KEEP_GOING ? check(request, count, arguments) : status;
 }
 
 static char *describe(const struct recording_progress *progress)
@@ -189,21 +168,16 @@ static void show_progress(const struct recording_progress *progress)
 static int record(struct request *request)
 {
 	struct record_settings *settings = &request->settings;
-	struct script script;
-	struct error err;
-	if (!record_compile(&script, settings, &err))
-		return print_error(&err);
+	scoped_memory char *text = record_script(settings, &request->running.script);
 	if (settings->service.instance)
 		setenv("STYLET_TRACE_INSTANCE", settings->service.instance, 1);
 	const char *terminal = getenv("TERM");
 	bool is_watched = !request->is_quiet && isatty(STDERR_FILENO);
 	if (is_watched && terminal && strcmp(terminal, "dumb") != 0)
 		settings->show_progress = show_progress;
-	request->run.script = &script;
-	request->run.inform = is_watched ? print_line : NULL;
-	int status = run_script(&request->run);
-	request->run.script = NULL;
-	script_free(&script);
+	request->running.run.record = settings;
+	request->running.run.inform = is_watched ? print_line : NULL;
+	int status = run_script(&request->running.run);
 	scoped_memory char *totals = describe(&settings->totals);
 	if (settings->totals.lost)
 		notice(print_line,
@@ -218,19 +192,15 @@ static int record(struct request *request)
 
 int command_record(int count, char **arguments)
 {
-	struct clock_keeper clock;
-	clock_begin(&clock);
 	struct request request = {
-		.run = { .clock = &clock,
-			 .warn = print_line,
-			 .complain = print_lines,
-			 .record = &request.settings },
 		.settings.service = { .path = DEFAULT_TRACE,
 				      .shape = { .buffer_bytes = 32 << 10, .buffer_count = 2048 } },
 	};
+	running_begin(&request.running);
 	int status = parse(&request, count, arguments);
 	if (status == KEEP_GOING)
 		status = record(&request);
+	running_free(&request.running);
 	vector_free(&request.settings.functions);
 	vector_free(&request.settings.modules);
 	vector_free(&request.settings.excluded.functions);

@@ -1,5 +1,6 @@
 #include "base/scoped.h"
-#include "cli/reading.h"
+#include "cli/commands.h"
+#include "cli/common/reading.h"
 #include "trace/html/html.h"
 
 static const char usage[] =
@@ -23,63 +24,43 @@ static const char usage[] =
 enum { OPTION_BY_THREAD = OPTION_OWN, OPTION_CALLERS, OPTION_CALLEES, OPTION_COMPARE };
 
 struct request {
+	struct reading *reading;
 	struct report_options options;
 	const char *format;
 	const char *sort, *pattern, *base_path; // or NULL
 };
 
-static bool take_options(struct request *request, struct reading *reading, int count, char **arguments)
+static bool take_option(void *user, int option, struct error *err)
 {
-	static const struct option long_options[] = { READING_OPTIONS,
-						      FORMAT_OPTIONS,
-						      { "sort", required_argument, NULL, 's' },
-						      { "reverse", no_argument, NULL, 'r' },
-						      { "top", required_argument, NULL, 'n' },
-						      { "by-thread", no_argument, NULL, OPTION_BY_THREAD },
-						      { "callers", required_argument, NULL, OPTION_CALLERS },
-						      { "callees", required_argument, NULL, OPTION_CALLEES },
-						      { "compare", required_argument, NULL, OPTION_COMPARE },
-						      { 0 } };
+	struct request *request = user;
 	struct report_options *options = &request->options;
-	for (int option;
-	     (option = getopt_long(count, arguments, READING_LETTERS "s:rn:", long_options, NULL)) != -1;) {
-		switch (option) {
-		case OPTION_FORMAT:
-		case OPTION_JSON:
-			request->format = optarg ?: "json";
-			break;
-		case 's':
-			request->sort = optarg;
-			break;
-		case 'r':
-			options->style.is_reversed = true;
-			break;
-		case 'n':
-			if (!reading_take_count(reading, "--top", optarg, &options->style.top))
-				return false;
-			break;
-		case OPTION_BY_THREAD:
-			options->by_thread = true;
-			break;
-		case OPTION_CALLERS:
-		case OPTION_CALLEES:
-			if (request->pattern) {
-				reading->status =
-					print_misuse("report", "give only one of --callers and --callees");
-				return false;
-			}
-			options->view = option == OPTION_CALLERS ? PROFILE_CALLERS : PROFILE_CALLEES;
-			request->pattern = optarg;
-			break;
-		case OPTION_COMPARE:
-			request->base_path = optarg;
-			break;
-		default:
-			if (!reading_take_option(reading, option, arguments))
-				return false;
-		}
+	switch (option) {
+	case OPTION_FORMAT:
+	case OPTION_JSON:
+		request->format = optarg ?: "json";
+		return true;
+	case 's':
+		request->sort = optarg;
+		return true;
+	case 'r':
+		return options->style.is_reversed = true;
+	case 'n':
+		return parse_positive("--top", optarg, &options->style.top, err);
+	case OPTION_BY_THREAD:
+		return options->by_thread = true;
+	case OPTION_CALLERS:
+	case OPTION_CALLEES:
+		if (request->pattern)
+			return fail(err, "give only one of --callers and --callees");
+		options->view = option == OPTION_CALLERS ? PROFILE_CALLERS : PROFILE_CALLEES;
+		request->pattern = optarg;
+		return true;
+	case OPTION_COMPARE:
+		request->base_path = optarg;
+		return true;
+	default:
+		return reading_take_option(request->reading, option, err);
 	}
-	return true;
 }
 
 static const char *format_of_file(const char *path)
@@ -135,11 +116,27 @@ static bool write_report(struct request *request, const struct reading *reading,
 
 int command_report(int count, char **arguments)
 {
-	scoped_reading reading = { .command = "report", .usage = usage };
-	struct request request = { 0 };
+	static const struct option long_options[] = { READING_OPTIONS,
+						      FORMAT_OPTIONS,
+						      { "sort", required_argument, NULL, 's' },
+						      { "reverse", no_argument, NULL, 'r' },
+						      { "top", required_argument, NULL, 'n' },
+						      { "by-thread", no_argument, NULL, OPTION_BY_THREAD },
+						      { "callers", required_argument, NULL, OPTION_CALLERS },
+						      { "callees", required_argument, NULL, OPTION_CALLEES },
+						      { "compare", required_argument, NULL, OPTION_COMPARE },
+						      { 0 } };
+	static const struct syntax syntax = { .usage = usage,
+					      .letters = READING_LETTERS "s:rn:",
+					      .long_options = long_options,
+					      .more_usage = choice_usage,
+					      .take = take_option };
+	scoped_reading reading = { .command = "report" };
+	struct request request = { .reading = &reading };
 	struct error err;
-	if (!take_options(&request, &reading, count, arguments))
-		return reading.status;
+	int status = parse_options(&syntax, &request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
 	request.format = request.format ?: format_of_file(reading.output_path);
 	if (!settle_options(&request, &reading.choice, &err))
 		return print_misuse("report", "%s", err.message);

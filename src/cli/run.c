@@ -1,12 +1,12 @@
 #include <fcntl.h>
-#include <getopt.h>
 #include <string.h>
 #include <wordexp.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scoped.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/running.h"
 #include "control/results/metrics.h"
 
 static const char usage[] =
@@ -32,51 +32,46 @@ static const char usage[] =
 	"  -d FILE, --ldd     accepted; Stylet always reads the symbols of every module\n"
 	"  --check            compile the script and look up its functions, but start nothing\n"
 	"  --allow-seccomp    attach although the process's seccomp filter may kill it for "
-	"that\n" SLOW_WATCH_OPTION "\n"
+	"that\n" SLOW_WATCH_USAGE "\n"
 	"example: stylet run -e 'global n; probe process(\"libc.so.6\").function(\"malloc\") { n++ }' -- "
 	"ls\n";
 
-enum {
-	OPTION_CHECK = 256,
-	OPTION_ALLOW_SECCOMP,
-	OPTION_SLOW_WATCH,
-	OPTION_PROMETHEUS,
-	OPTION_INTERVAL,
-	OPTION_LISTEN,
-	KEEP_GOING = -1,
-	READ_AT_MOST = 64 << 20
-};
+enum { OPTION_CHECK = OPTION_AFTER_RUNNING, OPTION_PROMETHEUS, OPTION_INTERVAL, OPTION_LISTEN };
+enum { READ_AT_MOST = 64 << 20 };
 
 struct request {
-	struct script_options script;
-	struct run_options run;
+	struct running running;
 	struct metrics_settings metrics;
 	const char *command_line; // from -c
 	int targets;
+	char **words;
+	int words_taken;
 };
 
-static bool take_pid(struct request *request, int option, char **arguments, struct error *err)
+static bool take_pid(struct request *request, int option, struct error *err)
 {
 	// stap's passes are written so.
-	bool is_joined = optarg != arguments[optind - 1];
+	bool is_joined = optarg != request->words[optind - 1];
 	if (option == 'p' && is_joined && optarg[0] >= '1' && optarg[0] <= '5' && !optarg[1])
 		return fail(err,
 			    "-p%s is a pass of stap; to compile a script without running it, use --check",
 			    optarg);
 	request->targets++;
-	return parse_pid(optarg, &request->run.pid, err);
+	return parse_pid(optarg, &request->running.run.pid, err);
 }
 
-static bool take_option(struct request *request, int option, char **arguments, struct error *err)
+static bool take_option(void *user, int option, struct error *err)
 {
+	struct request *request = user;
+	request->words_taken = optind;
 	switch (option) {
-	case 1:
-		vector_push(&request->script.arguments, optarg);
+	case OPTION_WORD:
+		vector_push(&request->running.script.arguments, optarg);
 		return true;
 	case 'e':
-		if (request->script.text)
+		if (request->running.script.text)
 			return fail(err, "-e is given twice");
-		request->script.text = optarg;
+		request->running.script.text = optarg;
 		return true;
 	case 'c':
 		request->command_line = optarg;
@@ -84,21 +79,10 @@ static bool take_option(struct request *request, int option, char **arguments, s
 		return true;
 	case 'p':
 	case 'x':
-		return take_pid(request, option, arguments, err);
-	case 'o':
-		request->run.output_path = optarg;
-		return true;
-	case 'T':
-		return parse_seconds(optarg, &request->run.time_limit_ns, err);
-	case 'G':
-		vector_push(&request->script.assignments, optarg);
-		return true;
-	case 'D':
-		vector_push(&request->script.limits, optarg);
-		return true;
+		return take_pid(request, option, err);
 	case OPTION_FORMAT:
 	case OPTION_JSON:
-		return parse_format(option, optarg, &request->run.is_json, err);
+		return parse_format(option, optarg, &request->running.run.is_json, err);
 	case OPTION_PROMETHEUS:
 		request->metrics.path = optarg;
 		return true;
@@ -110,61 +94,45 @@ static bool take_option(struct request *request, int option, char **arguments, s
 		request->metrics.address = optarg;
 		return true;
 	case OPTION_CHECK:
-		return request->run.check_only = true;
-	case OPTION_SLOW_WATCH:
-		return request->script.watches_pages = true;
-	case OPTION_ALLOW_SECCOMP:
-		return request->run.allow_seccomp = true;
+		return request->running.run.check_only = true;
 	case 'g':
-		return request->script.may_change_program = true;
+		return request->running.script.may_change_program = true;
 	case 'I':
-		vector_push(&request->script.folders, optarg);
+		vector_push(&request->running.script.folders, optarg);
 		return true;
-	default: // -d and --ldd
+	case 'd':
 		return true;
+	default:
+		return running_take_option(&request->running, option, err);
 	}
-}
-
-static bool is_negative_number(const char *word)
-{
-	return word[0] == '-' && word[1] >= '0' && word[1] <= '9';
 }
 
 static int parse(struct request *request, int count, char **arguments)
 {
 	static const struct option long_options[] = {
 		{ "check", no_argument, NULL, OPTION_CHECK },
-		{ "slow-watch", no_argument, NULL, OPTION_SLOW_WATCH },
-		{ "allow-seccomp", no_argument, NULL, OPTION_ALLOW_SECCOMP },
+		SLOW_WATCH_OPTION,
+		ALLOW_SECCOMP_OPTION,
 		FORMAT_OPTIONS,
 		{ "prometheus", required_argument, NULL, OPTION_PROMETHEUS },
 		{ "interval", required_argument, NULL, OPTION_INTERVAL },
 		{ "listen", required_argument, NULL, OPTION_LISTEN },
 		{ "ldd", no_argument, NULL, 'd' },
-		{ "help", no_argument, NULL, 'h' },
+		HELP_OPTION,
 		{ 0 }
 	};
-	for (;;) {
-		while (optind < count && is_negative_number(arguments[optind]))
-			vector_push(&request->script.arguments, arguments[optind++]);
-		int before = optind,
-		    option = getopt_long(count, arguments, "-:e:c:p:x:o:T:G:D:I:d:gh", long_options, NULL);
-		struct error err;
-		if (option == -1 && before < count && optind == count)
-			return print_misuse("run", "a command must follow --");
-		if (option == -1)
-			break;
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == '?' || option == ':')
-			return print_bad_option("run", option, arguments);
-		if (!take_option(request, option, arguments, &err))
-			return print_misuse("run", "%s", err.message);
-	}
+	static const struct syntax syntax = { .usage = usage,
+					      .letters = "-:e:c:p:x:o:T:G:D:I:d:gh",
+					      .long_options = long_options,
+					      .takes_negative_numbers = true,
+					      .take = take_option };
+	int status = parse_options(&syntax, request, count, arguments);
+	if (status != KEEP_GOING)
+		return status;
+	if (optind == count && request->words_taken < count)
+		return print_misuse("run", "a command must follow --");
 	if (optind < count) {
-		request->run.command = arguments + optind;
+		request->running.run.command = arguments + optind;
 		request->targets++;
 	}
 	if (request->targets > 1)
@@ -173,8 +141,9 @@ static int parse(struct request *request, int count, char **arguments)
 	if (metrics->interval_ns && !metrics->path)
 		return print_misuse("run", "--interval is for --prometheus FILE");
 	metrics->interval_ns = metrics->interval_ns ?: 10 * NS_PER_SECOND;
-	request->run.metrics = metrics->path || metrics->address ? metrics : NULL;
-	request->script.exports_globals = request->run.is_json || request->run.metrics;
+	request->running.run.metrics = metrics->path || metrics->address ? metrics : NULL;
+	request->running.script.exports_globals =
+		request->running.run.is_json || request->running.run.metrics;
 	return KEEP_GOING;
 }
 
@@ -202,10 +171,10 @@ static int run_command_line(struct request *request)
 	int outcome = wordexp(request->command_line, &words, WRDE_NOCMD);
 	char *const by_shell[] = { "/bin/sh", "-c", (char *)request->command_line, NULL };
 	bool is_words = outcome == 0 && words.we_wordc && !strchr(words.we_wordv[0], '=');
-	request->run.command = is_words ? words.we_wordv : by_shell;
+	request->running.run.command = is_words ? words.we_wordv : by_shell;
 	int status = outcome == 0 && words.we_wordc == 0 ? print_misuse("run", "-c needs a command")
-							 : run_script(&request->run);
-	request->run.command = NULL;
+							 : run_script(&request->running.run);
+	request->running.run.command = NULL;
 	if (outcome == 0)
 		wordfree(&words);
 	return status;
@@ -214,33 +183,24 @@ static int run_command_line(struct request *request)
 static int read_and_run(struct request *request)
 {
 	struct error err;
-	if (!request->script.text && request->script.arguments.count == 0)
+	if (!request->running.script.text && request->running.script.arguments.count == 0)
 		return print_misuse("run", "give a script, as a file or with -e");
-	bool is_file = !request->script.text;
-	scoped_memory char *file_text = is_file ? read_script(&request->script, &err) : NULL;
+	bool is_file = !request->running.script.text;
+	scoped_memory char *file_text = is_file ? read_script(&request->running.script, &err) : NULL;
 	if (is_file && !file_text)
 		return print_error(&err);
 	if (!is_file)
-		request->script.length = strlen(request->script.text);
-	request->run.source = &request->script;
-	return request->command_line ? run_command_line(request) : run_script(&request->run);
+		request->running.script.length = strlen(request->running.script.text);
+	return request->command_line ? run_command_line(request) : run_script(&request->running.run);
 }
 
 int command_run(int count, char **arguments)
 {
-	struct clock_keeper clock;
-	clock_begin(&clock);
-	struct request request = { .script.name = "<input>",
-				   .run = { .clock = &clock,
-					    .warn = print_line,
-					    .inform = print_on_terminal,
-					    .complain = print_lines } };
+	struct request request = { .running.script.name = "<input>", .words = arguments, .words_taken = 1 };
+	running_begin(&request.running);
 	int status = parse(&request, count, arguments);
 	if (status == KEEP_GOING)
 		status = read_and_run(&request);
-	vector_free(&request.script.arguments);
-	vector_free(&request.script.assignments);
-	vector_free(&request.script.limits);
-	vector_free(&request.script.folders);
+	running_free(&request.running);
 	return status;
 }

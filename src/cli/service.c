@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <getopt.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -9,7 +8,8 @@
 #include "base/json.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
 #include "process/launch.h"
 #include "trace/client/endpoint.h"
 #include "trace/service/server.h"
@@ -39,7 +39,7 @@ static const char usage[] =
 	"\n"
 	"example: stylet service spawn --directory traces && stylet service status && stylet service stop\n";
 
-enum { KEEP_GOING = -1, EXIT_NOT_RUNNING = 1, MOST_POOL_BYTES = 1 << 30 };
+enum { EXIT_NOT_RUNNING = 1, MOST_POOL_BYTES = 1 << 30 };
 enum { INSTANCE = 256, DIRECTORY, BUFFER_SIZE, BUFFER_COUNT, MEMORY, ENTRIES_ONLY, DROP };
 
 struct service_request {
@@ -49,7 +49,7 @@ struct service_request {
 	char **command; // or NULL
 };
 
-static bool take_option(struct server_options *server, int option, struct error *err)
+static bool take_setting(struct server_options *server, int option, struct error *err)
 {
 	uint64_t amount;
 	switch (option) {
@@ -65,10 +65,8 @@ static bool take_option(struct server_options *server, int option, struct error 
 		server->shape.buffer_bytes = ROUND_UP(amount, PAGE_BYTES);
 		return true;
 	case BUFFER_COUNT:
-		if (!parse_size("--buffer-count", optarg, 2, QUEUE_MOST_BUFFERS, &amount, err))
-			return false;
-		server->shape.buffer_count = amount;
-		return true;
+		return parse_count("--buffer-count", optarg, 2, QUEUE_MOST_BUFFERS,
+				   &server->shape.buffer_count, err);
 	case MEMORY:
 		return parse_size("--memory", optarg, 2 * PAGE_BYTES, UINT64_C(1) << 40, &server->memory_cap,
 				  err);
@@ -78,6 +76,23 @@ static bool take_option(struct server_options *server, int option, struct error 
 		server->shape.drops = true;
 		return true;
 	}
+}
+
+static bool take_option(void *user, int option, struct error *err)
+{
+	struct service_request *request = user;
+	if (option == OPTION_WORD) {
+		if (request->action)
+			return fail(err, "\"%s\" is one word too many; a command goes after --", optarg);
+		request->action = optarg;
+		return true;
+	}
+	if (is_format_option(option)) {
+		request->has_format = true;
+		return parse_format(option, optarg, &request->is_json, err);
+	}
+	request->configures |= option != INSTANCE;
+	return take_setting(&request->server, option, err);
 }
 
 static int parse(struct service_request *request, int count, char **arguments)
@@ -90,29 +105,14 @@ static int parse(struct service_request *request, int count, char **arguments)
 						 { "entries-only", no_argument, NULL, ENTRIES_ONLY },
 						 { "drop", no_argument, NULL, DROP },
 						 FORMAT_OPTIONS,
-						 { "help", no_argument, NULL, 'h' },
+						 HELP_OPTION,
 						 { 0 } };
-	struct error err;
-	for (int option; (option = getopt_long(count, arguments, "-:h", options, NULL)) != -1;) {
-		if (option == 'h') {
-			fputs(usage, stdout);
-			return finish_printing();
-		}
-		if (option == '?' || option == ':')
-			return print_bad_option("service", option, arguments);
-		if (option == 1 && request->action)
-			return print_misuse("service", "\"%s\" is one word too many; a command goes after --",
-					    optarg);
-		if (option == 1)
-			request->action = optarg;
-		else if (is_format_option(option) ? !parse_format(option, optarg, &request->is_json, &err)
-						  : !take_option(&request->server, option, &err))
-			return print_error(&err);
-		request->configures |= option > INSTANCE && !is_format_option(option);
-		request->has_format |= is_format_option(option);
-	}
+	static const struct syntax syntax = {
+		.usage = usage, .letters = "-:h", .long_options = options, .take = take_option
+	};
+	int status = parse_options(&syntax, request, count, arguments);
 	request->command = optind < count ? arguments + optind : NULL;
-	return KEEP_GOING;
+	return status;
 }
 
 // Returns the folder's full path, to be freed; or NULL.

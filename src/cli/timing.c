@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "cli/short_command.h"
+#include "cli/commands.h"
+#include "cli/common/short_command.h"
 
 #define FUNCTION_OPTIONS                                                                       \
 	"A FUNCTION may be a glob.\n"                                                          \
@@ -40,7 +41,7 @@ static char *return_points(const struct short_command *command)
 static int run_on_functions(struct short_command *command)
 {
 	scoped_memory char *points = return_points(command);
-	vector_push(&command->script.arguments, points);
+	vector_push(&command->running.script.arguments, points);
 	return short_command_run(command);
 }
 
@@ -48,19 +49,19 @@ static int run_on_functions(struct short_command *command)
 int command_trace(int count, char **arguments)
 {
 	struct short_command command = { .name = "trace", .usage = trace_usage, .takes_functions = true };
-	vector_push(&command.script.limits, "MAXSTRINGLEN=4096");
+	vector_push(&command.running.script.limits, "MAXSTRINGLEN=4096");
 	int status = short_command_parse(&command, count, arguments);
-	return status == SHORT_COMMAND_READY ? run_on_functions(&command) : status;
+	return status == KEEP_GOING ? run_on_functions(&command) : status;
 }
 
 int command_latency(int count, char **arguments)
 {
 	struct short_command command = { .name = "latency", .usage = latency_usage, .takes_functions = true };
-	vector_push(&command.script.assignments, "live=0");
+	vector_push(&command.running.script.assignments, "live=0");
 	int status = short_command_parse(&command, count, arguments);
-	if (status != SHORT_COMMAND_READY)
+	if (status != KEEP_GOING)
 		return status;
-	if (!command.is_json && !command.run.output_path && isatty(STDOUT_FILENO))
-		command.script.assignments.items[0] = "live=1";
+	if (!command.is_json && !command.running.run.output_path && isatty(STDOUT_FILENO))
+		command.running.script.assignments.items[0] = "live=1";
 	return run_on_functions(&command);
 }

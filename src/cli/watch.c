@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "cli/short_command.h"
+#include "cli/commands.h"
+#include "cli/common/short_command.h"
 
 static const char usage[] =
 	"usage: stylet watch [OPTION...] (VARIABLE | 'CONDITION')... (-- COMMAND ARG... | -p PID)\n"
@@ -12,7 +13,7 @@ static const char usage[] =
 	"and the new value, and a backtrace. A VARIABLE is as in count, state.level, table[3], *p or "
 	"p->next.\n"
 	"\n"
-	"  -m MODULE          look in this library, and not in the program\n" SLOW_WATCH_OPTION
+	"  -m MODULE          look in this library, and not in the program\n" SLOW_WATCH_USAGE
 		SHORT_COMMAND_OPTIONS "\n"
 	"example: stylet watch 'optind > 2' -- wc -l -w /etc/passwd\n";
 
@@ -47,9 +48,9 @@ int command_watch(int count, char **arguments)
 	struct short_command command = {
 		.name = "watch", .usage = usage, .takes_functions = true, .watches = true
 	};
-	vector_push(&command.script.limits, "MAXSTRINGLEN=4096");
+	vector_push(&command.running.script.limits, "MAXSTRINGLEN=4096");
 	int status = short_command_parse(&command, count, arguments);
-	if (status != SHORT_COMMAND_READY)
+	if (status != KEEP_GOING)
 		return status;
 	scoped_memory char *points = text_copy("");
 	vector_each(watched, &command.functions) {
@@ -57,6 +58,6 @@ int command_watch(int count, char **arguments)
 		scoped_memory char *point = point_for(command.module, *watched);
 		points = text_format("%s%s%s", earlier, *earlier ? ", " : "", point);
 	}
-	vector_push(&command.script.arguments, points);
+	vector_push(&command.running.script.arguments, points);
 	return short_command_run(&command);
 }

@@ -29,7 +29,7 @@ static struct former_program describe_former(const struct job *job, pid_t tid, c
 {
 	struct former_program former = { 0 };
 	struct process_status status;
-	if (!file || !script_has_points(job->options->script, POINT_PROCESS_END))
+	if (!file || !script_has_points(job->script, POINT_PROCESS_END))
 		return former;
 	former.file = file;
 	bool is_named = proc_status(tid, &status) && *status.name;

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "control/select/selection.h"
 #include "process/procfs.h"
 
 enum { MOST_WAITING = 1024, NOBODY = 65534, PATIENCE_MS = 10000, POLL_MS = 10 };
@@ -24,6 +25,7 @@ struct user {
 
 struct commands {
 	const struct run_options *options;
+	const struct script *script;
 	struct user for_literals, for_computed;
 	bool has_explained;
 	VECTOR(char *) waiting;
@@ -32,16 +34,17 @@ struct commands {
 	int output;  // what it prints, if it is another user's; or -1
 };
 
-struct commands *commands_create(const struct run_options *options, bool probes_processes)
+struct commands *commands_create(const struct run_options *options, const struct script *script)
 {
 	struct user own = { geteuid(), getegid() }, nobody = { NOBODY, NOBODY }, target = own;
 	struct process_status status;
+	bool probes_processes = script_probes_processes(script);
 	if (probes_processes && options->pid)
 		target = proc_status(options->pid, &status)
 				 ? (struct user){ status.real_uid, status.real_gid }
 				 : nobody;
 	struct commands *commands = allocate(1, sizeof(*commands));
-	*commands = (struct commands){ .options = options, .process = -1, .output = -1 };
+	*commands = (struct commands){ .options = options, .script = script, .process = -1, .output = -1 };
 	commands->for_literals = target;
 	// Root's process, or a child of it, may become anyone's at any time.
 	commands->for_computed = probes_processes && target.uid == 0 ? nobody : target;
@@ -58,7 +61,7 @@ void commands_add(struct commands *commands, const char *text)
 
 static struct user user_for(struct commands *commands, const char *text)
 {
-	vector_each(literal, &commands->options->script->literal_commands)
+	vector_each(literal, &commands->script->literal_commands)
 		if (strcmp(*literal, text) == 0)
 			return commands->for_literals;
 	if (commands->for_computed.uid != commands->for_literals.uid && !commands->has_explained) {

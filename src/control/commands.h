@@ -6,7 +6,7 @@
 
 #include "control/run.h"
 
-struct commands *commands_create(const struct run_options *options, bool probes_processes);
+struct commands *commands_create(const struct run_options *options, const struct script *script);
 void commands_add(struct commands *commands, const char *text);
 // Starts the next if the last has ended. Never waits.
 void commands_advance(struct commands *commands);

@@ -34,6 +34,7 @@ struct pending_exec {
 
 struct job {
 	const struct run_options *options;
+	const struct script *script;
 	struct selection selection;
 	struct site_table sites;
 	struct subjects subjects;

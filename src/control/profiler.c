@@ -58,16 +58,16 @@ struct profiler {
 	size_t line_length;
 };
 
-void profile_script(const struct profile_settings *settings, struct script_options *options)
+char *profile_script(const struct profile_settings *settings, struct script_options *options)
 {
 	options->name = "<profile>";
-	options->text = "probe timer.profile.freq.hz($1) {\n"
-			"	printf(\"%d %d %d %d %s\\n\", pid(), tid(), local_clock_ns(), "
-			"ubacktrace_id(), text_str(execname()))\n"
-			"}\n";
-	options->length = strlen(options->text);
-	vector_push(&options->arguments, text_format("%" PRIu32, settings->hz));
+	char *text = text_format("probe timer.profile.freq.hz(%" PRIu32 ") {\n%s}\n", settings->hz,
+				 "	printf(\"%d %d %d %d %s\\n\", pid(), tid(), local_clock_ns(), "
+				 "ubacktrace_id(), text_str(execname()))\n");
+	options->text = text;
+	options->length = strlen(text);
 	vector_push(&options->limits, "MAXBACKTRACE=256");
+	return text;
 }
 
 static void free_thread(void *thread)

@@ -15,8 +15,8 @@ struct profile_settings {
 	bool is_written;
 };
 
-// The arguments are left for the caller to free.
-void profile_script(const struct profile_settings *settings, struct script_options *options);
+// Returns the text, to be freed.
+char *profile_script(const struct profile_settings *settings, struct script_options *options);
 
 struct profiler;
 struct frame_names;

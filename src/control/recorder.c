@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "control/job.h"
-#include "script/compile.h"
 
 #define PROGRESS_NS (200 * NS_PER_MS)
 
@@ -17,7 +16,7 @@ static const char *const runtimes[] = {
 	"libnss_*",  "libstdc++.so*", "libgcc_s.so*", "libc++.so*",    "libc++abi.so*",
 };
 
-bool record_compile(struct script *script, struct record_settings *settings, struct error *err)
+char *record_script(struct record_settings *settings, struct script_options *options)
 {
 	for (size_t i = 0; i < COUNT(runtimes) && !settings->functions.count && !settings->modules.count; i++)
 		vector_push(&settings->excluded.modules, runtimes[i]);
@@ -27,17 +26,14 @@ bool record_compile(struct script *script, struct record_settings *settings, str
 		vector_push(&settings->modules, "*");
 
 	// The patterns go in as arguments, so that nothing in them is read as part of the script.
-	struct script_options options = { .name = "<record>" };
 	char *text = NULL;
-	FILE *out = open_memstream(&text, &options.length);
-	if (!out)
-		return fail_os(err, "cannot list the functions to record");
+	FILE *out = text_stream(&text, &options->length);
 	fputs("probe never", out);
 	vector_each(module, &settings->modules) {
 		vector_each(function, &settings->functions) {
-			vector_push(&options.arguments, *module);
-			vector_push(&options.arguments, *function);
-			size_t last = options.arguments.count;
+			vector_push(&options->arguments, *module);
+			vector_push(&options->arguments, *function);
+			size_t last = options->arguments.count;
 			fprintf(out, ", process(@%zu).function(@%zu).call?", last - 1, last);
 			if (!settings->service.entries_only)
 				fprintf(out, ", process(@%zu).function(@%zu).return?", last - 1, last);
@@ -45,11 +41,9 @@ bool record_compile(struct script *script, struct record_settings *settings, str
 	}
 	fputs(" { }", out);
 	fclose(out);
-	options.text = text;
-	bool ok = script_compile(script, &options, err);
-	vector_free(&options.arguments);
-	free(text);
-	return ok;
+	options->name = "<record>";
+	options->text = text;
+	return text;
 }
 
 static bool describe(void *user, uint32_t number, struct recorded_function *function_ret)
@@ -180,7 +174,7 @@ void recorder_finish(struct job *job)
 
 static bool has_matched(const struct job *job, const char *pattern, bool is_module)
 {
-	const struct script *script = job->options->script;
+	const struct script *script = job->script;
 	for (size_t i = 0; i < script->points.count; i++) {
 		const struct probe_point *point = &script->points.items[i];
 		const struct point_progress *progress = &job->selection.progress[i];

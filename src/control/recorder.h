@@ -14,8 +14,9 @@ struct record_settings {
 	struct recording_progress totals; // filled in
 };
 
-// The script whose points are the functions to record. Adds the default exclusions to the settings.
-bool record_compile(struct script *script, struct record_settings *settings, struct error *err);
+// The script whose points are the functions to record. Adds the default exclusions to the settings. Returns
+// the text, to be freed.
+char *record_script(struct record_settings *settings, struct script_options *options);
 
 struct job;
 

@@ -88,7 +88,9 @@ static bool compile(struct job *job, const struct survey *survey, struct script 
 {
 	struct script_options source = *job->options->source;
 	struct finder finder = { &job->selection, job->options->pid ? &survey->files : NULL };
-	finder_offer(&finder, &source);
+	// A recording matches functions by name alone.
+	if (!job->options->record)
+		finder_offer(&finder, &source);
 	if (!script_compile(script, &source, err))
 		return false;
 	vector_each(warning, &script->warnings)
@@ -99,17 +101,17 @@ static bool compile(struct job *job, const struct survey *survey, struct script 
 static bool check_points(struct job *job, const struct survey *survey, struct error *err)
 {
 	const struct run_options *options = job->options;
-	selection_init(&job->selection, options->script);
+	selection_init(&job->selection, job->script);
 	perf_events_drop_missing(&job->selection);
 	if (options->pid)
 		return selection_check(&job->selection, &survey->files, false, err);
-	vector_each(point, &options->script->points) {
+	vector_each(point, &job->script->points) {
 		bool needs_program =
 			options->command ? !point->module && !point->library : !options->check_only;
 		bool lacks_target = point->kind == POINT_SAMPLE && !options->command && !options->check_only;
 		if (lacks_target ||
 		    (is_code_point(point) && needs_program && !point->optional && !job->selection.program))
-			return script_fail_at(options->script, point->place, err,
+			return script_fail_at(job->script, point->place, err,
 					      "there is no program to probe: %s", survey->no_program.message);
 	}
 	return selection_check(&job->selection, NULL, !options->command, err);
@@ -131,14 +133,14 @@ static bool set_up(struct job *job, struct error *err)
 	job->subjects = (struct subjects){ .selection = &job->selection,
 					   .sites = &job->sites,
 					   .sink = options->warn };
-	job->host = script_host_create(options->script, job->memory.shared, &job->memory.layout,
+	job->host = script_host_create(job->script, job->memory.shared, &job->memory.layout,
 				       options->clock->is_counter, job->json_output ?: job->output);
 	job->subjects.frame_names = script_host_frame_names(job->host);
 	triggers_number_sites(job);
 	if (job->profiler)
 		profiler_use_names(job->profiler, job->subjects.frame_names);
-	job->is_off = allocate(options->script->points.count, sizeof(bool));
-	for (size_t i = 0; i < options->script->points.count; i++)
+	job->is_off = allocate(job->script->points.count, sizeof(bool));
+	for (size_t i = 0; i < job->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
 	return !options->metrics ||
 	       (job->metrics = metrics_create(options->metrics, job->host, &job->memory.shared->output_bell,
@@ -166,7 +168,7 @@ static bool target_lives(const struct job *job)
 		return true;
 	if (options->command)
 		return !job->launch_has_ended;
-	return !options->pid || (!script_probes_processes(options->script) && live_thread(options->pid));
+	return !options->pid || (!script_probes_processes(job->script) && live_thread(options->pid));
 }
 
 static void sleep_until_news(struct job *job, uint32_t bell, int64_t ns, const sigset_t *signals)
@@ -295,7 +297,7 @@ static int conduct(struct job *job, const char *path, const struct loaded_module
 	job->memory.shared->target_pid = options->command ? job->launch.pid : options->pid;
 	script_begin(job);
 
-	bool probes = script_probes_processes(options->script) && job_is_active(job);
+	bool probes = script_probes_processes(job->script) && job_is_active(job);
 	if (options->command && probes) {
 		// Orphans stay descendants, which Yama lets us trace.
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -344,7 +346,7 @@ static bool check_output_path(const struct run_options *options, const char *pat
 	struct stat output;
 	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
 		return true;
-	bool is_script = options->source && names_file(options->source->name, &output);
+	bool is_script = names_file(options->source->name, &output);
 	return (!is_script && !names_file(program, &output)) ||
 	       fail(err, "the output would overwrite the %s, %s; name another file",
 		    is_script ? "script" : "program", path);
@@ -375,25 +377,24 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 		options->record ? options->record->service.shape : (struct queue_shape){ 0 };
 	if ((options->pid && !machine_check(err)) || !clock_choose(options->clock, err) ||
 	    !check_output(options, path, err) || !survey_target(job, path, survey, err) ||
-	    (options->source && !compile(job, survey, compiled, err)) || !check_points(job, survey, err) ||
+	    !compile(job, survey, compiled, err) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, &job->selection, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
 	if (options->check_only)
 		return 0;
-	if ((path && script_probes_processes(options->script) && !machine_check(err)) ||
+	if ((path && script_probes_processes(job->script) && !machine_check(err)) ||
 	    !perf_events_check(&job->selection, options->warn, err) || !set_up(job, err) ||
 	    (path && !launch_prepare(&job->launch, path, options->command, err)))
 		return -EXIT_OWN_FAILURE;
 	return conduct(job, path, &survey->loaded);
 }
 
-int run_script(const struct run_options *given)
+int run_script(const struct run_options *options)
 {
 	struct script compiled = { 0 };
-	struct run_options completed = *given, *options = &completed;
-	if (options->source)
-		options->script = &compiled;
-	struct job job = { .options = options, .memory = { .code_fd = -1, .shared_fd = -1 } };
+	struct job job = { .options = options,
+			   .script = &compiled,
+			   .memory = { .code_fd = -1, .shared_fd = -1 } };
 	struct survey survey = { 0 };
 	struct error err;
 	if (options->record)

@@ -11,8 +11,7 @@
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct run_options {
-	// Give one of these. A source is compiled once the program's files are known, for their variables.
-	const struct script *script;
+	// It is compiled once the program's files are known, for their variables.
 	const struct script_options *source;
 	char *const *command; // to launch, or NULL
 	pid_t pid;            // to attach to, or 0
@@ -31,4 +30,4 @@ struct run_options {
 };
 
 // Returns the status to exit with. It takes over the process's signals and waits for all of its children.
-int run_script(const struct run_options *given);
+int run_script(const struct run_options *options);

@@ -55,8 +55,7 @@ static void take_order(void *user, enum script_order order, const char *text)
 	struct job *job = user;
 	if (order == ORDER_COMMAND && job->commands)
 		commands_add(job->commands, text);
-	else if (order == ORDER_NEXT_FILE && job->options->script->switches_files &&
-		 job->options->output_path)
+	else if (order == ORDER_NEXT_FILE && job->script->switches_files && job->options->output_path)
 		switch_output(job);
 }
 
@@ -82,7 +81,7 @@ static int compare_order(const void *left, const void *right)
 // Returns false if one of them failed.
 static bool run_in_order(struct job *job, enum point_kind kind)
 {
-	const struct script *script = job->options->script;
+	const struct script *script = job->script;
 	VECTOR(const struct probe_point *) points = { 0 };
 	for (size_t i = 0; i < script->points.count; i++)
 		if (script->points.items[i].kind == kind && !job->is_off[i])
@@ -99,11 +98,11 @@ static bool run_in_order(struct job *job, enum point_kind kind)
 
 void script_begin(struct job *job)
 {
-	if (job->options->script->runs_commands)
-		job->commands = commands_create(job->options, script_probes_processes(job->options->script));
+	if (job->script->runs_commands)
+		job->commands = commands_create(job->options, job->script);
 	script_host_take_orders(job->host, take_order, job);
 	clock_keep(job->options->clock, &job->memory.shared->clock);
-	if (run_handler(job, job->options->script->initialise) == HANDLER_DONE)
+	if (run_handler(job, job->script->initialise) == HANDLER_DONE)
 		run_in_order(job, POINT_BEGIN);
 	drain(job);
 }
@@ -132,7 +131,7 @@ static int64_t run_timers(struct job *job, const timer_list *timers, int64_t lat
 // Returns whether there was any.
 static bool run_input_probes(struct job *job, struct input *input)
 {
-	const struct script *script = job->options->script;
+	const struct script *script = job->script;
 	unsigned char bytes[256];
 	size_t count = input_read(input, bytes, sizeof(bytes));
 	for (size_t i = 0; i < count; i++) {
@@ -152,13 +151,13 @@ static void serve_until_the_end(struct job *job)
 	int64_t start = monotonic_ns(),
 		deadline = options->time_limit_ns ? start + options->time_limit_ns : INT64_MAX;
 	timer_list timers = { 0 };
-	vector_each(point, &options->script->points)
-		if (point->kind == POINT_TIMER && !job->is_off[point - options->script->points.items])
+	vector_each(point, &job->script->points)
+		if (point->kind == POINT_TIMER && !job->is_off[point - job->script->points.items])
 			vector_push(&timers, (struct timer){ point, start + MIN(point->interval_ns,
 										INT64_MAX - start) });
 	struct input input = { 0 };
 	// A program that Stylet starts keeps the standard input.
-	if (!job->launch.pid && script_has_points(options->script, POINT_INPUT))
+	if (!job->launch.pid && script_has_points(job->script, POINT_INPUT))
 		input_open(&input);
 	int64_t last_news = start;
 	for (;;) {
@@ -225,7 +224,7 @@ void *script_thread(void *user)
 	if (has_failed || !run_in_order(job, POINT_END))
 		run_in_order(job, POINT_ERROR);
 	else if (!job->json_output)
-		run_handler(job, job->options->script->print_globals);
+		run_handler(job, job->script->print_globals);
 	drain(job);
 	if (job->commands)
 		commands_finish(job->commands);

@@ -7,7 +7,7 @@
 
 void triggers_number_sites(struct job *job)
 {
-	const struct script *script = job->options->script;
+	const struct script *script = job->script;
 	for (uint32_t i = 0, site; i < script->points.count; i++)
 		if (is_trigger_point(&script->points.items[i]))
 			subjects_life_site(&job->subjects, i, &site);
@@ -99,7 +99,7 @@ static bool was_loaded(const struct job *job, const struct module *module)
 
 void triggers_finish(struct job *job)
 {
-	vector_each(point, &job->options->script->points)
+	vector_each(point, &job->script->points)
 		if (point->watched_module && !point->optional && !job->has_failed &&
 		    job->subjects.all.count && !was_loaded(job, point->watched_module))
 			notice(job->options->warn,

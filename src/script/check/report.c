@@ -51,9 +51,7 @@ struct routine *build_final_report(struct compiler *compiler)
 		return NULL;
 	char *text;
 	size_t length;
-	FILE *out = open_memstream(&text, &length);
-	if (!out)
-		compile_error(compiler, NO_PLACE, "out of memory");
+	FILE *out = text_stream(&text, &length);
 	fputs("{\n", out);
 	vector_each(item, &compiler->globals) {
 		struct variable *global = *item;

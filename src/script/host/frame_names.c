@@ -209,14 +209,6 @@ struct frame_function frame_names_function(struct frame_names *names, uint64_t f
 	return function;
 }
 
-static FILE *open_text(char **text_ret, size_t *length_ret)
-{
-	FILE *out = open_memstream(text_ret, length_ret);
-	if (!out)
-		abort();
-	return out;
-}
-
 static int64_t publish(struct frame_names *names, const char *text, size_t size)
 {
 	hashval_t hash = htab_hash_string(text);
@@ -238,7 +230,7 @@ int64_t frame_names_publish(struct frame_names *names, uint64_t frame, uint64_t 
 		return -1;
 	scoped_memory char *text = NULL;
 	size_t length;
-	FILE *out = open_text(&text, &length);
+	FILE *out = text_stream(&text, &length);
 	pthread_mutex_lock(&names->naming);
 	write_frame(out, names, frame, (char)style);
 	fclose(out);
@@ -291,7 +283,7 @@ static size_t write_token(FILE *out, struct frame_names *names, const char *text
 char *frame_names_expand(struct frame_names *names, const char *text, size_t length, size_t *length_ret)
 {
 	char *expanded = NULL;
-	FILE *out = open_text(&expanded, length_ret);
+	FILE *out = text_stream(&expanded, length_ret);
 	pthread_mutex_lock(&names->naming);
 	for (size_t at = 0; at < length;) {
 		size_t taken = text[at] == TOKEN_MARK ? write_token(out, names, text + at, length - at) : 0;

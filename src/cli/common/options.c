@@ -1,70 +1,43 @@
-#include "cli/cli.h"
+#include "cli/common/options.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/scoped.h"
-#include "base/text.h"
 
-static void print_keeping(const char *text, const char *kept)
-{
-	scoped_memory char *printable = text_printable(text, kept);
-	fprintf(stderr, "stylet: %s\n", printable);
-}
-
-void print_line(const char *text)
-{
-	print_keeping(text, "");
-}
-
-void print_lines(const char *text)
-{
-	print_keeping(text, "\n\t");
-}
-
-void print_on_terminal(const char *text)
-{
-	if (isatty(STDERR_FILENO))
-		print_line(text);
-}
-
-int print_error(const struct error *err)
-{
-	print_lines(err->message);
-	return EXIT_OWN_FAILURE;
-}
-
-int print_misuse(const char *command, const char *format, ...)
-{
-	char text[1024];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	scoped_memory char *message =
-		text_format("%s; see `stylet %s%s--help`", text, command, *command ? " " : "");
-	print_line(message);
-	return EXIT_OWN_FAILURE;
-}
-
-int print_bad_option(const char *command, int result, char **arguments)
+static int print_bad_option(const char *command, int result, char **arguments)
 {
 	const char letter[] = { '-', (char)optopt, 0 };
 	const char *option = optopt > 0 && optopt <= CHAR_MAX ? letter : arguments[optind - 1];
 	return print_misuse(command, result == ':' ? "%s needs a value" : "there is no option %s", option);
 }
 
-int finish_printing(void)
+static int next_option(const struct syntax *syntax, int count, char **arguments)
 {
-	struct error err;
-	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_os(&err, "cannot write the output")
-		       ? 0
-		       : print_error(&err);
+	const char *word = optind && optind < count ? arguments[optind] : "";
+	if (!syntax->takes_negative_numbers || word[0] != '-' || word[1] < '0' || word[1] > '9')
+		return getopt_long(count, arguments, syntax->letters, syntax->long_options, NULL);
+	optarg = arguments[optind++];
+	return OPTION_WORD;
+}
+
+int parse_options(const struct syntax *syntax, void *user, int count, char **arguments)
+{
+	const char *command = arguments[0];
+	for (int option; (option = next_option(syntax, count, arguments)) != -1;) {
+		struct error err;
+		if (option == 'h') {
+			printf("%s%s", syntax->usage, syntax->more_usage ?: "");
+			return finish_printing();
+		}
+		if (option == '?' || option == ':')
+			return print_bad_option(command, option, arguments);
+		if (!syntax->take(user, option, &err))
+			return print_misuse(command, "%s", err.message);
+	}
+	return KEEP_GOING;
 }
 
 bool parse_format(int option, const char *text, bool *is_json_ret, struct error *err)
@@ -74,24 +47,22 @@ bool parse_format(int option, const char *text, bool *is_json_ret, struct error 
 	       fail(err, "--format must be text or json, not \"%s\"", text);
 }
 
-bool parse_format_only(const char *usage, int count, char **arguments, bool *is_json_ret, int *status_ret)
+static bool take_format(void *is_json, int option, struct error *err)
 {
-	static const struct option options[] = { FORMAT_OPTIONS, { "help", no_argument, NULL, 'h' }, { 0 } };
-	const char *command = arguments[0];
-	struct error err;
+	return parse_format(option, optarg, is_json, err);
+}
+
+int parse_format_only(const char *usage, int count, char **arguments, bool *is_json_ret)
+{
+	static const struct option options[] = { FORMAT_OPTIONS, HELP_OPTION, { 0 } };
+	struct syntax syntax = {
+		.usage = usage, .letters = ":h", .long_options = options, .take = take_format
+	};
 	*is_json_ret = false;
-	for (int option; (option = getopt_long(count, arguments, ":h", options, NULL)) != -1;) {
-		if (is_format_option(option) && parse_format(option, optarg, is_json_ret, &err))
-			continue;
-		if (option == 'h')
-			fputs(usage, stdout);
-		*status_ret = option == 'h'              ? finish_printing()
-			      : is_format_option(option) ? print_misuse(command, "%s", err.message)
-							 : print_bad_option(command, option, arguments);
-		return false;
-	}
-	*status_ret = optind < count ? print_misuse(command, "%s takes no arguments", command) : 0;
-	return !*status_ret;
+	int status = parse_options(&syntax, is_json_ret, count, arguments);
+	return status == KEEP_GOING && optind < count
+		       ? print_misuse(arguments[0], "%s takes no arguments", arguments[0])
+		       : status;
 }
 
 bool parse_pid(const char *text, pid_t *pid_ret, struct error *err)
@@ -136,6 +107,16 @@ bool parse_size(const char *option, const char *text, uint64_t least, uint64_t m
 			    ", which may end in K, M or G, not \"%s\"",
 			    option, least, most, text);
 	*size_ret = (uint64_t)size;
+	return true;
+}
+
+bool parse_count(const char *option, const char *text, uint32_t least, uint32_t most, uint32_t *count_ret,
+		 struct error *err)
+{
+	uint64_t count = 0;
+	if (!parse_size(option, text, least, most, &count, err))
+		return false;
+	*count_ret = (uint32_t)count;
 	return true;
 }
 

@@ -1,7 +1,7 @@
 // What the commands that run a shipped script share: -o, -T, -p, --, --script, and the run itself.
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/common/running.h"
 
 // For the end of a command's usage.
 #define SHORT_COMMAND_OPTIONS                                              \
@@ -24,14 +24,11 @@ struct short_command {
 	const char *module; // or NULL
 	bool is_json;       // the script's global `json` is set
 	VECTOR(const char *) functions;
-	struct script_options script; // the command may add arguments and assignments
-	struct run_options run;
-	struct clock_keeper clock;
+	bool prints_script;
+	struct running running; // the command may add arguments and assignments to its script
 };
 
-enum { SHORT_COMMAND_READY = -1 };
-
-// Returns SHORT_COMMAND_READY, or else the status to exit with, and then nothing is left to free.
+// Returns KEEP_GOING, or else the status to exit with, and then nothing is left to free.
 int short_command_parse(struct short_command *command, int count, char **arguments);
 // Runs the script, frees the command's vectors, and returns the status to exit with.
 int short_command_run(struct short_command *command);

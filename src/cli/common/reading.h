@@ -2,10 +2,8 @@
 // output.
 #pragma once
 
-#include <getopt.h>
-
 #include "base/destination.h"
-#include "cli/cli.h"
+#include "cli/common/options.h"
 #include "trace/report/choice.h"
 #include "trace/report/report.h"
 
@@ -15,7 +13,7 @@ enum { OPTION_PROCESS = 256, OPTION_FROM, OPTION_TO, OPTION_OWN };
 #define READING_LETTERS ":ho:t:f:d:"
 // clang-format off
 #define READING_OPTIONS \
-	{ "help", no_argument, NULL, 'h' }, \
+	HELP_OPTION, \
 	{ "output", required_argument, NULL, 'o' }, \
 	{ "thread", required_argument, NULL, 't' }, \
 	{ "process", required_argument, NULL, OPTION_PROCESS }, \
@@ -27,9 +25,9 @@ enum { OPTION_PROCESS = 256, OPTION_FROM, OPTION_TO, OPTION_OWN };
 
 #define scoped_reading __attribute__((cleanup(reading_free))) struct reading
 
-// Set `command` and `usage`, and zero the rest.
+// Set `command`, and zero the rest.
 struct reading {
-	const char *command, *usage;
+	const char *command;
 	int status; // to exit with, after a function has returned false
 	struct choice choice;
 	const char *output_path;
@@ -38,9 +36,15 @@ struct reading {
 	struct trace_part parts[2];
 };
 
-// Those that return false have printed why.
-bool reading_take_option(struct reading *reading, int option, char **arguments);
-bool reading_take_count(struct reading *reading, const char *option, const char *text, uint32_t *count_ret);
+// Follows a command's own usage.
+extern const char choice_usage[];
+
+bool reading_take_option(struct reading *reading, int option, struct error *err);
+// A whole number from 1 on.
+bool parse_positive(const char *option, const char *text, uint32_t *number_ret, struct error *err);
+
+// Those below that return false have printed why.
+
 // Opens the trace that is named after the options, or the default one, as the first part.
 bool reading_open(struct reading *reading, int count, char **arguments);
 bool reading_open_second(struct reading *reading, const char *path);

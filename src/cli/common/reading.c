@@ -1,4 +1,4 @@
-#include "cli/reading.h"
+#include "cli/common/reading.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -8,7 +8,7 @@
 #include "base/scoped.h"
 #include "trace/report/caveats.h"
 
-static const char choice_usage[] =
+const char choice_usage[] =
 	"\n"
 	"FILE is " DEFAULT_TRACE " unless given. To choose a part of it:\n"
 	"  -t, --thread ID|NAME     only this thread; may be repeated\n"
@@ -24,51 +24,36 @@ static bool stop_with(struct reading *reading, int status)
 	return false;
 }
 
-bool reading_take_count(struct reading *reading, const char *option, const char *text, uint32_t *count_ret)
+bool parse_positive(const char *option, const char *text, uint32_t *number_ret, struct error *err)
 {
 	char *end;
-	long count = strtol(text, &end, 10);
-	*count_ret = (uint32_t)count;
-	return (!*end && count > 0 && count <= INT_MAX) ||
-	       stop_with(reading, print_misuse(reading->command, "%s takes a number from 1 to %d, not \"%s\"",
-					       option, INT_MAX, text));
+	long number = strtol(text, &end, 10);
+	*number_ret = (uint32_t)number;
+	return (!*end && number > 0 && number <= INT_MAX) ||
+	       fail(err, "%s takes a number from 1 to %d, not \"%s\"", option, INT_MAX, text);
 }
 
-bool reading_take_option(struct reading *reading, int option, char **arguments)
+bool reading_take_option(struct reading *reading, int option, struct error *err)
 {
 	struct choice *choice = &reading->choice;
-	struct error err;
-	bool ok = true;
 	switch (option) {
-	case 'h':
-		fputs(reading->usage, stdout);
-		fputs(choice_usage, stdout);
-		return stop_with(reading, finish_printing());
 	case 'o':
 		reading->output_path = optarg;
-		break;
+		return true;
 	case 't':
-		vector_push(&choice->threads, optarg);
-		break;
+		return vector_push(&choice->threads, optarg);
 	case 'f':
-		vector_push(&choice->functions, optarg);
-		break;
+		return vector_push(&choice->functions, optarg);
 	case 'd':
-		return reading_take_count(reading, "--depth", optarg, &choice->most_depth);
+		return parse_positive("--depth", optarg, &choice->most_depth, err);
 	case OPTION_PROCESS:
-		ok = parse_pid(optarg, &choice->pid, &err);
-		break;
+		return parse_pid(optarg, &choice->pid, err);
 	case OPTION_FROM:
-		ok = parse_duration("--from", optarg, &choice->from_ns, &err);
-		break;
-	case OPTION_TO:
-		ok = parse_duration("--to", optarg, &choice->to_ns, &err) &&
-		     (choice->to_ns || fail(&err, "--to must be later than the trace's start"));
-		break;
-	default:
-		return stop_with(reading, print_bad_option(reading->command, option, arguments));
+		return parse_duration("--from", optarg, &choice->from_ns, err);
+	default: // OPTION_TO
+		return parse_duration("--to", optarg, &choice->to_ns, err) &&
+		       (choice->to_ns || fail(err, "--to must be later than the trace's start"));
 	}
-	return ok || stop_with(reading, print_error(&err));
 }
 
 static void warn_about(void *path, const char *phrase)
