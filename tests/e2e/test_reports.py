@@ -150,7 +150,7 @@ class Report(TraceTest):
 
     def test_mistakes_are_refused_by_name(self) -> None:
         trace = self.trace(SMALL)
-        for arguments, words in {"--sort size": '"size"', "--format xml": "text, csv or html", "-n 0": "--top", "-t 12": '"12"',
+        for arguments, words in {"--sort size": '"size"', "--format xml": "text, csv, json or html", "-n 0": "--top", "-t 12": '"12"',
                                  "--process 9": "no process 9", "--callers prase": 'did you mean "parse"', "-f x*": '"x*"',
                                  "--from soon": "soon", "--from 2us --to 1us": "earlier", "--from 1s": "the trace ends at",
                                  "--callers a --callees b": "only one", "--compare trace --by-thread": "cannot be combined",
