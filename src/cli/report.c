@@ -12,7 +12,8 @@ static const char usage[] =
 	"\n"
 	"      --format FORMAT      text (the default), csv, json, or html for a page with a flame graph\n"
 	"      --json               short for --format json\n"
-	"  -o, --output FILE        instead of standard output; a name in .html or .csv implies that format\n"
+	"  -o, --output FILE        instead of standard output; a name in .html, .csv or .json sets the "
+	"format\n"
 	"  -s, --sort COLUMN        self (the default), total, calls, longest, function or module\n"
 	"  -r, --reverse            in the opposite order\n"
 	"  -n, --top N              only the first N lines\n"
@@ -66,7 +67,9 @@ static bool take_option(void *user, int option, struct error *err)
 static const char *format_of_file(const char *path)
 {
 	const char *dot = path ? strrchr(path, '.') : NULL;
-	return dot && (strcmp(dot, ".html") == 0 || strcmp(dot, ".csv") == 0) ? dot + 1 : "text";
+	return dot && (strcmp(dot, ".html") == 0 || strcmp(dot, ".csv") == 0 || strcmp(dot, ".json") == 0)
+		       ? dot + 1
+		       : "text";
 }
 
 static bool is_html(const struct request *request)

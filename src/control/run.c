@@ -274,6 +274,9 @@ static int await_program(struct job *job, const sigset_t *signals)
 static void finish_output(struct job *job)
 {
 	struct error err;
+	if (job->json_output)
+		fclose(job->json_output);
+	job->json_output = NULL;
 	if (job->output != stdout && fclose(job->output) != 0 &&
 	    !fail_os(&err, "cannot write to %s", job->options->output_path))
 		job_fail(job, &err);
