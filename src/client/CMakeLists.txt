@@ -22,6 +22,9 @@ file(GLOB sources CONFIGURE_DEPENDS
 add_library(runtime OBJECT ${sources})
 target_link_libraries(runtime PUBLIC client_headers deploy patch)
 
+# For files that run while the program's vector registers and %fs are live.
+set(PROGRAM_STATE_IS_LIVE -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables -fno-strict-aliasing)
+
 # A part that needs more than its sources says so in a part.cmake of its own.
 file(GLOB parts CONFIGURE_DEPENDS */part.cmake ext/*/part.cmake tools/*/part.cmake)
 

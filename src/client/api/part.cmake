@@ -3,4 +3,3 @@ set_property(SOURCE api/quick.c api/locks.c api/memory.c api/try.c ext/drmgr/sto
 	APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables)
 # The runtime uses the public headers, but is no client.
 target_compile_definitions(runtime PRIVATE STYLET_RUNTIME)
-target_link_libraries(runtime PUBLIC inject)

@@ -1,4 +1,4 @@
-// What sites.c keeps for the hits.
+// What the table of sites, the hits and the waits for those share.
 #pragma once
 
 #include "client/host/sites.h"
@@ -12,3 +12,6 @@ extern uint32_t sites_awaiters;
 extern bool sites_are_shut; // not even calls in flight are acted on
 
 #pragma GCC visibility pop
+
+// For the hits that other threads have begun. Returns whether all are over. `self` may be NULL.
+bool sites_await_others(struct host_thread *self);

@@ -128,6 +128,6 @@ void sites_unload(const struct loaded_module *module);
 void sites_remove_all(void);
 // Needs host_lock(). Meanwhile, hits run no action.
 void sites_pause(bool is_paused);
-
 void sites_after_fork(void);
+// For the agent.
 void sites_returned_to_stub(struct hook *hook, uint64_t return_address);

@@ -143,6 +143,8 @@ void thread_end(struct host_thread *thread)
 static void copy_clients_state(struct host_thread *to, const struct host_thread *from)
 {
 	copy_plainly(to->api, from->api, sizeof(to->api));
+	to->ordinal = from->ordinal;
+	to->log_fd = from->log_fd;
 	copy_plainly(to->raw_tls, from->raw_tls, sizeof(to->raw_tls));
 }
 

@@ -32,16 +32,20 @@ size_t threads_unborn(void);
 void threads_lock_without_lent(void);
 struct host_thread *threads_find(pid_t tid);
 size_t threads_count(bool ours);
+
 // The calling thread.
 void thread_join(struct host_thread *thread);
 void thread_leave(void);
 // Each runs the event if it is due.
 void thread_begin(struct host_thread *thread);
 void thread_end(struct host_thread *thread);
+
+// For the agent.
 void threads_child_coming(struct thread *block, enum birth birth);
 void threads_child_gone(struct thread *child);
 void threads_began(void);
 void threads_after_fork(void);
+
 // Before the calling thread's last system call; leaves it closed.
 void thread_depart(void);
 // The same for a thread of ours, which is not on its block's stack.

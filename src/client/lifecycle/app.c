@@ -15,6 +15,7 @@
 #include "client/host/core/machine.h"
 #include "client/inject/parcel.h"
 #include "client/lifecycle/internal.h"
+#include "deploy/paths.h"
 
 static const struct app_calls *calls = &app_calls, *private_calls;
 
@@ -22,13 +23,11 @@ static const struct app_calls *calls = &app_calls, *private_calls;
 static char *find_root(void)
 {
 	Dl_info library;
-	char *path = dladdr(&calls, &library) ? realpath(library.dli_fname, NULL) : NULL;
-	char *ending = path ? strstr(path, "/lib64/release/libdynamorio.so") : NULL;
-	if (ending) {
-		*ending = 0;
-		return path;
-	}
-	free(path);
+	bool is_debug;
+	scoped_memory char *path = dladdr(&calls, &library) ? realpath(library.dli_fname, NULL) : NULL;
+	char *root = path ? root_of_library(path, &is_debug) : NULL;
+	if (root)
+		return root;
 	const char *home = getenv("DYNAMORIO_HOME");
 	return home ? realpath(home, NULL) : NULL;
 }

@@ -1,4 +1,4 @@
-// The ends of threads, of the process, and of a host that is detached.
+// The ends of threads, of the process, and of its clients.
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -8,7 +8,6 @@
 #include "base/scoped.h"
 #include "client/api/services.h"
 #include "client/boot/raw.h"
-#include "client/host/beacon.h"
 #include "client/host/libc.h"
 #include "client/host/nudges.h"
 #include "client/host/threads.h"
@@ -128,28 +127,32 @@ void host_run_exit_events(void)
 	clients_finish();
 }
 
+bool ending_claim(void)
+{
+	const void *none = NULL;
+	return __atomic_compare_exchange_n(&ender, &none, thread_identity(), false, __ATOMIC_SEQ_CST,
+					   __ATOMIC_SEQ_CST);
+}
+
+void ending_release(void)
+{
+	__atomic_store_n(&ender, NULL, __ATOMIC_RELEASE);
+}
+
 static void end_process(void *user)
 {
-	const void *first = NULL;
 	(void)user;
-	while (!__atomic_compare_exchange_n(&ender, &first, thread_identity(), false, __ATOMIC_SEQ_CST,
-					    __ATOMIC_SEQ_CST)) {
-		if (first == thread_identity())
+	while (!ending_claim()) {
+		if (__atomic_load_n(&ender, __ATOMIC_RELAXED) == thread_identity())
 			return;
 		// A detach that waits for this thread gives up, and then it is this one's turn.
 		thread_self()->is_awaiting = true;
 		sleep_ns(NS_PER_MS);
-		first = NULL;
 	}
 	if (host.stage == HOST_RUNNING)
 		park_others();
 	if (host.stage != HOST_ENDING)
 		host_run_exit_events();
-}
-
-void ending_after_fork(void)
-{
-	ender = NULL;
 }
 
 static void end_thread(void *user)
@@ -220,67 +223,4 @@ void host_forget_clients(void)
 	host.wants_cache = NULL;
 	host.is_detaching = false;
 	host.stage = HOST_ABSENT;
-}
-
-struct detaching {
-	enum obstacle obstacle;
-	struct error err;
-	bool ok;
-};
-
-static void detach(void *user)
-{
-	struct detaching *detaching = user;
-	const void *first = NULL;
-	if (!__atomic_compare_exchange_n(&ender, &first, thread_identity(), false, __ATOMIC_SEQ_CST,
-					 __ATOMIC_SEQ_CST)) {
-		detaching->ok = fail(&detaching->err, "it is ending, or being detached already");
-		return;
-	}
-	host.is_detaching = true;
-	events_detaching();
-	if ((detaching->ok = hold_let_go(&detaching->err))) {
-		host_run_exit_events();
-		nudges_stop();
-		beacon_leave_former();
-	} else {
-		host.is_detaching = false;
-	}
-	__atomic_store_n(&ender, NULL, __ATOMIC_RELEASE);
-}
-
-void detach_errand(struct boot_reply *reply)
-{
-	struct detaching detaching;
-	host_await_release(reply);
-	if (!host_run_as_ours(detach, &detaching))
-		detaching.ok = fail(&detaching.err, "there is too little memory");
-	host_reply(reply, detaching.ok, &detaching.err);
-}
-
-static void detach_with_warning(void *user)
-{
-	struct detaching *detaching = user;
-	static const char *const deeds[] = {
-		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
-		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
-		[OBSTACLE_THREAD] = "starts a thread that its limits, its seccomp filter or the limit of "
-				    "-thread_private keep out of the code cache",
-	};
-	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
-		  deeds[detaching->obstacle]);
-	detach(detaching);
-	if (!detaching->ok)
-		host_tell(SEVERITY_ERROR, "cannot detach, so the call fails: %s", detaching->err.message);
-}
-
-bool detach_for(enum obstacle obstacle)
-{
-	struct detaching detaching;
-	detaching.obstacle = obstacle;
-	if (thread_self()->is_sharer)
-		return false;
-	thread_call_freely(detach_with_warning, &detaching);
-	thread_self()->has_joined = !detaching.ok;
-	return detaching.ok;
 }

@@ -39,7 +39,7 @@ static void after_fork(void *user)
 		libc_streams_after_fork();
 		sites_after_fork();
 		threads_after_fork();
-		ending_after_fork();
+		ending_release();
 		if (host.engine->forked)
 			host.engine->forked();
 	}

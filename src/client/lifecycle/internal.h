@@ -20,19 +20,37 @@ void clients_start(void);
 void clients_finish(void);
 void clients_unload(void);
 
+// detaching.c
+
+// For a thread that another process has started.
+__attribute__((noreturn)) void detach_errand(struct boot_reply *reply);
+// The program is about to do what it cannot under a host. Returns whether it is free now.
+bool detach_for(enum obstacle obstacle);
+
 // ending.c
 
 // With the program's threads let out, or about to end.
 void host_run_exit_events(void);
 // After them, so that a new host can be set up.
 void host_forget_clients(void);
-void ending_after_fork(void);
+// Only one thread at a time may end or detach the clients. False if one is at it.
+bool ending_claim(void);
+void ending_release(void);
+// For the agent.
 void ending_of_thread(int status);
 void ending_of_process(int status);
 void ending_by_signal(void);
-__attribute__((noreturn)) void detach_errand(struct boot_reply *reply);
+
+// errands.c
+
+// For a thread that has joined: runs `work` on its own stack, open.
+void host_run_inside(void (*work)(void *user), void *user);
+// The same for one that another process has started. False if there is no memory.
+bool host_run_as_ours(void (*work)(void *user), void *user);
+// Until the process that started this thread has stopped tracing.
 void host_await_release(const struct boot_reply *reply);
-bool detach_for(enum obstacle obstacle);
+// Answers that process, and ends the thread.
+__attribute__((noreturn)) void host_reply(struct boot_reply *reply, bool ok, const struct error *err);
 
 // following.c
 
@@ -60,8 +78,3 @@ void known_functions_declare(void);
 bool host_prepare(const char *settings_text, struct error *err);
 // On a thread that has joined and is open: loads and starts the clients, and chooses the engine.
 bool host_set_up(struct error *err);
-// For a thread that has joined: runs `work` on its own stack, open.
-void host_run_inside(void (*work)(void *user), void *user);
-// The same for one that another process has started. False if there is no memory.
-bool host_run_as_ours(void (*work)(void *user), void *user);
-__attribute__((noreturn)) void host_reply(struct boot_reply *reply, bool ok, const struct error *err);

@@ -1,6 +1,5 @@
-# These run while the program's vector registers are live.
-set_property(SOURCE lifecycle/following.c lifecycle/ending.c lifecycle/app_steps.c lifecycle/agent_link.c
-	APPEND PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -fno-stack-protector -fno-builtin -fno-jump-tables -fno-strict-aliasing)
+set_property(SOURCE lifecycle/agent_link.c lifecycle/app_steps.c lifecycle/detaching.c lifecycle/ending.c lifecycle/following.c
+	APPEND PROPERTY COMPILE_OPTIONS ${PROGRAM_STATE_IS_LIVE})
 
 set_source_files_properties(lifecycle/agent_image.S PROPERTIES
 	INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/src/agent OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/src/agent/agent.bin)

@@ -1,6 +1,6 @@
-// How a private host starts: at an exec, on attach, or for a program that calls dr_app_setup().
+// Sets a host up, and starts a private one: at an exec, on attach, or for a program that calls
+// dr_app_setup().
 #include <asm/prctl.h>
-#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 
@@ -80,62 +80,6 @@ bool host_set_up(struct error *err)
 	}
 	sites_release_commits();
 	return ok;
-}
-
-// A thread can have one tracer. The wait is bounded, since the sender may have died.
-void host_await_release(const struct boot_reply *reply)
-{
-	enum { MOST_NAPS = 25000 };
-	const struct timespec nap = { .tv_nsec = 200000 };
-	for (int naps = 0; naps < MOST_NAPS && !__atomic_load_n(&reply->is_released, __ATOMIC_ACQUIRE);
-	     naps++)
-		RAW(nanosleep, &nap, 0);
-}
-
-void host_reply(struct boot_reply *reply, bool ok, const struct error *err)
-{
-	if (!ok)
-		memcpy(reply->message, err->message, sizeof(reply->message));
-	__atomic_store_n(&reply->state, ok ? REPLY_DONE : REPLY_FAILED, __ATOMIC_RELEASE);
-	RAW(futex, &reply->state, FUTEX_WAKE, 1);
-	for (;;)
-		RAW(exit, 0);
-}
-
-struct chore {
-	void (*work)(void *user);
-	void *user;
-};
-
-static void run_open(struct hook *hook, void *user)
-{
-	const struct chore *chore = user;
-	(void)hook;
-	thread_open();
-	chore->work(chore->user);
-	thread_close();
-}
-
-void host_run_inside(void (*work)(void *user), void *user)
-{
-	host.agent->run_inside(run_open, &(struct chore){ work, user });
-}
-
-bool host_run_as_ours(void (*work)(void *user), void *user)
-{
-	// What it has inherited is another thread's.
-	write_gs(host.idle_gs);
-	pid_t tid = (pid_t)RAW(gettid, 0);
-	write_fs(libc_thread_create(tid));
-	host_lock();
-	struct host_thread *thread = threads_add(tid, true);
-	host_unlock();
-	if (!thread)
-		return false;
-	thread_join(thread);
-	host_run_inside(work, user);
-	thread_retire();
-	return true;
 }
 
 struct attempt {

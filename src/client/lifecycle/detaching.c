@@ -1,0 +1,66 @@
+// Takes the clients out of a program that goes on: when another process asks, or the host is in its way.
+#include "client/host/beacon.h"
+#include "client/host/nudges.h"
+#include "client/lifecycle/events.h"
+#include "client/lifecycle/internal.h"
+
+struct detaching {
+	enum obstacle obstacle;
+	struct error err;
+	bool ok;
+};
+
+static void detach(void *user)
+{
+	struct detaching *detaching = user;
+	if (!ending_claim()) {
+		detaching->ok = fail(&detaching->err, "it is ending, or being detached already");
+		return;
+	}
+	host.is_detaching = true;
+	events_detaching();
+	if ((detaching->ok = hold_let_go(&detaching->err))) {
+		host_run_exit_events();
+		nudges_stop();
+		beacon_leave_former();
+	} else {
+		host.is_detaching = false;
+	}
+	ending_release();
+}
+
+void detach_errand(struct boot_reply *reply)
+{
+	struct detaching detaching;
+	host_await_release(reply);
+	if (!host_run_as_ours(detach, &detaching))
+		detaching.ok = fail(&detaching.err, "there is too little memory");
+	host_reply(reply, detaching.ok, &detaching.err);
+}
+
+static void detach_with_warning(void *user)
+{
+	struct detaching *detaching = user;
+	static const char *const deeds[] = {
+		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
+		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
+		[OBSTACLE_THREAD] = "starts a thread that its limits, its seccomp filter or the limit of "
+				    "-thread_private keep out of the code cache",
+	};
+	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
+		  deeds[detaching->obstacle]);
+	detach(detaching);
+	if (!detaching->ok)
+		host_tell(SEVERITY_ERROR, "cannot detach, so the call fails: %s", detaching->err.message);
+}
+
+bool detach_for(enum obstacle obstacle)
+{
+	struct detaching detaching;
+	detaching.obstacle = obstacle;
+	if (thread_self()->is_sharer)
+		return false;
+	thread_call_freely(detach_with_warning, &detaching);
+	thread_self()->has_joined = !detaching.ok;
+	return detaching.ok;
+}

@@ -1,0 +1,1 @@
+set_property(SOURCE patching/engine.c APPEND PROPERTY COMPILE_OPTIONS ${PROGRAM_STATE_IS_LIVE})
