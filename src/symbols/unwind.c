@@ -112,8 +112,13 @@ static bool next_fde(struct frame_reader *reader, Dwarf_Off *offset, Dwarf_FDE *
 		Dwarf_Off start = reader->last_offset = *offset;
 		Dwarf_CFI_Entry entry;
 		// A length of 0 ends the table.
-		if (cursor_peek(reader->section, start, 4) == 0 ||
-		    dwarf_next_cfi(reader->module->file, &reader->data, true, start, offset, &entry) != 0)
+		if (cursor_peek(reader->section, start, 4) == 0)
+			break;
+		int status = dwarf_next_cfi(reader->module->file, &reader->data, true, start, offset, &entry);
+		// An entry that libdw cannot read but can step over costs only itself.
+		if (status < 0 && *offset > start)
+			continue;
+		if (status != 0)
 			break;
 		if (!dwarf_cfi_cie_p(&entry)) {
 			*fde_ret = entry.fde;

@@ -1,8 +1,9 @@
 """Machines that lack what Stylet needs, and programs that use the kernel's rarer promises."""
+import re
 import time
 
 from live import COUNT, LiveTest
-from support import ClientTest
+from support import ClientTest, tool_output
 
 
 class Requirements(ClientTest, LiveTest):
@@ -61,6 +62,17 @@ class Requirements(ClientTest, LiveTest):
         if outcome.status == 0:
             self.skipTest("takes Linux 6.3")
         self.expect_refusal(outcome, "MemoryDenyWriteExecute")
+
+    def test_an_unwind_entry_of_an_unknown_version_hides_no_other(self) -> None:
+        program = self.folder / self.build("confined.c", "-s", name="versioned")
+        point = 'process("./versioned").function("*")'
+        before = self.listed(point)
+        [offset] = re.findall(r"\.eh_frame +PROGBITS +\w+ (\w+)", tool_output("readelf", "-SW", program))
+        with open(program, "r+b") as file:
+            file.seek(int(offset, 16) + 8)  # the version of the first CIE, which only _start uses
+            file.write(b"\x09")
+        self.assertGreater(len(before), 4)
+        self.assertLessEqual(len(set(before) - set(self.listed(point))), 1)
 
     def test_a_stop_aborts_a_restartable_sequence(self) -> None:
         with self.running(self.build("sequenced.c")) as program:

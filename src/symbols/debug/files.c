@@ -200,6 +200,12 @@ static bool begin_dwarf(struct debug *debug, Elf *elf, const char *path, Dwarf *
 
 static bool load_shared(struct debug *debug, const char *path, struct error *err)
 {
+	// libdw would follow references to it within this file, and so give wrong types.
+	if (elf_section(dwarf_getelf(debug->dwarf), ".debug_sup").left)
+		return fail(err,
+			    "part of the debug information for %s is in a DWARF 5 supplementary file, which "
+			    "Stylet does not read; run dwz without --dwarf-5",
+			    debug->module->path);
 	const char *name;
 	struct search search = { 0 };
 	search.wanted.id_size = dwelf_dwarf_gnu_debugaltlink(debug->dwarf, &name, &search.wanted.id);

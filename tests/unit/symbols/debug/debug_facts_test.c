@@ -153,6 +153,7 @@ static void what_is_missing_or_from_another_build_is_named(void **state)
 		{ "mislinked", "linked.debug is from another build" },
 		{ "altered", "altered.debug is from another build" },
 		{ "lost-dwz", "lost-dwz.shared, which is missing" },
+		{ "supplemented", "run dwz without --dwarf-5" },
 		{ "lost-split", "first.dwo, which is missing" },
 	};
 	for (size_t i = 0; i < COUNT(cases); i++) {
