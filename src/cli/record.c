@@ -5,7 +5,7 @@
 #include "base/scoped.h"
 #include "cli/commands.h"
 #include "cli/common/running.h"
-#include "control/recorder.h"
+#include "control/record.h"
 
 static const char usage[] =
 	"usage: stylet record [OPTION...] (-- COMMAND ARG... | -p PID)\n"

@@ -13,7 +13,6 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "control/select/selection.h"
 #include "process/procfs.h"
 
 enum { MOST_WAITING = 1024, NOBODY = 65534, PATIENCE_MS = 10000, POLL_MS = 10 };

@@ -5,9 +5,10 @@
 #include <pthread.h>
 
 #include "control/inject/injection.h"
+#include "control/inject/loaded.h"
 #include "control/perf_events.h"
 #include "control/profiler.h"
-#include "control/recorder.h"
+#include "control/record.h"
 #include "control/results/metrics.h"
 #include "control/run.h"
 #include "process/launch.h"
@@ -74,14 +75,18 @@ static inline bool job_is_active(const struct job *job)
 	       __atomic_load_n(&job->memory.shared->state, __ATOMIC_ACQUIRE) == RUN_ACTIVE;
 }
 
-// Follows a count: "3 hits were skipped, ...".
-const char *loss_meaning(enum loss loss);
+// Safe in a signal handler.
+void job_end(struct job *job);
+// Only the first failure is reported.
+void job_fail(struct job *job, const struct error *err);
+
+// conduct.c
+
+// `path` is the program to launch, or `loaded` what the process has. Returns the status to exit with.
+int conduct(struct job *job, const char *path, const struct loaded_modules *loaded);
 
 // script_thread.c
 
-// Safe in a signal handler.
-void job_end(struct job *job);
-void job_fail(struct job *job, const struct error *err);
 void script_begin(struct job *job);
 // Prints and runs timers until the run ends, and then runs the end probes.
 void *script_thread(void *user); // takes the job
@@ -127,3 +132,24 @@ void triggers_start_in_child(struct job *job, struct follower *child);
 int64_t triggers_serve(struct job *job, struct follower *follower, const struct agent_request *request);
 // Once every follower is gone: counts the lost hits, and warns of watches that were never set.
 void triggers_finish(struct job *job);
+
+// recorder.c
+
+// Each of these does nothing in a run that writes no trace. Those on processes, and the last, also serve a
+// profile.
+bool recorder_start(struct job *job, struct error *err);
+void recorder_add_process(struct job *job, uint32_t number, pid_t pid);
+// Before it is dropped, where the end is known.
+void recorder_end_process(struct job *job, uint32_t number, enum trace_process_end end, int status);
+void recorder_drop_process(struct job *job, uint32_t number);
+// Shows progress, and writes what the flight recorder holds if that was asked for.
+void recorder_tick(struct job *job);
+void recorder_finish(struct job *job);
+
+// losses.c
+
+// The meaning follows the count: "3 hits were skipped, ...".
+typedef void loss_sink(struct job *job, const char *meaning, uint64_t count);
+
+void losses_each(struct job *job, loss_sink *sink);
+void losses_report(struct job *job);

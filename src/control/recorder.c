@@ -1,50 +1,11 @@
-#include "control/recorder.h"
-
+// Tells a run's trace, which is a recording or a profile, of its processes and its losses.
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "control/job.h"
 
 #define PROGRESS_NS (200 * NS_PER_MS)
-
-// The C and C++ runtimes and the loader.
-static const char *const runtimes[] = {
-	"ld-*",      "libc.so*",      "libm.so*",     "libmvec.so*",   "libpthread.so*",
-	"libdl.so*", "librt.so*",     "libutil.so*",  "libresolv.so*", "libanl.so*",
-	"libnss_*",  "libstdc++.so*", "libgcc_s.so*", "libc++.so*",    "libc++abi.so*",
-};
-
-char *record_script(struct record_settings *settings, struct script_options *options)
-{
-	for (size_t i = 0; i < COUNT(runtimes) && !settings->functions.count && !settings->modules.count; i++)
-		vector_push(&settings->excluded.modules, runtimes[i]);
-	if (!settings->functions.count)
-		vector_push(&settings->functions, "*");
-	if (!settings->modules.count)
-		vector_push(&settings->modules, "*");
-
-	// The patterns go in as arguments, so that nothing in them is read as part of the script.
-	char *text = NULL;
-	FILE *out = text_stream(&text, &options->length);
-	fputs("probe never", out);
-	vector_each(module, &settings->modules) {
-		vector_each(function, &settings->functions) {
-			vector_push(&options->arguments, *module);
-			vector_push(&options->arguments, *function);
-			size_t last = options->arguments.count;
-			fprintf(out, ", process(@%zu).function(@%zu).call?", last - 1, last);
-			if (!settings->service.entries_only)
-				fprintf(out, ", process(@%zu).function(@%zu).return?", last - 1, last);
-		}
-	}
-	fputs(" { }", out);
-	fclose(out);
-	options->name = "<record>";
-	options->text = text;
-	return text;
-}
 
 static bool describe(void *user, uint32_t number, struct recorded_function *function_ret)
 {
@@ -131,70 +92,29 @@ void recorder_tick(struct job *job)
 	}
 }
 
-static void finish_profile(struct job *job)
+static void note_loss(struct job *job, const char *meaning, uint64_t count)
 {
-	struct error err;
-	for (int loss = 0; loss < LOSS_KINDS; loss++) {
-		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
-		if (count)
-			profiler_note_loss(job->profiler, loss_meaning(loss), count);
-	}
-	if (job->unfollowed)
-		profiler_note_loss(job->profiler, "programs ran unprobed", job->unfollowed);
-	if (!profiler_finish(job->profiler, &err))
-		job_fail(job, &err);
-	job->profiler = NULL;
+	if (job->profiler)
+		profiler_note_loss(job->profiler, meaning, count);
+	if (job->recording)
+		recording_note_loss(job->recording, meaning, count);
 }
 
 void recorder_finish(struct job *job)
 {
 	struct record_settings *settings = job->options->record;
 	struct error err;
-	if (job->profiler)
-		finish_profile(job);
+	losses_each(job, note_loss);
+	if (job->unfollowed)
+		note_loss(job, "programs ran unprobed", job->unfollowed);
+	if (job->profiler && !profiler_finish(job->profiler, &err))
+		job_fail(job, &err);
+	job->profiler = NULL;
 	if (!job->recording)
 		return;
-	// A return without its entry loses no call.
-	for (int loss = LOSS_CALL_RECORDS; loss < LOSS_KINDS; loss++) {
-		uint64_t count = __atomic_load_n(&job->memory.shared->losses[loss], __ATOMIC_RELAXED);
-		if (count)
-			recording_note_loss(job->recording, loss_meaning(loss), count);
-	}
-	if (job->unfollowed)
-		recording_note_loss(job->recording, "programs ran unprobed", job->unfollowed);
-	if (job->sites.left_out)
-		recording_note_loss(job->recording, "probes were left out, as the run had too many",
-				    job->sites.left_out);
 	if (settings->show_progress)
 		settings->show_progress(NULL);
 	if (!recording_finish(job->recording, &settings->totals, &err))
 		job_fail(job, &err);
 	job->recording = NULL;
-}
-
-static bool has_matched(const struct job *job, const char *pattern, bool is_module)
-{
-	const struct script *script = job->script;
-	for (size_t i = 0; i < script->points.count; i++) {
-		const struct probe_point *point = &script->points.items[i];
-		const struct point_progress *progress = &job->selection.progress[i];
-		if (is_module ? progress->last_tried && strcmp(point->module, pattern) == 0
-			      : progress->was_placed && strcmp(point->function, pattern) == 0)
-			return true;
-	}
-	return false;
-}
-
-void recorder_report(const struct job *job)
-{
-	const struct record_settings *settings = job->options->record;
-	vector_each(module, &settings->modules)
-		if (strcmp(*module, "*") != 0 && !has_matched(job, *module, true))
-			notice(job->options->warn, "warning: no process loaded a module named \"%s\"",
-			       *module);
-	vector_each(function, &settings->functions)
-		if (strcmp(*function, "*") != 0 && !has_matched(job, *function, false))
-			notice(job->options->warn,
-			       "warning: no function matched \"%s\"; `stylet list` shows what there is",
-			       *function);
 }

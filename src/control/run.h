@@ -21,7 +21,7 @@ struct run_options {
 	const char *output_path; // or NULL for standard output
 	bool is_json;            // the output and then the globals; the source must export them
 	const struct metrics_settings *metrics; // or NULL; likewise. See control/results/metrics.h
-	struct record_settings *record;         // or NULL; see control/recorder.h
+	struct record_settings *record;         // or NULL; see control/record.h
 	struct profile_settings *profile;       // or NULL; see control/profiler.h
 	struct clock_keeper *clock;
 	notice_sink *warn;

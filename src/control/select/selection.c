@@ -11,22 +11,6 @@ struct cached_matches {
 	bool *is_known;
 };
 
-bool script_has_points(const struct script *script, enum point_kind kind)
-{
-	vector_each(point, &script->points)
-		if (point->kind == kind)
-			return true;
-	return false;
-}
-
-bool script_probes_processes(const struct script *script)
-{
-	vector_each(point, &script->points)
-		if (is_code_point(point) || is_life_point(point) || is_trigger_point(point))
-			return true;
-	return false;
-}
-
 void selection_init(struct selection *selection, const struct script *script)
 {
 	selection->script = script;

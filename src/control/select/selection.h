@@ -29,26 +29,6 @@ struct selection {
 	VECTOR(struct cached_matches) matches;
 };
 
-static inline bool is_function_point(const struct probe_point *point)
-{
-	return point->kind == POINT_ENTRY || point->kind == POINT_RETURN;
-}
-
-static inline bool is_code_point(const struct probe_point *point)
-{
-	return is_function_point(point) || point->kind == POINT_INSTRUCTION;
-}
-
-static inline bool is_life_point(const struct probe_point *point)
-{
-	return point->kind == POINT_PROCESS_BEGIN || point->kind == POINT_PROCESS_END ||
-	       point->kind == POINT_THREAD_BEGIN || point->kind == POINT_THREAD_END;
-}
-
-// Whether any handler runs in a probed process.
-bool script_probes_processes(const struct script *script);
-bool script_has_points(const struct script *script, enum point_kind kind);
-
 // For one that is zeroed, but for its catalog and its program.
 void selection_init(struct selection *selection, const struct script *script);
 void selection_free(struct selection *selection);

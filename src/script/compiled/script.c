@@ -50,6 +50,22 @@ void script_free(struct script *script)
 	*script = (struct script){ 0 };
 }
 
+bool script_has_points(const struct script *script, enum point_kind kind)
+{
+	vector_each(point, &script->points)
+		if (point->kind == kind)
+			return true;
+	return false;
+}
+
+bool script_probes_processes(const struct script *script)
+{
+	vector_each(point, &script->points)
+		if (is_code_point(point) || is_life_point(point) || is_trigger_point(point))
+			return true;
+	return false;
+}
+
 bool script_fail_at(const struct script *script, uint32_t place, struct error *err, const char *format, ...)
 {
 	va_list arguments;

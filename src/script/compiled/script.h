@@ -113,6 +113,22 @@ struct probe_point {
 	uint32_t entry_handler; // fills a return's pouch or locates a watch, or NO_HANDLER
 };
 
+static inline bool is_function_point(const struct probe_point *point)
+{
+	return point->kind == POINT_ENTRY || point->kind == POINT_RETURN;
+}
+
+static inline bool is_code_point(const struct probe_point *point)
+{
+	return is_function_point(point) || point->kind == POINT_INSTRUCTION;
+}
+
+static inline bool is_life_point(const struct probe_point *point)
+{
+	return point->kind == POINT_PROCESS_BEGIN || point->kind == POINT_PROCESS_END ||
+	       point->kind == POINT_THREAD_BEGIN || point->kind == POINT_THREAD_END;
+}
+
 // The script's triggers are these points, in order.
 static inline bool is_trigger_point(const struct probe_point *point)
 {
@@ -164,6 +180,10 @@ struct script {
 };
 
 void script_free(struct script *script);
+
+// Whether any handler runs in a probed process.
+bool script_probes_processes(const struct script *script);
+bool script_has_points(const struct script *script, enum point_kind kind);
 
 // Fails as a compile error does, pointing at a place.
 bool script_fail_at(const struct script *script, uint32_t place, struct error *err, const char *format, ...)

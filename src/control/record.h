@@ -18,18 +18,6 @@ struct record_settings {
 // the text, to be freed.
 char *record_script(struct record_settings *settings, struct script_options *options);
 
-struct job;
-
-// Each of these does nothing in a run that writes no trace. Those on processes, and the last, also serve a
-// profile.
-bool recorder_start(struct job *job, struct error *err);
-void recorder_add_process(struct job *job, uint32_t number, pid_t pid);
-// Before it is dropped, where the end is known.
-void recorder_end_process(struct job *job, uint32_t number, enum trace_process_end end, int status);
-void recorder_drop_process(struct job *job, uint32_t number);
-// Shows progress, and writes what the flight recorder holds if that was asked for.
-void recorder_tick(struct job *job);
-void recorder_finish(struct job *job);
-
 // Warns of each pattern that matched nothing.
-void recorder_report(const struct job *job);
+void record_report(const struct record_settings *settings, const struct selection *selection,
+		   notice_sink *warn);
