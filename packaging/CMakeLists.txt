@@ -1,8 +1,6 @@
 # What `make install` lays out, and `make packages` packs. The command finds the tree for C clients beside its own real
 # path, so both go under lib/stylet, and an installation can be moved as a whole.
 set(home lib/stylet)
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-	OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 install(TARGETS stylet DESTINATION ${home}/bin)
 # The modes are stated, since those in the build follow its owner's umask.
 install(DIRECTORY ${DR_ROOT} DESTINATION ${home}

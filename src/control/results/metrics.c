@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/destination.h"
@@ -11,14 +12,16 @@
 #include "control/results/prometheus.h"
 
 #define PATIENCE_NS (5 * NS_PER_SECOND)
+#define LONGEST_REST_NS (PATIENCE_NS / 4)
 
-// However often they are asked for, snapshots keep probed threads waiting for at most 1 part in this many.
-enum { REST_FACTOR = 20 };
+// However often snapshots are asked for, probed threads are left alone between them: for so many times as
+// long as one took.
+enum { REST_FACTOR = 20, REST_FACTOR_AFTER_FAILURE = 4 };
 
 struct request {
 	struct snapshot *snapshot;
 	struct error *err;
-	bool is_answered, is_taken;
+	bool is_taken;
 	struct request *next;
 };
 
@@ -48,11 +51,14 @@ static bool wait_until(struct metrics *metrics, int64_t deadline)
 static bool ask_for_snapshot(struct metrics *metrics, struct snapshot *snapshot_ret, struct error *err)
 {
 	pthread_mutex_lock(&metrics->lock);
-	struct request request = { .snapshot = snapshot_ret, .err = err, .next = metrics->requests };
-	metrics->requests = &request;
+	struct request request = { .snapshot = snapshot_ret, .err = err }, **last = &metrics->requests;
+	while (*last)
+		last = &(*last)->next;
+	*last = &request;
+	fail(err, "the script is busy, or its output is not being read");
 	futex_ring(metrics->bell);
 	for (int64_t deadline = monotonic_ns() + PATIENCE_NS;
-	     !request.is_answered && !metrics->is_finished && wait_until(metrics, deadline);)
+	     !request.is_taken && !metrics->is_finished && wait_until(metrics, deadline);)
 		continue;
 	for (struct request **link = &metrics->requests; *link; link = &(*link)->next) {
 		if (*link == &request) {
@@ -60,10 +66,8 @@ static bool ask_for_snapshot(struct metrics *metrics, struct snapshot *snapshot_
 			break;
 		}
 	}
-	if (!request.is_answered)
-		request.is_taken = metrics->is_finished
-					   ? snapshot_take(metrics->host, snapshot_ret, err)
-					   : fail(err, "the script is busy, or its output is not being read");
+	if (!request.is_taken && metrics->is_finished)
+		request.is_taken = snapshot_take(metrics->host, snapshot_ret, err);
 	pthread_mutex_unlock(&metrics->lock);
 	return request.is_taken;
 }
@@ -72,14 +76,14 @@ int64_t metrics_serve(struct metrics *metrics)
 {
 	pthread_mutex_lock(&metrics->lock);
 	int64_t start = monotonic_ns();
-	if (metrics->requests && start >= metrics->rested_at) {
-		for (struct request *request = metrics->requests; request; request = request->next) {
-			request->is_taken = snapshot_take(metrics->host, request->snapshot, request->err);
-			request->is_answered = true;
-		}
-		metrics->requests = NULL;
-		int64_t rest_ns = (monotonic_ns() - start) * REST_FACTOR;
-		metrics->rested_at = monotonic_ns() + (rest_ns < PATIENCE_NS / 2 ? rest_ns : PATIENCE_NS / 2);
+	struct request *request = metrics->requests;
+	if (request && start >= metrics->rested_at) {
+		request->is_taken = snapshot_take(metrics->host, request->snapshot, request->err);
+		if (request->is_taken)
+			metrics->requests = request->next;
+		int64_t rest_ns = (monotonic_ns() - start) *
+				  (request->is_taken ? REST_FACTOR : REST_FACTOR_AFTER_FAILURE);
+		metrics->rested_at = monotonic_ns() + MIN(rest_ns, LONGEST_REST_NS);
 		pthread_cond_broadcast(&metrics->changed);
 	}
 	int64_t due = metrics->requests ? metrics->rested_at : INT64_MAX;

@@ -84,8 +84,7 @@ void release_locks(struct script_lock *locks, uint32_t count)
 		PUBLISH(locks[i].owner, 0);
 }
 
-// All or none. No handler takes two, so the order does not matter.
-static bool take_locks(struct script_host *host, struct script_lock *locks, uint32_t count, int64_t most_ns)
+bool take_locks(struct script_host *host, struct script_lock *locks, uint32_t count, int64_t most_ns)
 {
 	host->deadline = monotonic_ns() + most_ns;
 	uint32_t taken = 0;
@@ -96,7 +95,9 @@ static bool take_locks(struct script_host *host, struct script_lock *locks, uint
 	return taken == count;
 }
 
-bool take_globals(struct script_host *host, struct script_lock *locks, uint32_t count, bool folds)
+// Takes the locks, and folds the shards if asked. With both, the handler sees each hit whole or not at all,
+// and the gates need stay paused no longer: later hits wait for the lock or count for next time.
+static bool take_globals(struct script_host *host, struct script_lock *locks, uint32_t count, bool folds)
 {
 	if (!folds && take_locks(host, locks, count, POLITE_WAIT_NS))
 		return true;

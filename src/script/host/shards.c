@@ -87,7 +87,8 @@ void gates_set(struct script_host *host, enum gate gate)
 	}
 }
 
-void shards_await_idle(struct script_host *host)
+// Returns how many shards are in use, whose `busy` can then be believed.
+static uint32_t await_stores(const struct script_host *host)
 {
 	uint32_t used = shards_used(host);
 	if (used)
@@ -96,6 +97,25 @@ void shards_await_idle(struct script_host *host)
 	// has reached memory long before this is over.
 	for (int64_t until = monotonic_ns() + STORE_DELAY_NS; used && monotonic_ns() < until;)
 		continue;
+	return used;
+}
+
+bool shards_are_idle_by(struct script_host *host, int64_t deadline)
+{
+	unsigned round = 0;
+	host->deadline = deadline;
+	for (uint32_t i = 0, used = await_stores(host); i < used; i++) {
+		while (READ_ONCE(shard_at(host, i)->busy))
+			if (!host_pause(&host->context, round++))
+				return false;
+		host->overdue[i] = false;
+	}
+	return true;
+}
+
+void shards_await_idle(struct script_host *host)
+{
+	uint32_t used = await_stores(host);
 	struct patience patience = { 0 };
 	unsigned round = 0;
 	for (uint32_t i = 0; i < used; i++) {

@@ -3,10 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/scoped.h"
 #include "runtime/aggregate.h"
 #include "runtime/rows.h"
 #include "script/host/state.h"
+
+#define LONGEST_PAUSE_NS (100 * NS_PER_MS)
 
 static void add_row(struct snapshot_table *table, const void *row)
 {
@@ -36,6 +39,21 @@ static void copy_rows(struct script_host *host, struct snapshot_table *table)
 		add_row(table, walk.row);
 }
 
+// As for a timer's handler, but it soon gives up: a process that is stopped in a handler must not hold up the
+// others.
+static bool hold_still(struct script_host *host, struct script_lock *locks)
+{
+	const struct script *script = host->script;
+	int64_t deadline = monotonic_ns() + LONGEST_PAUSE_NS;
+	gates_set(host, GATE_PAUSED);
+	bool is_still = (!script->sharded.count || shards_are_idle_by(host, deadline)) &&
+			take_locks(host, locks, script->lock_count, deadline - monotonic_ns());
+	if (is_still)
+		shards_fold(host);
+	gates_set(host, GATE_OPEN);
+	return is_still;
+}
+
 bool snapshot_take(struct script_host *host, struct snapshot *snapshot_ret, struct error *err)
 {
 	const struct script *script = host->script;
@@ -44,10 +62,9 @@ bool snapshot_take(struct script_host *host, struct snapshot *snapshot_ret, stru
 		make_room(host, vector_push(&snapshot_ret->tables, { .global = global }));
 	struct script_lock *locks = (struct script_lock *)host->context.globals;
 	uint32_t lock_count = host->frozen ? 0 : script->lock_count;
-	if (!take_globals(host, locks, lock_count, !host->frozen && script->sharded.count)) {
+	if (!host->frozen && !hold_still(host, locks)) {
 		snapshot_free(snapshot_ret);
-		return fail(err,
-			    "a probed thread has held the script's globals for too long; it may be stopped");
+		return fail(err, "a probed thread does not come out of a handler; it may be stopped");
 	}
 	vector_each(table, &snapshot_ret->tables)
 		copy_rows(host, table);

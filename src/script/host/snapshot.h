@@ -13,7 +13,7 @@ struct snapshot {
 	struct frame_names *frame_names;      // or NULL
 };
 
-// Probed threads wait only for the copying. Fails if one of them holds a lock for too long.
+// Probed threads wait only for the copying. Fails if one of them is slow to leave its handler.
 bool snapshot_take(struct script_host *host, struct snapshot *snapshot_ret, struct error *err);
 void snapshot_free(struct snapshot *snapshot);
 

@@ -41,9 +41,8 @@ static inline struct script_host *host_of(struct script_context *context)
 
 // host.c
 
-// Takes the locks, and folds the shards if asked. With both, the caller sees each hit whole or not at all,
-// and the gates need stay paused no longer: later hits wait for a lock or count for next time.
-bool take_globals(struct script_host *host, struct script_lock *locks, uint32_t count, bool folds);
+// All or none. No handler takes two, so the order does not matter.
+bool take_locks(struct script_host *host, struct script_lock *locks, uint32_t count, int64_t most_ns);
 void release_locks(struct script_lock *locks, uint32_t count);
 
 // side.c
@@ -65,5 +64,7 @@ bool *find_shard_users(const struct script *script);
 void gates_set(struct script_host *host, enum gate gate);
 // With no gate open: waits a bounded time for handlers under way, printing what they queue.
 void shards_await_idle(struct script_host *host);
-// After that wait: adds to the globals what the shards have gained.
+// The same, but it passes over none.
+bool shards_are_idle_by(struct script_host *host, int64_t deadline);
+// After either wait: adds to the globals what the shards have gained.
 void shards_fold(struct script_host *host);
