@@ -181,14 +181,6 @@ enter_thread_exit:
 	call hook_thread_exit
 1:	jmp *%rcx
 
-	.globl free_block_and_exit
-free_block_and_exit:
-	movl $0, (%rdi)
-	mov %esi, %edi
-	mov $60, %eax
-	syscall
-	hlt
-
 // Each thread works on its block's stack, where the kernel lets it change its alternate stack.
 switch_entry:
 	cld

@@ -1,4 +1,5 @@
-"""The check of which folder may include which, on small trees that break each rule."""
+"""The check of which folder may include which, on small trees that break each rule; and the map's file names."""
+import re
 import subprocess
 import sys
 import tempfile
@@ -73,3 +74,13 @@ class Includes(unittest.TestCase):
     def test_a_stale_or_second_row_fails(self) -> None:
         self.assertEqual(self.complaints({"`gone/`, `low/`": ""}, {}),
                          ["docs/architecture.md:6: there is no folder gone/", "docs/architecture.md:6: low/ has a row already"])
+
+
+class Map(unittest.TestCase):
+    def test_the_files_and_folders_that_it_names_exist(self) -> None:
+        text = "".join((ROOT / "docs" / page).read_text() for page in ("architecture.md", "internals.md"))
+        names = set(re.findall(r"`(\w[\w/]*(?:\.[chS]|/))`", text))
+        self.assertIn("patch/apply.c", names)
+        paths = [f"{path}/" if path.is_dir() else str(path) for top in ("src", "tests", "bench")
+                 for path in [ROOT / top, *(ROOT / top).rglob("*")]]
+        self.assertEqual([name for name in sorted(names) if not any(path.endswith(f"/{name}") for path in paths)], [])

@@ -1,4 +1,4 @@
-// What C cannot say: a system call at a known address, and a copy that survives a fault.
+// What C cannot say: a system call at a known address, an exit without a stack, and a copy that survives a fault.
 	.text
 	.globl raw_system_call, raw_system_call_end
 raw_system_call:
@@ -12,6 +12,14 @@ raw_system_call:
 	syscall
 raw_system_call_end:
 	ret
+
+	.globl free_block_and_exit
+free_block_and_exit:
+	movl $0, (%rdi)
+	mov %esi, %edi
+	mov $60, %eax
+	syscall
+	hlt
 
 // The marker of protocol/thread.h: after a fault in the next instruction, go on at `recovery`.
 .macro may_fault recovery

@@ -1,4 +1,4 @@
-// Each thread's part of the cache. docs/architecture.md has the design.
+// Each thread's part of the cache. docs/internals.md has the design.
 //
 // The cache uses general registers only and does not call the C library, so the dispatcher is
 // cheap to enter. What needs more, as all of lists/ and files/ does, is called through thread_call_freely().
