@@ -18,7 +18,7 @@ static const char usage[] =
 	"usage: stylet doctor [--format FORMAT]\n"
 	"\n"
 	"Says what this machine allows you, and what to do about the rest. Exits with 1 if no program\n"
-	"can be probed at all.\n"
+	"can be probed at all. STYLET_CLOCK=tsc or STYLET_CLOCK=kernel chooses the probes' clock.\n"
 	"\n" FORMAT_USAGE "\n"
 	"example: stylet doctor\n";
 

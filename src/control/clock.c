@@ -41,9 +41,15 @@ void clock_begin(struct clock_keeper *keeper)
 bool clock_choose(struct clock_keeper *keeper, struct error *err)
 {
 	const char *wish = getenv("STYLET_CLOCK") ?: "";
+	keeper->follows_kernel = !*wish;
 	keeper->is_counter = *wish ? strcmp(wish, "tsc") == 0 : kernel_uses_counter();
 	return !*wish || keeper->is_counter || strcmp(wish, "kernel") == 0 ||
 	       fail(err, "STYLET_CLOCK is `%s`; set it to tsc or kernel, or leave it unset", wish);
+}
+
+bool clock_is_discredited(const struct clock_keeper *keeper)
+{
+	return keeper->follows_kernel && keeper->is_counter && !kernel_uses_counter();
 }
 
 static int64_t time_at(const struct clock_rate *rate, uint64_t cycles)

@@ -46,4 +46,7 @@ static void warn_of(struct job *job, const char *meaning, uint64_t count)
 void losses_report(struct job *job)
 {
 	losses_each(job, warn_of);
+	if (clock_is_discredited(job->options->clock))
+		notice(job->options->warn, "warning: times may be wrong, as the kernel has stopped trusting "
+					   "the cycle counter meanwhile; run again");
 }
