@@ -164,7 +164,7 @@ def cases(jobs: Jobs) -> Iterator[tuple[str, int, Callable[[int], Cost]]]:
     yield "calls, recorded", 10**8, partial(jobs.record, "target", "calls", 1)
     yield "calls, `info`", 10**8, partial(jobs.info, "calls", 1)
     yield "calls, `report`", 10**8, partial(jobs.report, "calls", lambda n: f"target,[^,]*,{n},")
-    yield "calls, `export` for callgrind", 10**8, partial(jobs.export, "calls", lambda n: rf"target\n.* {n}\n")
+    yield "calls, `export` for callgrind", 10**8, partial(jobs.export, "calls", lambda n: f"target\ncalls={n} ")
 
 
 def compare(subject: str, size: int, job: Callable[[int], Cost], rounds: int) -> Row:

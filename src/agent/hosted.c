@@ -18,6 +18,7 @@ static void start(const struct host_calls *host)
 {
 	threads_prepare_idle();
 	no_script.stack_bytes = host->stack_bytes;
+	no_script.most_threads = host->most_threads;
 	agent.script = &no_script;
 	agent.shared = &unshared;
 	agent.host = host;

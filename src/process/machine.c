@@ -1,6 +1,7 @@
 #include "process/machine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #include "arch/x86_64/registers.h"
+#include "base/file.h"
 #include "base/scoped.h"
 #include "process/access.h"
 
@@ -104,4 +106,13 @@ bool machine_try_patching(struct error *err)
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	return ok;
+}
+
+// A probed thread takes three mappings beside its own two. This leaves the program over half of them.
+unsigned machine_most_threads(void)
+{
+	enum { USUAL_MOST_MAPPINGS = 65530, MAPPINGS_A_THREAD = 8 };
+	scoped_fd fd = open("/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
+	scoped_memory char *text = file_read(fd, sizeof("2147483647"), NULL);
+	return (unsigned)((text ? strtoul(text, NULL, 10) : USUAL_MOST_MAPPINGS) / MAPPINGS_A_THREAD);
 }

@@ -14,5 +14,8 @@ bool machine_check(struct error *err);
 // What C clients need, given the above.
 bool machine_check_clients(struct error *err);
 
+// How many threads of one process may be probed, so that it does not run out of mappings for Stylet's sake.
+unsigned machine_most_threads(void);
+
 // Traces a child and writes to its code, as a run would.
 bool machine_try_patching(struct error *err);

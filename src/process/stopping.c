@@ -60,7 +60,8 @@ static bool seize_new_threads(struct stopped_process *process, const pid_list *t
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = reap_seized }, &before);
 	// The signal for such a thread's end may have been taken already, so a timer repeats it.
 	timer_t timer;
-	struct timespec period = timespec_of(10 * NS_PER_MS);
+	// The handler asks after each thread, and must leave time for the seizing.
+	struct timespec period = timespec_of(10 * NS_PER_MS + (int64_t)tids->count * NS_PER_MS / 10);
 	bool has_timer =
 		timer_create(CLOCK_MONOTONIC,
 			     &(struct sigevent){ .sigev_signo = SIGCHLD, .sigev_notify = SIGEV_SIGNAL },

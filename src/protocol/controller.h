@@ -99,6 +99,7 @@ struct script_image {
 	uint32_t hooks, hook_count;
 	uint32_t clock_is_counter;
 	uint32_t controller_is_root;
+	uint32_t most_threads; // of one process
 	uint32_t triggers, trigger_count, watch_slots;
 	bool has_events, has_watches, watches_pages, changes_program;
 	struct queue_shape trace_shape;

@@ -19,6 +19,7 @@ struct host_calls {
 	// Code of the host's that keeps to the rule for handlers in protocol/thread.h.
 	uint64_t code, code_end;
 	uint64_t stack_bytes, signal_stack_bytes;
+	uint32_t most_threads;
 
 	// In the parent, before the call and, if the child is done with its block by then, after it.
 	void (*child_coming)(struct thread *child, enum birth birth);

@@ -285,6 +285,11 @@ class Hosts(Capped):
         self.assertEqual((outcome.status, outcome.stdout), (0, "ready\nmade: 100\n"))
         self.assertIn("-thread_private", outcome.stderr)
 
+    def test_clients_end_when_a_thread_has_no_room(self) -> None:
+        outcome = self.capped("exec", "--engine", "patch", "-stack_size", "64M", "-c", "./libmany_probes.so", "wrap", "target", "--", "./many", "threads", "100")
+        self.assertEqual((outcome.status, outcome.stdout), (0, "hits: 0\nrefused: 0\nready\nmade: 100\n"), outcome.stderr)
+        self.assertIn("runs natively from here", outcome.stderr)
+
     def test_the_code_cache_is_attached_again_and_again(self) -> None:
         with self.started("./many", "threads", "1") as program:
             assert program.stdout

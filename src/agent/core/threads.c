@@ -92,7 +92,7 @@ static struct block *take_block(void)
 	uint32_t index = 0;
 	while (index < agent.block_count && __atomic_load_n(&agent.block_taken[index], __ATOMIC_ACQUIRE))
 		index++;
-	if (index == agent.block_count && index < SHARD_LIMIT) {
+	if (index == agent.block_count && index < SHARD_LIMIT && index < agent.script->most_threads) {
 		agent_blocks[index] = map_block();
 		agent.block_count += agent_blocks[index] != NULL;
 	}

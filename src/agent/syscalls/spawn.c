@@ -102,6 +102,13 @@ enum verdict before_clone(struct thread *thread, struct hook *hook)
 			agent.give_way(thread, hook, OBSTACLE_THREAD);
 			return finish(hook, -EAGAIN);
 		}
+		// An idle thread runs no exit events, so clients are ended while they can be.
+		if (!thread->child && agent.host) {
+			signals_release(thread);
+			agent.give_way(thread, hook, OBSTACLE_THREAD);
+			if (!signals_hold(thread))
+				return VERDICT_RESTART;
+		}
 		if (!thread->child)
 			return clone_unprobed(thread);
 		prepare_child(thread->child, thread, &clone);

@@ -47,11 +47,15 @@ void threads_remove(struct host_thread *thread)
 	host.agent->free_block(agent_part(thread));
 }
 
+// Threads are mostly asked for in the list's order, so a search starts where the last one ended.
 struct host_thread *threads_find(pid_t tid)
 {
-	vector_each(thread, &threads)
-		if ((*thread)->tid == tid)
-			return *thread;
+	static size_t at;
+	for (size_t left = threads.count; left--; at++) {
+		at = at < threads.count ? at : 0;
+		if (threads.items[at]->tid == tid)
+			return threads.items[at];
+	}
 	return NULL;
 }
 

@@ -59,6 +59,7 @@ bool agent_link(struct error *err)
 		.code_end = (uint64_t)site_code_end,
 		.stack_bytes = host_stack_bytes(),
 		.signal_stack_bytes = host.settings.options.signal_stack_size,
+		.most_threads = machine_most_threads(),
 		.child_coming = threads_child_coming,
 		.child_gone = threads_child_gone,
 		.thread_began = threads_began,

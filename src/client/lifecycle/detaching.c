@@ -3,6 +3,7 @@
 #include "client/host/nudges.h"
 #include "client/lifecycle/events.h"
 #include "client/lifecycle/internal.h"
+#include "client/patching/engine.h"
 
 struct detaching {
 	enum obstacle obstacle;
@@ -44,14 +45,19 @@ static void detach_with_warning(void *user)
 	static const char *const deeds[] = {
 		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
 		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
-		[OBSTACLE_THREAD] = "starts a thread that its limits, its seccomp filter or the limit of "
-				    "-thread_private keep out of the code cache",
+		[OBSTACLE_THREAD] =
+			"starts a thread that Stylet cannot take on, for lack of memory, because of its "
+			"seccomp filter, or as it is one too many for vm.max_map_count or -thread_private",
 	};
 	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
 		  deeds[detaching->obstacle]);
 	detach(detaching);
 	if (!detaching->ok)
-		host_tell(SEVERITY_ERROR, "cannot detach, so the call fails: %s", detaching->err.message);
+		host_tell(SEVERITY_ERROR, "cannot detach, so %s: %s",
+			  detaching->obstacle == OBSTACLE_THREAD && host.engine == &patch_engine
+				  ? "it and its creator run unprobed"
+				  : "the call fails",
+			  detaching->err.message);
 }
 
 bool detach_for(enum obstacle obstacle)

@@ -73,8 +73,9 @@ static void collect(struct host_thread *thread, void *user)
 static void report_losses(void)
 {
 	static const char *const reasons[LOSS_KINDS] = {
-		[LOSS_THREAD] = "threads ran unprobed, for want of memory or of a system call that the "
-				"program forbids, or as 16384 others were probed",
+		[LOSS_THREAD] = "threads ran unprobed, with any that they then started: for want of memory "
+				"or of a system call that the program forbids, or as there were over "
+				"vm.max_map_count / 8 or 16384",
 		[LOSS_CALL_RECORDS] = "returns were missed, since the calls in flight took over 128 MB; "
 				      "probe fewer returns",
 		[LOSS_RETURN_STUBS] = "returns were missed, since the program has over 65536 distinct return "

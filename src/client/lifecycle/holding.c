@@ -100,15 +100,20 @@ static bool give_blocks(struct stopped_process *others, struct error *err)
 		if (!hold_check_gs(state_thread_base(&tracee->state), err))
 			return false;
 	threads_visit(note_if_gone, others);
-	vector_each(tracee, &others->threads) {
-		if (threads_find(tracee->tid))
-			continue;
-		struct host_thread *thread = threads_add(tracee->tid, false);
-		if (!thread)
-			return fail(err, "there is too little memory for its threads");
-		thread->private_fs = libc_thread_create(tracee->tid);
+	pid_list unlisted = { 0 };
+	vector_each(tracee, &others->threads)
+		if (!threads_find(tracee->tid))
+			vector_push(&unlisted, tracee->tid);
+	bool ok = true;
+	for (size_t i = 0; ok && i < unlisted.count; i++) {
+		struct host_thread *thread = threads_add(unlisted.items[i], false);
+		if (thread)
+			thread->private_fs = libc_thread_create(unlisted.items[i]);
+		ok = thread;
 	}
-	return true;
+	vector_free(&unlisted);
+	return ok ||
+	       fail(err, "there is too little memory for its threads, or they are over vm.max_map_count / 8");
 }
 
 static void begin_thread(struct host_thread *thread, void *user)
@@ -201,8 +206,9 @@ static bool let_stopped_go(struct stopped_process *others, struct error *err)
 
 bool hold_let_go(struct error *err)
 {
-	for (int64_t deadline = monotonic_ns() + 5 * NS_PER_SECOND; monotonic_ns() < deadline;
-	     sleep_ns(NS_PER_MS)) {
+	// With thousands of threads, one try can take all of that time.
+	int64_t deadline = monotonic_ns() + 5 * NS_PER_SECOND;
+	for (int tries = 0; tries < 4 || monotonic_ns() < deadline; tries++, sleep_ns(NS_PER_MS)) {
 		bool is_settled;
 		struct stopped_process *others = world_begin_settled(true, &is_settled, err);
 		if (!others)

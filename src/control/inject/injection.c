@@ -14,6 +14,7 @@
 #include "control/inject/loaded.h"
 #include "control/inject/removal.h"
 #include "process/borrowed.h"
+#include "process/machine.h"
 #include "process/mappings.h"
 #include "protocol/thread.h"
 
@@ -151,11 +152,15 @@ static bool check_threads(const struct injection *injection, struct error *err)
 static bool check_room(const struct injection *injection, const mapping_list *mappings, struct error *err)
 {
 	enum { MOST_SHARE = 4, THREAD_BYTES = 384 * 1024 };
+	size_t threads = injection->stopped->threads.count;
+	if (threads > 1 && threads > machine_most_threads())
+		return fail(err, "it has %zu threads, and at most %u can be probed; raise vm.max_map_count",
+			    threads, machine_most_threads());
 	struct rlimit limit;
 	if (prlimit(injection->link.pid, RLIMIT_AS, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
 		return true;
-	uint64_t used = 0, needed = agent_image.total_bytes + injection->memory->layout.shards +
-				    injection->stopped->threads.count * THREAD_BYTES;
+	uint64_t used = 0,
+		 needed = agent_image.total_bytes + injection->memory->layout.shards + threads * THREAD_BYTES;
 	vector_each(mapping, mappings)
 		used += mapping->end - mapping->start;
 	return used + MOST_SHARE * needed <= limit.rlim_cur ||

@@ -13,6 +13,7 @@
 #include "base/scoped.h"
 #include "control/inject/link.h"
 #include "control/select/samples.h"
+#include "process/machine.h"
 #include "protocol/backtrace.h"
 #include "script/host/host.h"
 
@@ -177,6 +178,7 @@ static bool build_script_image(struct emitter *image, struct run_memory *memory,
 	struct script_image header = { .layout = memory->layout,
 				       .clock_is_counter = clock_is_counter,
 				       .controller_is_root = geteuid() == 0,
+				       .most_threads = machine_most_threads(),
 				       .trace_shape = memory->trace_shape };
 	append(image, &header, sizeof(header));
 	header.constants = append(image, script->program.constants.items, script->program.constants.count);
