@@ -22,8 +22,9 @@ static const char *const meanings[LOSS_KINDS] = {
 			   "protection keys here",
 	[LOSS_CLOCK] = "readings of the clock may be some milliseconds early, as the program's "
 		       "seccomp filter forbids clock_gettime",
-	[LOSS_THREAD] = "times a thread went unprobed, for lack of memory, because of its seccomp "
-			"filter or signals, or as 16384 others were probed",
+	[LOSS_THREAD] = "times a thread went unprobed, with any that it then started: for lack of memory, "
+			"because of its seccomp filter or signals, or as there were over vm.max_map_count / "
+			"8 in its process or 16384 in all",
 	[LOSS_PROCESS] = "times a process or a library went unprobed, for lack of memory or "
 			 "descriptors, or because of a seccomp filter or a pending signal",
 };
