@@ -93,6 +93,13 @@ class Clocks(ClientTest, LiveTest):
                 self.assertEqual((outcome.status, outcome.stderr), (0, ""))
             self.expect_clean(program.pid)
 
+    def test_samples_that_come_while_a_handler_is_in_the_vdso(self) -> None:
+        script = (f"global t, stacks probe {TARGET} {{ t <<< gettimeofday_ns() }} probe timer.profile {{ stacks[ubacktrace()]++ }}"
+                  "probe end { print(@count(t)); delete stacks }")
+        outcome = self.execute("env", "STYLET_CLOCK=kernel", "./stylet", "run", "-e", script, "--", self.build("servant.c"),
+                               stdin="call 2000000\n")
+        self.assertEqual(outcome, Outcome(0, "ready\n2000000\n2000000", ""))
+
     def test_an_unknown_clock_is_refused(self) -> None:
         self.expect_refusal(self.execute("env", "STYLET_CLOCK=hpet", "./stylet", "run", "-e", TIMES, "--", "./timeless"),
                             "STYLET_CLOCK", "tsc or kernel")

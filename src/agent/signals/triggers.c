@@ -24,7 +24,9 @@ static enum origin origin_of(struct thread *thread, const struct ucontext *conte
 	uint64_t pc = context->uc_mcontext.rip;
 	if (is_idle(thread) || !lies_in((uint64_t)context, stack, stack + agent.signal_stack_bytes))
 		return IN_UNPROBED;
-	bool is_ours = lies_in(pc, image_start, text_end) ||
+	// Only the stack tells whether the vDSO was called by the agent.
+	bool is_ours = lies_in(context->uc_mcontext.rsp - 1, stack, (void *)thread->stack_end) ||
+		       lies_in(pc, image_start, text_end) ||
 		       pc - agent_status.script < agent_status.script_bytes ||
 		       thread->pending != PENDING_NOTHING;
 	return is_ours ? IN_STYLET : IN_PROGRAM;
