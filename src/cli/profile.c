@@ -54,7 +54,7 @@ static int profile(struct request *request)
 {
 	struct profile_settings *settings = &request->settings;
 	struct running *running = &request->running;
-	scoped_memory char *text = profile_script(settings, &running->script);
+	__attribute__((unused)) scoped_memory char *text = profile_script(settings, &running->script);
 	running->run.profile = settings;
 	running->run.inform = request->is_quiet ? NULL : print_on_terminal;
 	int status = run_script(&running->run);

@@ -88,6 +88,17 @@ class Coverage(ClientTest):
         self.assertEqual(outcome, Outcome(0, "", ""))
         self.expect_lines(self.folder / "all.info", "exec", "fork")
 
+    def test_a_header_that_is_reached_by_two_paths_is_one_file(self) -> None:
+        self.execute("mkdir", "one", "two")
+        self.write("both.h", "static int zero(void) { return 0; }\n")
+        self.write("one/a.c", '#include "../both.h"\nint b(void);\nint main(void) { return zero() + b(); }\n')
+        self.write("two/b.c", '#include "./../both.h"\nint b(void) { return zero(); }\n')
+        self.execute("gcc", "-g", "one/a.c", "one/../two/b.c", "-o", "twice")
+        self.execute(f"{self.root}/bin64/drrun", "-t", "drcov", "-logdir", "one", "--", "./twice")
+        self.execute(CONVERTER, "-dir", "one", "-mod_filter", "twice", "-output", "twice.info")
+        self.assertEqual([line for line in (self.folder / "twice.info").read_text().splitlines() if line.startswith("SF:")],
+                         [f"SF:{self.folder}/{name}" for name in ("both.h", "one/a.c", "two/b.c")])
+
     def test_the_tool_writes_lines_itself(self) -> None:
         log, = self.cover("reload", "-lcov")
         self.assertTrue(any("libm.so" in log.segments[segment][7] for _, _, segment in log.blocks))

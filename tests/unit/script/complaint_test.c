@@ -58,7 +58,8 @@ EXAMPLES(
 	{ BEGIN("%( 1 == 1 %? x"), "1:15: error: this '%(' has no closing '%)'" },
 	{ BEGIN("%( 1 == \"a\" %? %)"), "1:23: error: expected a number to compare with" },
 	{ "@define m(a) %( %) probe begin { @m(1, 2) }", "1:34: error: macro '@m' takes 1 argument" },
-	{ "@define m %( @m %) @m", "1:14: error: macros and conditionals are nested more than 100 deep" })
+	{ "@define m %( @m %) @m", "1:14: error: macros and conditionals are nested more than 100 deep; a "
+				   "macro cannot use itself, but a function can" })
 
 EXAMPLES(of_probe_points, complaint_of,
 	 { "probe begn {}", "1:7: error: unknown probe point 'begn'; did you mean 'begin'?" },
@@ -105,7 +106,7 @@ EXAMPLES(of_names_and_types, complaint_of,
 	   "1:32: error: 'a' is an array, so it needs keys here (see 1:24)" },
 	 { "global a = 1 probe begin { a[1]++ }", "1:28: error: 'a' is not an array (see 1:8)" },
 	 { "global a probe begin { a[1,2,3,4,5,6,7,8,9,0]++ }",
-	   "1:24: error: an array can have at most 9 keys" },
+	   "1:24: error: an array can have at most 9 keys; join some into a string" },
 	 { "global a probe begin { a[*]++ }",
 	   "1:26: error: '*' stands for any key only in foreach, delete and 'in'" },
 	 { "global x probe begin { x <<< 1; print(x) }",
@@ -128,7 +129,7 @@ EXAMPLES(of_names_and_types, complaint_of,
 	 { BEGIN("printf(\"%d %d\", 1)"), "1:22: error: this format takes 2 values, not 1" },
 	 { BEGIN("printf(\"%s\", 1)"), "1:28: error: type mismatch: expected a string, found an integer" },
 	 { BEGIN("printf(\"%q\", 1)"),
-	   "1:22: error: bad format: a conversion must end in one of d i u o x X p c s m M b e f g %" },
+	   "1:22: error: bad format: a conversion must end in one of d i u o x X p c s m M b e f g J %" },
 	 { BEGIN("f = \"%d\"; printf(f, 1)"),
 	   "1:32: error: printf() needs a literal string first, as its format" },
 	 { BEGIN("print()"), "1:15: error: print() takes from 1 to 64 values" })

@@ -156,17 +156,39 @@ static int compare_to_range(const void *key, const void *item)
 	return (*(const size_t *)key >= range->end) - (*(const size_t *)key < range->start);
 }
 
+// A copy without "." and "folder/..", as lcov writes paths. Readers would take two spellings for two files.
+static char *plain_path(const char *path)
+{
+	char *plain = text_copy(path), *root = plain + (*path == '/'), *end = root;
+	for (size_t length; *(path += strspn(path, "/")); path += length) {
+		length = strcspn(path, "/");
+		bool is_parent = length == 2 && strncmp(path, "..", 2) == 0;
+		if (is_parent && end > root) {
+			end = memrchr(root, '/', (size_t)(end - root)) ?: root;
+		} else if (length > 1 || *path != '.') {
+			if (end > plain && end[-1] != '/')
+				*end++ = '/';
+			end = mempcpy(end, path, length);
+			root = is_parent ? end : root;
+		}
+	}
+	*end = '\0';
+	return plain;
+}
+
 static bool add_line(drsym_line_info_t *info, void *data)
 {
 	struct line_search *search = data;
 	// A name with a newline would end its record.
-	if (!info->file || !info->line || !is_taken(search->filter, info->file) ||
-	    strpbrk(info->file, "\r\n"))
+	if (!info->file || !info->line || strpbrk(info->file, "\r\n"))
 		return true;
-	if (!search->last_file || strcmp(search->last_file, info->file) != 0)
-		search->last_file = hashtable_lookup(&search->files, (void *)info->file);
+	scoped_memory char *file = plain_path(info->file);
+	if (!is_taken(search->filter, file))
+		return true;
+	if (!search->last_file || strcmp(search->last_file, file) != 0)
+		search->last_file = hashtable_lookup(&search->files, file);
 	if (!search->last_file) {
-		char *copy = text_copy(info->file);
+		char *copy = text_copy(file);
 		hashtable_add(&search->files, copy, copy);
 		search->last_file = copy;
 	}
