@@ -139,7 +139,8 @@ void tracee_pass_on(pid_t tid, int wait_status, bool is_wanted)
 	ptrace(!is_wanted ? PTRACE_DETACH : is_group_stop ? PTRACE_LISTEN : PTRACE_CONT, tid, 0, signal);
 }
 
-uint64_t tracee_mask_address(const struct tracee *tracee)
+// Where the thread will take its signal mask from, once it has been given work.
+static uint64_t tracee_mask_address(const struct tracee *tracee)
 {
 	return state_resume_frame_address(&tracee->state) + offsetof(struct resume_frame, signal_mask);
 }

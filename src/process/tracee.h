@@ -36,8 +36,6 @@ bool is_exec_report(int wait_status);
 // At an exec report: the id that the thread had before.
 pid_t tracee_former_tid(pid_t pid);
 
-// Where the thread will take its signal mask from, once it has been given work.
-uint64_t tracee_mask_address(const struct tracee *tracee);
 // Prepares the thread for work. `memory` is its process's.
 bool tracee_borrow(struct tracee *tracee, int memory, uint64_t resume_code, struct error *err);
 // The result is the kernel's, a negative errno included.

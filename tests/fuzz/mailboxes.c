@@ -69,13 +69,14 @@ static void prepare(void)
 {
 	static const char text[] = "probe process(\"*\").function(\"*\") { println(usymname(uaddr())) }";
 	static struct script script;
-	static struct run_options options = { .script = &script, .warn = take_notice };
+	static struct run_options options = { .warn = take_notice };
 	static struct hosting hosting;
 	struct error err;
 	EXPECT(compile_for_sample(
 		&script, (struct cursor){ .next = (const uint8_t *)text, .left = strlen(text) }, TO_RUN));
 	hosting_start(&hosting, &script);
 	job = (struct job){ .options = &options,
+			    .script = &script,
 			    .host = hosting.host,
 			    .memory = { .shared = hosting.shared, .layout = hosting.layout },
 			    .subjects = { .selection = &job.selection,

@@ -140,7 +140,6 @@ static void explore_debug(struct module *module)
 	const struct debug_type *type;
 	if (debug_find_type(debug, NULL, "struct hidden *", &type, &err))
 		explore_type(debug, type, 0);
-	debug_tls(debug, &(struct debug_tls){ 0 });
 	debug_close(debug);
 }
 

@@ -28,7 +28,8 @@ static bool is_caught(int number, const struct sigaction *wanted)
 	       (wanted->sa_handler == SIG_DFL && (SIGNAL_BIT(number) & agent.watched_signals));
 }
 
-int64_t signals_install(const struct actions *actions, int number)
+// Gives the kernel our version of the action in the table.
+static int64_t signals_install(const struct actions *actions, int number)
 {
 	const struct sigaction *wanted = &actions->of[number];
 	struct sigaction real = { .sa_handler = (__sighandler_t)(uint64_t)signal_entry,

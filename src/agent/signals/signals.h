@@ -34,8 +34,6 @@ static inline bool is_on_stack(const stack_t *stack, uint64_t sp)
 // Wraps the handlers of these signals, and the kept ones.
 void signals_take_over(struct actions *actions, uint64_t signals);
 void signals_give_back(struct actions *actions, uint64_t signals);
-// Gives the kernel our version of the action in the table.
-int64_t signals_install(const struct actions *actions, int number);
 int64_t signals_set_mask(int how, uint64_t mask, uint64_t *old_ret);
 // Blocks everything, so that the mask can be worked on. False if a signal has come that must be delivered
 // first.

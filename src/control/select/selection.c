@@ -70,8 +70,9 @@ const function_matches *selection_match(struct selection *selection, size_t poin
 	return &cached->by_point[point];
 }
 
-bool selection_applies(const struct selection *selection, size_t index, const struct module_file *file,
-		       const struct module_file *program)
+// Whether a point is for this file, in a process that runs `program`.
+static bool selection_applies(const struct selection *selection, size_t index, const struct module_file *file,
+			      const struct module_file *program)
 {
 	const struct probe_point *point = &selection->script->points.items[index];
 	// The vDSO is no file, and is probed only where an IFUNC leads into it.

@@ -40,9 +40,6 @@ bool selection_files(struct selection *selection, const struct probe_point *poin
 // Fails, as a compile error, at the first point that is sure to match nothing.
 bool selection_check(struct selection *selection, const file_list *loaded, bool anywhere, struct error *err);
 
-// Whether a point is for this file, in a process that runs `program`.
-bool selection_applies(const struct selection *selection, size_t point, const struct module_file *file,
-		       const struct module_file *program);
 // The same for all points at once.
 void selection_apply_all(const struct selection *selection, const struct module_file *file,
 			 const struct module_file *program, bool *applies);

@@ -3,7 +3,8 @@
 #include "base/scoped.h"
 #include "runtime/calls.h"
 
-uint32_t jump_label(const struct ir_instruction *instruction)
+// The label that an instruction may jump to, or IR_NO_LABEL.
+static uint32_t jump_label(const struct ir_instruction *instruction)
 {
 	return instruction->op != IR_LABEL && ir_has_label(instruction->op) ? instruction->label
 									    : IR_NO_LABEL;

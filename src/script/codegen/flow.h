@@ -17,9 +17,6 @@ struct instruction_flow {
 // One for each instruction. The caller frees them.
 struct instruction_flow *flow_analyse(const struct ir_function *function);
 
-// The label that an instruction may jump to, or IR_NO_LABEL.
-uint32_t jump_label(const struct ir_instruction *instruction);
-
 static inline bool falls_through(const struct ir_instruction *instruction)
 {
 	return instruction->op != IR_JUMP && instruction->op != IR_RETURN;

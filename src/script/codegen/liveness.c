@@ -9,7 +9,8 @@ static bool has_arguments(const struct ir_instruction *instruction)
 	return instruction->op == IR_CALL || instruction->op == IR_RUNTIME;
 }
 
-uint32_t input_count(const struct ir_instruction *instruction)
+// The values that an instruction reads, some of which may be IR_NOTHING.
+static uint32_t input_count(const struct ir_instruction *instruction)
 {
 	return has_arguments(instruction) ? instruction->argument_count : 2;
 }

@@ -27,7 +27,6 @@ struct live_range {
 // One for each virtual register. The caller frees them.
 struct live_range *liveness_analyse(const struct ir_function *function, const struct instruction_flow *flow);
 
-// The values that an instruction reads, some of which may be IR_NOTHING.
-uint32_t input_count(const struct ir_instruction *instruction);
+// One of the values that an instruction reads, which may be IR_NOTHING.
 struct ir_value input_at(const struct ir_function *function, const struct ir_instruction *instruction,
 			 uint32_t index);

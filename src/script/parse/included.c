@@ -1,18 +1,13 @@
 // Libraries that become part of the script: those in the -I folders, those below, and as a last resort
 // SystemTap's. Only the declarations whose names the script uses are taken, and with the first from each
 // file, that file's probes.
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
-#include "base/scoped.h"
+#include "script/parse/folders.h"
 #include "script/parse/outline.h"
 #include "script/tree/builtin.h"
 
-enum { NUMBERED_ARGUMENTS = 32, MOST_INCLUDED_BYTES = 16 << 20 };
+enum { NUMBERED_ARGUMENTS = 32 };
 
 static const char target_set_library[] =
 	"private global members\n"
@@ -179,64 +174,6 @@ static void offer_arguments(struct compiler *compiler)
 		   pool_format(compiler,
 			       "global argv probe begin(-0x7fffffffffffffff) { if (0) argv[0] = \"\"; %s}",
 			       assignments));
-}
-
-static bool add_file(struct script_sources *sources, const char *path, size_t size, uint32_t *source_ret)
-{
-	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC);
-	scoped_memory char *text = file_read(fd, size, &size);
-	if (text)
-		*source_ret = sources_add(sources, path, text, size);
-	return text;
-}
-
-static uint32_t read_source(struct compiler *compiler, const char *path)
-{
-	struct stat status;
-	if (stat(path, &status) != 0)
-		compile_error(compiler, NO_PLACE, "cannot read the library %s: %s", path, strerror(errno));
-	if (!S_ISREG(status.st_mode) || status.st_size > MOST_SCRIPT_BYTES)
-		compile_error(compiler, NO_PLACE, "%s: a library is a plain file of at most %d bytes", path,
-			      MOST_SCRIPT_BYTES);
-	compiler->included_bytes += (size_t)status.st_size;
-	if (compiler->included_bytes > MOST_INCLUDED_BYTES)
-		compile_error(compiler, NO_PLACE, "the -I folders can hold at most %d bytes of libraries",
-			      MOST_INCLUDED_BYTES);
-	uint32_t source;
-	if (!add_file(compiler->script->sources, path, (size_t)status.st_size, &source))
-		compile_error(compiler, NO_PLACE, "cannot read the library %s: %s", path, strerror(errno));
-	return source;
-}
-
-typedef void source_taker(struct compiler *compiler, uint32_t source);
-
-// False, with errno set, if the folder cannot be listed.
-static bool read_folder(struct compiler *compiler, const char *folder, const char *extension,
-			source_taker *take)
-{
-	struct dirent **entries;
-	int count = scandir(folder, &entries, NULL, alphasort);
-	if (count < 0)
-		return false;
-	VECTOR(const char *) paths = { 0 };
-	for (int i = 0; i < count; i++) {
-		const char *name = entries[i]->d_name, *dot = strrchr(name, '.');
-		if (*name != '.' && dot && strcmp(dot, extension) == 0)
-			pool_push(compiler, &paths, pool_format(compiler, "%s/%s", folder, name));
-		free(entries[i]);
-	}
-	free(entries);
-	vector_each(path, &paths)
-		take(compiler, read_source(compiler, *path));
-	return true;
-}
-
-static void read_folders(struct compiler *compiler, const char *extension, source_taker *take)
-{
-	vector_each(folder, &compiler->options->folders)
-		if (!read_folder(compiler, *folder, extension, take))
-			compile_error(compiler, NO_PLACE, "cannot read the -I folder %s: %s", *folder,
-				      strerror(errno));
 }
 
 static void define_macros(struct compiler *compiler, uint32_t source)

@@ -107,24 +107,3 @@ struct cursor elf_section(Elf *elf, const char *name)
 	}
 	return (struct cursor){ .failed = true };
 }
-
-bool tls_segment(struct debug *debug, GElf_Phdr *header_ret)
-{
-	for (int i = 0; gelf_getphdr(debug->module->elf, i, header_ret); i++) {
-		if (header_ret->p_type == PT_TLS)
-			return true;
-	}
-	return false;
-}
-
-bool debug_tls(struct debug *debug, struct debug_tls *tls_ret)
-{
-	GElf_Phdr header;
-	if (!tls_segment(debug, &header))
-		return false;
-	// The block ends at or below the thread pointer, and is aligned as its image in the file is.
-	uint64_t alignment = MAX(header.p_align, 1);
-	uint64_t distance = header.p_memsz + (-(header.p_vaddr + header.p_memsz) & (alignment - 1));
-	*tls_ret = (struct debug_tls){ header.p_memsz, alignment, (int64_t)-distance };
-	return true;
-}

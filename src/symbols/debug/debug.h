@@ -231,16 +231,6 @@ bool debug_constant(struct debug *debug, const char *name, struct debug_value *v
 bool debug_find_type(struct debug *debug, const struct debug_site *near, const char *name,
 		     const struct debug_type **type_ret, struct error *err);
 
-// The module's PT_TLS segment, for finding DEBUG_TLS_BLOCK.
-struct debug_tls {
-	uint64_t size, alignment;
-	// Where the block starts from the thread pointer (%fs:0), if the module is the program itself.
-	int64_t offset_in_program;
-};
-
-// False if it has none.
-bool debug_tls(struct debug *debug, struct debug_tls *tls_ret);
-
 // Source lines.
 
 struct debug_line {

@@ -1,5 +1,6 @@
 // Runs a DWARF expression on expressions instead of numbers.
 #include "symbols/debug/internal.h"
+#include "symbols/loader_data.h"
 
 enum { DEEPEST_STACK = 64, MOST_STEPS = 2000, MOST_CONSTANT_BYTES = 4096, DWARF_XMM0 = 17 };
 
@@ -171,10 +172,10 @@ static uint64_t indexed_operand(struct evaluation *e, const Dwarf_Op *op)
 static uint64_t indexed_constant(struct evaluation *e, const Dwarf_Op *op)
 {
 	uint64_t value = indexed_operand(e, op);
-	GElf_Phdr tls;
-	bool is_address = die_producer(&e->description->variable) == BY_GCC && tls_segment(e->debug, &tls) &&
-			  range_holds(tls.p_vaddr, tls.p_memsz, value);
-	return is_address ? value - tls.p_vaddr : value;
+	struct tls_segment tls = module_tls_segment(e->debug->module);
+	bool is_address = die_producer(&e->description->variable) == BY_GCC &&
+			  range_holds(tls.address, tls.size, value);
+	return is_address ? value - tls.address : value;
 }
 
 static void push_address(struct evaluation *e, const Dwarf_Op *op, uint64_t address)

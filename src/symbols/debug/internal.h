@@ -153,7 +153,6 @@ void *debug_keep(struct debug *debug, void *block) __attribute__((returns_nonnul
 #define debug_text(debug, ...) ((const char *)debug_keep(debug, text_format(__VA_ARGS__)))
 void *map_get(htab_t map, uintptr_t key);
 void map_put(htab_t map, uintptr_t key, const void *value);
-bool tls_segment(struct debug *debug, GElf_Phdr *header_ret);
 // The contents of a section, or of its `.dwo` or `.zdebug` form.
 struct cursor elf_section(Elf *elf, const char *name);
 

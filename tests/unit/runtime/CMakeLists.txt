@@ -5,5 +5,4 @@ foreach(name host_pause host_clock host_read host_read_string script_describe_pl
 endforeach()
 
 stylet_unit_tests(USES runtime_rig FILES
-	runtime_aggregate_test.c runtime_array_test.c runtime_floating_test.c runtime_queue_test.c runtime_text_test.c
-	script_host_test.c)
+	runtime_aggregate_test.c runtime_array_test.c runtime_floating_test.c runtime_queue_test.c runtime_text_test.c)

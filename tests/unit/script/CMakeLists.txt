@@ -1,4 +1,4 @@
-add_library(script_support STATIC support.c pretend.c)
+add_library(script_support STATIC dump.c support.c pretend.c)
 target_link_libraries(script_support PUBLIC script_host)
 # Most rows of the tables have no options.
 target_compile_options(script_support PUBLIC -Wno-missing-field-initializers)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "script/compiled/dump.h"
+#include "dump.h"
 #include "support.h"
 
 // The paths of errors are left out.

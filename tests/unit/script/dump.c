@@ -1,4 +1,4 @@
-#include "script/compiled/dump.h"
+#include "dump.h"
 
 #include <inttypes.h>
 
@@ -118,21 +118,5 @@ void ir_dump_function(const struct ir_program *program, const struct ir_function
 		if (instruction->label != IR_NO_LABEL)
 			fprintf(out, " -> L%u", instruction->label);
 		fputc('\n', out);
-	}
-}
-
-void ir_dump(const struct ir_program *program, FILE *out)
-{
-	static const char *const roles[] = { "in the controller", "at a site", "fills the pouch",
-					     "empties the pouch" };
-	vector_each(handler, &program->handlers)
-		fprintf(out, "handler %td: function %u, %s, lock %d, pouch %u%s\n",
-			handler - program->handlers.items, handler->function, roles[handler->role],
-			(int)handler->lock, handler->pouch_bytes, handler->may_stop ? ", may stop" : "");
-	vector_each(function, &program->functions) {
-		fprintf(out, "\nfunction %td: %s, %u parameters, frame %u\n",
-			function - program->functions.items, function->name, function->parameter_count,
-			function->frame_bytes);
-		ir_dump_function(program, function, out);
 	}
 }

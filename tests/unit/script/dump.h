@@ -1,4 +1,4 @@
-// The IR as text, for tests and debugging.
+// The IR as text.
 #pragma once
 
 #include <stdio.h>
@@ -7,4 +7,3 @@
 
 // One instruction a line.
 void ir_dump_function(const struct ir_program *program, const struct ir_function *function, FILE *out);
-void ir_dump(const struct ir_program *program, FILE *out);

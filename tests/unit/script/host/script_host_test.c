@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "rig.h"
+#include "../../runtime/rig.h"
 #include "runtime/queue.h"
 #include "runtime/untrusted.h"
 

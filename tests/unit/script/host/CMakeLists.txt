@@ -1,0 +1,1 @@
+stylet_unit_tests(FILES script_host_test.c USES runtime_rig)
