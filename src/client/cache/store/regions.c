@@ -5,6 +5,7 @@
 
 #include "client/boot/raw.h"
 #include "client/cache/store/store.h"
+#include "client/host/core/machine.h"
 #include "client/host/modules.h"
 #include "client/host/recovery.h"
 #include "process/mappings.h"
@@ -34,35 +35,30 @@ static size_t position_of(uint64_t address)
 	return low;
 }
 
-struct change {
-	size_t first, removed, added_count;
-	struct region added[3];
-};
-
-static void make_change(void *user)
+static void make_room(void *unused)
 {
-	const struct change *change = user;
-	memcpy(vector_splice(&regions, change->first, change->removed, change->added_count), change->added,
-	       change->added_count * sizeof(struct region));
+	(void)unused;
+	vector_reserve(&regions, 2);
 }
 
+// vector_splice() calls the C library, and making that safe would add half to the cost of an mprotect().
 static void set(uint64_t start, uint64_t end, enum traits traits)
 {
-	const struct region *all = regions.items;
-	size_t first = position_of(start), last = first;
+	if (regions.count + 2 > regions.capacity)
+		thread_call_freely(make_room, NULL);
+	struct region *all = regions.items, added[3];
+	size_t first = position_of(start), last = first, count = 0;
 	while (last < regions.count && all[last].start < end)
 		last++;
-	struct change change = { .first = first, .removed = last - first };
 	if (first < last && all[first].start < start)
-		change.added[change.added_count++] =
-			(struct region){ all[first].start, start, all[first].traits };
+		added[count++] = (struct region){ all[first].start, start, all[first].traits };
 	if (traits & (EXECUTABLE | SHARED | SEALED))
-		change.added[change.added_count++] = (struct region){ start, end, traits };
+		added[count++] = (struct region){ start, end, traits };
 	if (first < last && all[last - 1].end > end)
-		change.added[change.added_count++] =
-			(struct region){ end, all[last - 1].end, all[last - 1].traits };
-	if (change.removed || change.added_count)
-		thread_call_freely(make_change, &change);
+		added[count++] = (struct region){ end, all[last - 1].end, all[last - 1].traits };
+	move_plainly(all + first + count, all + last, (regions.count - last) * sizeof(*all));
+	move_plainly(all + first, added, count * sizeof(*all));
+	regions.count += count - (last - first);
 }
 
 static enum traits traits_of(int protection)

@@ -27,6 +27,18 @@ static inline void copy_plainly(void *to, const void *from, size_t size)
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
+// The same for memmove(), of whole words.
+static inline void move_plainly(void *to, const void *from, size_t size)
+{
+	volatile uint64_t *out = to;
+	const uint64_t *in = from;
+	size_t count = size / sizeof(*in);
+	for (size_t i = 0; to < from && i < count; i++)
+		out[i] = in[i];
+	for (size_t i = count; to > from && i--;)
+		out[i] = in[i];
+}
+
 static inline uint64_t read_fs(void)
 {
 	uint64_t base;
