@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../arch/support.h"
+#include "../../arch/support.h"
 #include "base/memory.h"
 #include "client/ir/ir.h"
 #include "dr_ir_disassemble.h"
