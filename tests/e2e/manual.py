@@ -22,7 +22,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import ENVIRONMENT, PATIENCE_S, ROOT, STYLET, StyletTest
+from support import ENVIRONMENT, PATIENCE_S, ROOT, StyletTest, install
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"(?ms)^ *```([^\n]*)\n(.*?)^ *```$")
@@ -105,7 +105,7 @@ class ReaderTest(StyletTest):
     def setUpClass(cls) -> None:
         super().setUpClass()
         cls.prefix = cls.folder / "installed"
-        subprocess.run(["cmake", "--install", STYLET.parents[1], "--prefix", cls.prefix], check=True, stdout=subprocess.DEVNULL)
+        install(cls.prefix)
         (cls.folder / "build").mkdir()
         for part in ("bin", "include", "lib", "lib/stylet/dynamorio"):
             (cls.folder / "build" / Path(part).name).symlink_to(cls.prefix / part)

@@ -41,6 +41,12 @@ def unprivileged() -> dict[str, Any]:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
+def install(prefix: Path | str, stage: Path | str = "") -> None:
+    """Naming the one component keeps CMake from the list of the user's own installation, which `make uninstall` reads."""
+    subprocess.run(["env", f"DESTDIR={stage}", "cmake", "--install", STYLET.parents[1], "--prefix", prefix, "--component", "Unspecified"],
+                   check=True, stdout=subprocess.DEVNULL)
+
+
 class StyletTest(unittest.TestCase):
     """The tests of a class share a folder, which holds a copy of the command and nothing else of the build."""
 

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from support import ENVIRONMENT, PATIENCE_S, ROOT, STYLET, StyletTest, unprivileged
+from support import ENVIRONMENT, PATIENCE_S, ROOT, StyletTest, install, unprivileged
 
 # What is typed before a tab, and the line that it becomes.
 COMPLETIONS = {"stylet doc": "stylet doctor", "stylet --vers": "stylet --version", "stylet run --prom": "stylet run --prometheus",
@@ -26,8 +26,7 @@ class Installed(StyletTest):
     def setUpClass(cls) -> None:
         super().setUpClass()
         (cls.folder / "stylet").unlink()
-        subprocess.run(["env", f"DESTDIR={cls.folder}/staged", "cmake", "--install", STYLET.parents[1], "--prefix", "/opt/tool"],
-                       check=True, stdout=subprocess.DEVNULL)
+        install("/opt/tool", cls.folder / "staged")
         cls.prefix = (cls.folder / "staged/opt/tool").rename(cls.folder / "moved away")
         (cls.folder / "stylet").symlink_to(cls.prefix / "bin/stylet")
 
