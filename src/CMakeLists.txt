@@ -39,8 +39,9 @@ endfunction()
 
 stylet_part(base FOLDERS base)
 if(STYLET_SANITIZE)
+	# Coverage guides the fuzzers. Tracing comparisons as well would make all that runs up to twice as slow.
 	target_compile_options(base PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all
-		$<$<C_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
+		"$<$<C_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link;-fno-sanitize-coverage=trace-cmp>")
 endif()
 stylet_part(deploy FOLDERS deploy USES process)
 stylet_part(arch FOLDERS arch/x86_64 USES base ${ZYDIS})
