@@ -108,7 +108,9 @@ static int check(struct request *request, int count, char **arguments)
 		return print_misuse("record",
 				    "--min-duration needs the exits that --entries-only leaves out");
 	if ((uint64_t)service->shape.buffer_bytes * service->shape.buffer_count > MOST_BUFFER_MEMORY)
-		return print_misuse("record", "the buffers may take at most 4G in all");
+		return print_misuse(
+			"record",
+			"the buffers may take at most 4G in all; lower --buffer-count or --buffer-size");
 	return KEEP_GOING;
 }
 

@@ -58,8 +58,8 @@ static int64_t find_protection(pid_t pid, uint64_t address)
 	const struct mapping *mapping = mapping_at(&mappings, address);
 	if (!mapping)
 		return PROTECTION_UNMAPPED;
-	return (mapping->is_readable ? PROT_READ : 0) | (mapping->is_writable ? PROT_WRITE : 0) |
-	       (mapping->is_executable ? PROT_EXEC : 0);
+	return (int64_t)mapping->end | (mapping->is_readable ? PROT_READ : 0) |
+	       (mapping->is_writable ? PROT_WRITE : 0) | (mapping->is_executable ? PROT_EXEC : 0);
 }
 
 int64_t triggers_serve(struct job *job, struct follower *follower, const struct agent_request *request)

@@ -76,7 +76,7 @@ struct watch_view {
 	_Alignas(16) uint8_t value[WATCH_KEPT_BYTES], old[WATCH_KEPT_BYTES];
 };
 
-// The answer to REQUEST_PROTECTION besides PROT_*.
+// The answer to REQUEST_PROTECTION is this, or PROT_* added to the end of the mapping.
 enum { PROTECTION_UNMAPPED = 0x100 };
 
 // How much of the start of a run of bytes one slot can cover.

@@ -57,10 +57,12 @@ RAISED: dict[str, tuple[str, Callable[[int], str]]] = {
     "Depth of calls between a script's functions": ("MAXNESTING", lambda n: f"function f(n) {{ return n > 1 ? f(n - 1) + 1 : 1 }} probe {TARGET} {{ print(f({n})) }}"),
     "Bytes of one `%m`": ("", lambda n: f'probe {TARGET} {{ printf("%*M", {n}, register("rsp") - 2048) }}'),
 }
+TAKEN_BY_GREEDY = ["Pairs of callbacks that wrap one function", "Thread fields of drmgr", "Buffers of drx", "Bytes of a return probe's pouch"]
 # Rows that the classes below go past.
 REACHED = {"Probes on functions in a run or recording", "Probes on one function's entry, or on its return", "Names of probed functions and modules",
            "Distinct return addresses replaced in a process", "Records of calls in flight in a process", "Threads that record at once",
-           "Depth of recorded calls", "Bytes of a string, with its NUL", "Frames of a backtrace", "Watch slots, of 8 aligned bytes each"}
+           "Depth of recorded calls", "Bytes of a string, with its NUL", "Frames of a backtrace", "Watch slots, of 8 aligned bytes each",
+           "Watches in a process", "Watched pages in a process", "Clients of a process", *TAKEN_BY_GREEDY}
 # The rest are compared with the source: a folder, a constant, and how much less the table says.
 CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Text of all libraries": ("script", "MOST_INCLUDED_BYTES", 0),
@@ -75,9 +77,7 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Wait for room to print": ("runtime", "OUTPUT_PATIENCE_NS", 0),
     "Frames of all distinct backtraces": ("protocol", "STACK_WORDS", 0),
     "Frames that `.within` looks through": ("agent", "MOST_FRAMES", 0),
-    "Watches in a process": ("agent", "CELL_LIMIT", 0),
     "Bytes of a watch": ("protocol", "WATCH_MOST_BYTES", 0),
-    "Watched pages in a process": ("agent", "PAGE_LIMIT", 0),
     "Variables of a condition": ("protocol", "WATCH_MOST_INPUTS", 0),
     "Samples a second": ("cli", "MOST_HZ", 0),
     "Memory of all buffers": ("cli", "MOST_BUFFER_MEMORY", 0),
@@ -106,15 +106,10 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Connections to `--listen`": ("control", "MOST_CONNECTIONS", 0),
     "Probed sites": ("protocol", "SITE_LIMIT", 0),
     "Registrations and module loads that patch a new function": ("protocol", "ARENA_LIMIT", 0),
-    "Bytes of a return probe's pouch": ("client", "STYLET_MOST_POUCH_BYTES", 0),
-    "Pairs of callbacks that wrap one function": ("client", "MOST_WRAPS", 0),
-    "Thread fields of drmgr": ("client", "DRMGR_SLOTS", 0),
-    "Buffers of drx": ("client", "MOST_BUFFERS", 0),
     "Arguments of a clean call": ("client", "MOST_ARGUMENTS", 0),
     "Code and its records": ("deploy", "cache_size", 0),
     "Branches out of a block or trace": ("client/cache", "MOST_EXITS", 0),
     "Distinct blocks under `-t inscount`": ("client/tools", "MOST_BLOCKS", 0),
-    "Clients of a process": ("deploy", "MOST_CLIENTS", 0),
     "Bytes of a client's path": ("deploy", "MOST_PATH_BYTES", 1),
     "Bytes of all options and clients, as written in a file": ("deploy", "MOST_SETTINGS_BYTES", 1),
     "A configuration or tool file": ("deploy", "MOST_FILE_BYTES", 0),
@@ -247,6 +242,16 @@ class Probes(Capped):
         self.assertAlmostEqual(int(outcome.output) * (40 + 8) / limit, 1, places=2)
         self.assertTrue(says(outcome, limit), outcome.stderr)
 
+    def test_watches(self) -> None:
+        program = self.build(str(self.folder / self.write("wide.c", "char wide[1 << 29]; int main(void) { }")), "-g", name="wide")
+        for name, stride, size in (("Watches in a process", 8, 8), ("Watched pages in a process", 1 << 24, 1 << 24)):
+            with self.subTest(name):
+                script = ('global n probe process.watch("w").write { } probe process.function("main") { start = (&@var("wide")[0] + 4095) & -4096;'
+                          f'try {{ while (1) {{ watch_set("w", start + n * {stride}, {size}); n++ }} }} catch (why) {{ warn(why) }} }} {PRINT_N}')
+                outcome = self.capped("run", "--slow-watch", "-e", script, "--", program)
+                self.assertEqual((outcome.status, int(outcome.stdout) * max(size // 4096, 1)), (0, LIMITS[name]), outcome.stderr)
+                self.assertTrue(says(outcome, LIMITS[name]), outcome.stderr)
+
     def test_a_crowd_of_processes_is_followed(self) -> None:
         self.expect(f"global n probe {TARGET} {{ n++ }} {PRINT_N}", ["./many", "processes", "150"], "150")
 
@@ -274,6 +279,18 @@ class Hosts(Capped):
     def setUpClass(cls) -> None:
         super().setUpClass()
         cls.build_client(str(ROOT / "bench/programs/many_probes.c"))
+
+    def test_a_client_that_takes_all_there_is(self) -> None:
+        outcome = self.capped("exec", "-c", self.build_client("greedy.c"), "--", "./many", "calls", "3")
+        self.assertEqual(outcome, Outcome(0, " ".join(str(LIMITS[name]) for name in TAKEN_BY_GREEDY) + "\nmade: 3\n", ""))
+
+    def test_one_client_too_many(self) -> None:
+        limit, words = LIMITS["Clients of a process"], []
+        for number in range(limit + 1):
+            shutil.copy(self.folder / "libmany_probes.so", self.folder / f"{number}.so")
+            words += ["-client", f"./{number}.so", f"{number:x}", "wrap target"]
+        outcome = self.execute("dynamorio/bin64/drrun", *words, "--", "./many", "calls", "1")
+        self.assertTrue(outcome.status and not outcome.stdout and says(outcome, limit), outcome)
 
     def test_hundreds_of_modules_take_little_address_space(self) -> None:
         self.build(MANY, "-shared", "-fPIC", name="module.so")

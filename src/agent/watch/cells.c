@@ -49,7 +49,7 @@ static const char *add(struct thread *thread, uint32_t trigger, enum cell_role r
 	while (index < cell_count && cells[index].range.size)
 		index++;
 	if (index == CELL_LIMIT)
-		return "a process can have at most 16384 watches";
+		return "a process can have at most 16384 watches; clear those that are done with";
 	struct cell *cell = &cells[index];
 	*cell = (struct cell){ { range.start, 0 }, trigger, role, { 0 } };
 	watch_read(

@@ -12,19 +12,38 @@ static struct page {
 	uint32_t openings[2];     // steps that read, and that write
 	uint8_t original, actual; // protections
 	uint8_t key;
+	uint32_t next; // in its bucket: 0, or 1 + an index
 } * pages;
+
+static uint32_t *buckets; // PAGE_LIMIT of them, after the pages
+#define TABLE_BYTES (PAGE_LIMIT * (sizeof(*pages) + sizeof(*buckets)))
 
 static uint32_t page_count, lock;
 static bool has_given_up;
 // A fault may be for protection that has ended since, so it is tried again once for each of these.
 static uint32_t releases;
 
+static uint32_t *bucket_of(uint64_t address)
+{
+	return &buckets[(address / PAGE_BYTES * 0x9e3779b97f4a7c15ULL >> 32) % PAGE_LIMIT];
+}
+
+// It ends even without the lock.
 static struct page *page_at(uint64_t address)
 {
-	for (uint32_t i = 0; i < page_count; i++)
-		if (pages[i].address == (address & -PAGE_BYTES))
-			return &pages[i];
+	uint32_t steps = page_count;
+	for (uint32_t next = steps ? *bucket_of(address) : 0; next && steps--; next = pages[next - 1].next)
+		if (pages[next - 1].address == (address & -PAGE_BYTES))
+			return &pages[next - 1];
 	return NULL;
+}
+
+static uint32_t *link_to(const struct page *page)
+{
+	uint32_t *link = bucket_of(page->address);
+	while (&pages[*link - 1] != page)
+		link = &pages[*link - 1].next;
+	return link;
 }
 
 bool pages_are_near(uint64_t sp)
@@ -59,7 +78,13 @@ static void update(struct page *page)
 	protect(page);
 	if (page->users || page->openings[false] || page->openings[true])
 		return;
-	*page = pages[--page_count];
+	*link_to(page) = page->next;
+	const struct page *last = &pages[page_count - 1];
+	if (page != last) {
+		*page = *last;
+		*link_to(last) = (uint32_t)(page - pages) + 1;
+	}
+	page_count--;
 	releases++;
 }
 
@@ -87,11 +112,12 @@ static const char *take_page(uint64_t address, int64_t protection, bool with_rea
 	if (!page && protection & PROT_EXEC)
 		return "--slow-watch cannot watch a page that holds code";
 	if (!page && page_count == PAGE_LIMIT)
-		return "--slow-watch can watch at most 65536 pages";
+		return "--slow-watch can watch at most 65536 pages; watch shorter ranges";
 	if (!page) {
 		page = &pages[page_count++];
 		*page = (struct page){ address, .original = (uint8_t)protection,
-				       .actual = (uint8_t)protection };
+				       .actual = (uint8_t)protection, .next = *bucket_of(address) };
+		*bucket_of(address) = page_count;
 	}
 	page->users++;
 	page->readers += with_reads;
@@ -105,21 +131,22 @@ static const char *take_page(uint64_t address, int64_t protection, bool with_rea
 
 const char *pages_add(struct thread *thread, struct range range, bool with_reads)
 {
-	if (!pages && !(pages = map_memory(PAGE_LIMIT * sizeof(*pages))))
+	if (!pages && !(pages = map_memory(TABLE_BYTES)))
 		return "the process has no memory for a watch";
+	buckets = (uint32_t *)(pages + PAGE_LIMIT);
 	agent_status.has_watched_pages = true;
+	int64_t answer = -1;
 	for (uint64_t at = range.start & -PAGE_BYTES; at < range.start + range.size; at += PAGE_BYTES) {
 		// The lock is not held over the request.
-		int64_t protection = -1;
 		watch_lock(&lock);
-		if (!page_at(at)) {
+		if (!page_at(at) && (int64_t)at >= (answer & -PAGE_BYTES)) {
 			watch_unlock(&lock);
-			protection = mailbox_ask(
+			answer = mailbox_ask(
 				thread, &(struct agent_request){ REQUEST_PROTECTION, .arguments = { at } },
 				NULL);
 			watch_lock(&lock);
 		}
-		const char *failure = take_page(at, protection, with_reads);
+		const char *failure = take_page(at, answer < 0 ? answer : answer % PAGE_BYTES, with_reads);
 		watch_unlock(&lock);
 		if (!failure)
 			continue;
@@ -225,7 +252,7 @@ void pages_forget(void)
 	give_up();
 	keys_forget();
 	if (pages)
-		SYS(munmap, (uint64_t)pages, PAGE_LIMIT * sizeof(*pages));
+		SYS(munmap, (uint64_t)pages, TABLE_BYTES);
 	pages = NULL;
 	page_count = lock = 0;
 	has_given_up = false;

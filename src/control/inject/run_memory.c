@@ -67,7 +67,10 @@ static bool create_shared(struct run_memory *memory, struct error *err)
 	void *shared =
 		mmap(NULL, memory->layout.size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->shared_fd, 0);
 	if (shared == MAP_FAILED)
-		return fail_os(err, "cannot map %lu bytes of shared memory", memory->layout.size);
+		return fail_os(err,
+			       "cannot map %lu MB of shared memory; raise ulimit -v, or use smaller arrays "
+			       "or buffers",
+			       memory->layout.size >> 20);
 	memory->shared = shared;
 	memory->shared_inode = file.st_ino;
 	show_presence(memory);
