@@ -177,6 +177,6 @@ int main(int argc, char **argv)
 		return getchar() != EOF || target(0) != 1;
 	for (size_t i = 0; argc == 3 && i < sizeof(jobs) / sizeof(*jobs); i++)
 		if (strcmp(argv[1], jobs[i].name) == 0)
-			return printf("made: %ld\n", jobs[i].run(atol(argv[2]))) < 0;
+			return printf("made: %ld\n", jobs[i].run(strtol(argv[2], NULL, 10))) < 0;
 	check(0, "tell what to do");
 }

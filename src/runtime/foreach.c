@@ -2,7 +2,7 @@
 #include "runtime/aggregate.h"
 #include "runtime/rows.h"
 
-enum { FEWEST_PARTITIONED = 8, MOST_SPLITS = 40 };
+enum { FEWEST_PARTITIONED = 8, MOST_SPLITS = 40, ROWS_AHEAD = 16 };
 
 struct ordering {
 	struct array_header *header;
@@ -19,10 +19,14 @@ static int64_t sorted_number(const struct ordering *ordering, const void *field)
 	return aggregate_value(field, &ordering->array->shape, ordering->selection->operation);
 }
 
+static const char *field_of(const struct ordering *ordering, uint64_t entry)
+{
+	return (char *)row_at(ordering->header, ordering->array, (uint32_t)entry) + ordering->offset;
+}
+
 static bool comes_before(const struct ordering *ordering, uint64_t left, uint64_t right)
 {
-	const char *a = (char *)row_at(ordering->header, ordering->array, (uint32_t)left) + ordering->offset;
-	const char *b = (char *)row_at(ordering->header, ordering->array, (uint32_t)right) + ordering->offset;
+	const char *a = field_of(ordering, left), *b = field_of(ordering, right);
 	int order;
 	if (ordering->type == ARRAY_OF_STRINGS) {
 		order = bounded_compare(a, b, ordering->array->string_bytes - 1);
@@ -76,6 +80,8 @@ static size_t partition(const struct ordering *ordering, uint64_t *entries, size
 	swap(median, pivot);
 	size_t before = 0;
 	for (size_t i = 0; i < count - 1; i++) {
+		if (i + ROWS_AHEAD < count)
+			__builtin_prefetch(field_of(ordering, entries[i + ROWS_AHEAD]));
 		bool is_before = comes_before(ordering, entries[i], *pivot);
 		swap(&entries[i], &entries[before]);
 		before += is_before;

@@ -44,6 +44,8 @@ static void resize_table(uint32_t count)
 		return;
 	parking.buckets = buckets;
 	parking.bucket_count = count;
+	if (!old)
+		return;
 	for (uint32_t i = 0; i < old_count; i++) {
 		for (struct parked_call *call = old[i], *next; call; call = next) {
 			struct parked_call **link = bucket_of(call->record.frame);
@@ -54,8 +56,7 @@ static void resize_table(uint32_t count)
 			*link = call;
 		}
 	}
-	if (old)
-		SYS(munmap, (uint64_t)old, old_count * sizeof(*old));
+	SYS(munmap, (uint64_t)old, old_count * sizeof(*old));
 }
 
 static struct parked_call *allocate_parked(const struct call_record *record)

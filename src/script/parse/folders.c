@@ -29,7 +29,8 @@ static uint32_t read_source(struct compiler *compiler, const char *path)
 			      MOST_SCRIPT_BYTES);
 	compiler->included_bytes += (size_t)status.st_size;
 	if (compiler->included_bytes > MOST_INCLUDED_BYTES)
-		compile_error(compiler, NO_PLACE, "the -I folders can hold at most %d bytes of libraries",
+		compile_error(compiler, NO_PLACE,
+			      "the -I folders can hold at most %d bytes of libraries; name fewer",
 			      MOST_INCLUDED_BYTES);
 	uint32_t source;
 	if (!add_file(compiler->script->sources, path, (size_t)status.st_size, &source))
