@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/vector.h"
@@ -34,4 +35,11 @@ void close_all_but(int first, int kept)
 	for (int fd = first; fd < kept; fd++)
 		close(fd);
 	closefrom(kept < first ? first : kept + 1);
+}
+
+void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }

@@ -15,3 +15,6 @@ static inline bool is_same_file(const struct stat *one, const struct stat *other
 
 // Closes every descriptor from `first` on, except `kept`.
 void close_all_but(int first, int kept);
+
+// As far as the process may.
+void raise_descriptor_limit(void);

@@ -2,9 +2,8 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/futex.h"
 #include "control/job.h"
 #include "control/polling.h"
@@ -128,8 +127,7 @@ static int await_program(struct job *job, const sigset_t *signals)
 	}
 	if (!job->launch_has_ended)
 		return fatal_signal ? 128 + fatal_signal : 0;
-	int status = job->launch_status;
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return exit_status_of(job->launch_status);
 }
 
 static void finish_output(struct job *job)
@@ -148,11 +146,9 @@ int conduct(struct job *job, const char *path, const struct loaded_modules *load
 	const struct run_options *options = job->options;
 	struct error err;
 	sigset_t signals;
-	struct rlimit files;
 	take_signals(job, &signals);
 	// Each followed process takes a descriptor.
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	raise_descriptor_limit();
 	// After the fork, so that the program inherits nothing from the service's thread.
 	if (!recorder_start(job, &err)) {
 		options->complain(err.message);

@@ -81,11 +81,6 @@ bool child_release(struct launch *child, const struct host_order *order, struct 
 	return TEMP_FAILURE_RETRY(recv(channel, err, sizeof(*err), 0)) != sizeof(*err);
 }
 
-int exit_status_of(int wait_status)
-{
-	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
 bool await_end(pid_t pid, uint64_t timeout_ms)
 {
 	scoped_fd process = (int)syscall(SYS_pidfd_open, pid, 0);

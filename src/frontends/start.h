@@ -15,7 +15,5 @@ bool child_hold(struct launch *child_ret, const char *path, char *const argument
 // Comes back after the exec. After a failure, the child is still to be reaped.
 bool child_release(struct launch *child, const struct host_order *order, struct error *err);
 
-// As a shell gives it: 128 + N for signal N.
-int exit_status_of(int wait_status);
 // For a process that need not be a child. 0 ms is no limit.
 bool await_end(pid_t pid, uint64_t timeout_ms);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "base/memory.h"
@@ -133,4 +134,9 @@ int launch_failure(struct launch *launch)
 {
 	int cause;
 	return recv(launch->channel, &cause, sizeof(cause), MSG_DONTWAIT) == sizeof(cause) ? cause : 0;
+}
+
+int exit_status_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }

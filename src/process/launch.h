@@ -32,3 +32,6 @@ int launch_failure(struct launch *launch);
 typedef void launch_child(int channel, const char *path, char *const arguments[]);
 bool launch_fork(struct launch *launch, launch_child *run, const char *path, char *const arguments[],
 		 struct error *err);
+
+// As a shell would give it.
+int exit_status_of(int wait_status);
