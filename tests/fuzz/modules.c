@@ -290,7 +290,7 @@ static void fill_hole(const char *name, int filler, bool is_at_end, struct curso
 		    .short_runs = runs)
 
 HOLE_TARGET(mark_arguments, "[arguments]", 0, false, explore_marks, 1500,
-	    "-8@%rdi -4@$-7 1@%ah 8@8+words(%rip) 8@-8(%rsi,%rcx,8) 8f@%xmm1 (,%r9d) 2@words-0x10");
+	    "-8@%rdi -4@$-7 1@%ah 8@8+words(%rip) 8@-8(%rsi,%rcx,8) 8f@%xmm1 4f@%xmm16 (,%r9d) 2@words-0x10");
 
 HOLE_TARGET(frame_program, "[frame]", 0, false, explore_frames, 1500,
 	    "\x41\x0e\x10\x86\x02\x43\x0d\x06\x0a\x83\x03\x41\x0c\x07\x08\x0b\xc6", // a frame pointer

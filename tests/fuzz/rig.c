@@ -155,6 +155,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 // Where offsets must hold, it changes a few bytes in place, and passes over padding.
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
 {
+	size_t changed = target->mutate && seed % 8 ? target->mutate(data, size, most, seed) : 0;
+	if (changed)
+		return changed;
 	if (!target->keeps_offsets || !size)
 		return LLVMFuzzerMutate(data, size, most);
 	size_t at = rand_r(&seed) % size;

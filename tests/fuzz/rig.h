@@ -3,17 +3,19 @@
 
 #include <stdio.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/scoped.h"
 #include "base/vector.h"
-#include "base/cursor.h"
 
 struct fuzz_target {
 	const char *name;
 	void (*run)(struct cursor input);
 	void (*prepare)(void);    // once; or NULL
 	void (*make_seeds)(void); // calls add_seed(); or NULL if run.py gathers them
-	bool keeps_offsets;       // the input is a file in which nothing may move
+	// Or NULL. It gives the new size, or 0 to leave the change to libFuzzer.
+	size_t (*mutate)(uint8_t *data, size_t size, size_t most, unsigned seed);
+	bool keeps_offsets; // the input is a file in which nothing may move
 	unsigned most_bytes;
 	unsigned short_runs; // in the tests
 };

@@ -1,6 +1,7 @@
 // Scripts: compiled, turned into machine code, and evaluated. Also their probe points and regular expressions
 // alone, which run many times faster.
 #include "hosting.h"
+#include "rewording.h"
 #include "script/codegen/codegen.h"
 #include "script/tree/pattern.h"
 
@@ -34,7 +35,7 @@ static void run_script(struct cursor input)
 	script_free(&script);
 }
 
-FUZZ_TARGET(script, .run = run_script, .most_bytes = 4096, .short_runs = 700);
+FUZZ_TARGET(script, .run = run_script, .mutate = reword_script, .most_bytes = 4096, .short_runs = 700);
 
 static void run_point(struct cursor input)
 {
@@ -83,6 +84,7 @@ static void run_condition(struct cursor input)
 
 static void seed_conditions(void)
 {
+	add_text_seed("exported /* a comment that never ends");
 	add_text_seed(
 		"exported > 3 && !(the_shape.mood == SAD || the_hidden->first % 2 != -the_shape.small)");
 	add_text_seed("the_shape.grid[1][2] << 1 >= (~spare_shape.wide ^ 0x10) / 3");
@@ -113,6 +115,7 @@ static void run_regex(struct cursor input)
 
 static void seed_regexes(void)
 {
+	add_text_seed("(a{250}){4}b{9}c{9}dddddddddddddddddddddddd\na");
 	add_text_seed("^(a|b+)*[^x-z[:digit:]]{2,3}\\.?$\nabbaqq.");
 	add_text_seed("(.*)/([]a-]+|)(x{4}){1,}\n/usr/a-xxxx");
 }

@@ -328,6 +328,8 @@ static void seed_replies(void)
 	};
 	add_seed(replies, sizeof(replies));
 	// Buffers outside their pools, and pools larger than their files.
+	add_seed(&(struct scripted_reply){ { .buffer = { 1024, 8192, 4096, 4096 } }, { BOARD_PAGES, 1 } },
+		 sizeof(*replies));
 	for (size_t i = 0; i < sizeof(replies); i++) {
 		((uint8_t *)replies)[i] ^= 0x21;
 		add_seed(replies, sizeof(replies));
