@@ -6,9 +6,11 @@ void job_end(struct job *job)
 {
 	struct shared_header *shared = job->memory.shared;
 	uint32_t active = RUN_ACTIVE;
-	__atomic_store_n(&job->is_ending, true, __ATOMIC_RELEASE);
+	bool was_ending = __atomic_exchange_n(&job->is_ending, true, __ATOMIC_ACQ_REL);
 	__atomic_compare_exchange_n(&shared->state, &active, RUN_EXITED, false, __ATOMIC_SEQ_CST,
 				    __ATOMIC_RELAXED);
+	if (!was_ending)
+		futex_ring(&shared->vacancy_bell);
 	futex_ring(&shared->output_bell);
 	futex_ring(&shared->request_bell);
 }

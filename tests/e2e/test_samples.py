@@ -40,6 +40,10 @@ class Samples(SampleTest):
         self.assertGreaterEqual(b, PAGES)
         self.assertEqual((a, c), (b // 3, b))
 
+    def test_lost_samples_are_counted(self) -> None:
+        outcome = self.probe_unharmed("probe perf.sw.page_faults.sample(1) { }", self.build("confined.c"), "memory")
+        self.assertRegex(outcome.stderr, r"[1-9]\d* samples were lost")
+
     def test_counters_that_overlap_are_warned_of(self) -> None:
         self.assertIn("fires only one", self.probe_unharmed("probe perf.sw.page_faults, perf.sw.page_faults_min { }", "true").stderr)
 

@@ -39,8 +39,14 @@ static bool replace(uint32_t *word, uint32_t from, uint32_t to)
 	return __atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 }
 
+// A controller that is taking the probes out waits for this thread, or for its vfork parent.
+static bool is_moot(uint32_t kind)
+{
+	return agent.shared->state != RUN_ACTIVE && kind != REQUEST_FORKED && kind != REQUEST_GIVE_WAY;
+}
+
 // Hundreds of processes may wait here. If they polled, or all woke at once, they would starve the controller.
-static int claim_mailbox(struct mailbox *boxes)
+static int claim_mailbox(struct mailbox *boxes, uint32_t kind)
 {
 	uint32_t *bell = &agent.shared->vacancy_bell;
 	for (unsigned in_vain = 0;
@@ -49,6 +55,8 @@ static int claim_mailbox(struct mailbox *boxes)
 		for (int i = 0; i < MAILBOX_COUNT; i++)
 			if (replace(&boxes[i].owner, 0, agent.process_number))
 				return i;
+		if (is_moot(kind))
+			break;
 		futex_wait(bell, rung, VACANCY_WAIT_NS);
 		in_vain = __atomic_load_n(bell, __ATOMIC_RELAXED) == rung ? in_vain + 1 : 0;
 	}
@@ -79,10 +87,7 @@ static bool await_answer(struct mailbox *box, struct letter *letter)
 		}
 		if (!controller_listens() || state == MAILBOX_IDLE)
 			return false;
-		// A controller that is taking the probes out waits for this thread, or for its vfork parent.
-		bool is_moot = agent.shared->state != RUN_ACTIVE && !box->newborn &&
-			       letter->request.kind != REQUEST_GIVE_WAY;
-		if ((is_moot || waits > MOST_WAITS_TO_BE_HEARD) &&
+		if ((is_moot(letter->request.kind) || waits > MOST_WAITS_TO_BE_HEARD) &&
 		    replace(&box->state, MAILBOX_ASKING, MAILBOX_IDLE))
 			return false;
 		futex_wait(&box->state, state, WAIT_NS);
@@ -108,7 +113,7 @@ int64_t mailbox_ask(struct thread *thread, const struct agent_request *request, 
 	if (agent.host)
 		return 0;
 	struct mailbox *boxes = shared_part(agent.script->layout.mailboxes);
-	int index = claim_mailbox(boxes);
+	int index = claim_mailbox(boxes, request->kind);
 	if (index < 0)
 		return -1;
 	struct mailbox *box = &boxes[index];
