@@ -170,7 +170,7 @@ static void show_progress(const struct recording_progress *progress)
 static int record(struct request *request)
 {
 	struct record_settings *settings = &request->settings;
-	scoped_memory char *text = record_script(settings, &request->running.script);
+	scoped_memory __attribute__((unused)) char *text = record_script(settings, &request->running.script);
 	if (settings->service.instance)
 		setenv("STYLET_TRACE_INSTANCE", settings->service.instance, 1);
 	const char *terminal = getenv("TERM");

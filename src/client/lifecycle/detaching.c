@@ -46,8 +46,8 @@ static void detach_with_warning(void *user)
 		[OBSTACLE_GS] = "sets the %gs register, which Stylet needs",
 		[OBSTACLE_SHADOW_STACK] = "wants a shadow stack, which Stylet cannot work with",
 		[OBSTACLE_THREAD] =
-			"starts a thread that Stylet cannot take on, for lack of memory, because of its "
-			"seccomp filter, or as it is one too many for vm.max_map_count or -thread_private",
+			("starts a thread that Stylet cannot take on, for lack of memory, because of its "
+			 "seccomp filter, or as it is one too many for vm.max_map_count or -thread_private"),
 	};
 	host_tell(SEVERITY_WARNING, "%s %s, and so runs natively from here", host.program_name,
 		  deeds[detaching->obstacle]);
