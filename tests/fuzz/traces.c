@@ -135,14 +135,15 @@ void read_trace(const char *path, struct cursor choices)
 						     .to_ns = part.filter.to_ns };
 		check_steps(trace, &selection, &(bool){ 0 });
 		trace_each_record(trace, &selection, check_record, (void *)trace, &err);
-		scoped_memory char *text = NULL;
-		size_t size;
-		FILE *file = open_memstream(&text, &size);
+		FILE *file = fopen("output", "we");
 		write_output(&part, output, style_bits, file);
 		fclose(file);
+		file_bytes text = read_whole("output");
 		bool is_text = output >= REPORT || exports[output] == export_chrome ||
 			       exports[output] == export_folded || exports[output] == export_callgrind;
-		EXPECT(!is_text || (strlen(text) == size && !strchr(text, '\033')));
+		EXPECT(!is_text ||
+		       (!memchr(text.items, 0, text.count) && !memchr(text.items, '\033', text.count)));
+		vector_free(&text);
 	}
 	walk_filter_free(&part.filter);
 	choice_free(&choice);
