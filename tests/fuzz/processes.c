@@ -89,7 +89,7 @@ static void seed_stack(void)
 	uint8_t stacks[2 * STACK_BYTES] = { 0 };
 	ucontext_t context = { .uc_flags = 7, .uc_mcontext.gregs[REG_CSGSFS] = USER_CODE_SEGMENT };
 	for (size_t start = 0; start < sizeof(stacks); start += STACK_BYTES) {
-		context.uc_mcontext.gregs[REG_RSP] = (greg_t)(STACK_BYTES - start + 16);
+		context.uc_mcontext.gregs[REG_RSP] = STACK_BYTES - (greg_t)start + 16;
 		context.uc_mcontext.fpregs = (void *)(start + STACK_BYTES);
 		memcpy(stacks + start + FRAME_AT + 8, &context, offsetof(ucontext_t, uc_sigmask));
 	}

@@ -107,10 +107,11 @@ FILE *nowhere(void)
 	return file = file ?: fopen("/dev/null", "we");
 }
 
-static void on_slow_input(int signal)
+// libFuzzer then shows the stack, with this name in it.
+static void input_took_too_long(int signal)
 {
 	(void)signal;
-	expectation_failed("an input to take little CPU time", __FILE__, __LINE__);
+	abort();
 }
 
 int LLVMFuzzerInitialize(int *count, char ***arguments)
@@ -136,7 +137,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 	unsetenv("DEBUGINFOD_URLS");
 	scoped_memory char *here = get_current_dir_name();
 	setenv("XDG_RUNTIME_DIR", here, true);
-	signal(SIGPROF, on_slow_input);
+	signal(SIGPROF, input_took_too_long);
 	if (target->prepare)
 		target->prepare();
 	if (seed_folder && target->make_seeds)

@@ -212,7 +212,7 @@ static void run_requests(struct cursor input)
 
 static void seed_requests(void)
 {
-	for (uint8_t kind = 0; kind <= REQUEST_STATUS; kind++) {
+	for (int kind = 0; kind <= REQUEST_STATUS; kind++) {
 		const uint8_t steps[] = { 0,
 					  ASK,
 					  REQUEST_CREATE_SESSION,
@@ -318,7 +318,7 @@ static void run_replies(struct cursor input)
 static void seed_replies(void)
 {
 	enum { BOARD_PAGES = sizeof(struct board) / BUFFER_BYTES + 1 };
-	struct scripted_reply replies[] = {
+	static struct scripted_reply replies[] = {
 		{ { .buffer = { 1024, 8192, 0, 4096 } }, { BOARD_PAGES, 2 } },
 		{ { .buffer = { 2049, 8192, 0, 8192 } }, { 2 } },
 		{ { .result = RESULT_WAIT }, { 0 } },

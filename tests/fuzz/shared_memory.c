@@ -121,9 +121,9 @@ static void run_shared(struct cursor input)
 
 static void seed_shared(void)
 {
-	for (uint8_t step = 0; step < STEP_KINDS; step++)
+	for (int step = 0; step < STEP_KINDS; step++)
 		add_seed((uint8_t[]){ step, 2, 0, 4, 1, 2, 3, 4, RUN_POINT, 1 }, 10);
-	for (uint16_t at = 0; at < script.program.globals_bytes / 4; at += 16)
+	for (uint32_t at = 0; at < script.program.globals_bytes / 4; at += 16)
 		add_seed((uint8_t[]){ WRITE_GLOBALS, at, at >> 8, 4, 2, 0, 0, 0, RUN_POINT, 1 }, 10);
 	struct __attribute__((packed)) {
 		uint8_t step;

@@ -139,7 +139,7 @@ static void seed_contents(void)
 								{ .sample_period_ns = 50, .most_depth = 2 } };
 	for (size_t i = 0; i < COUNT(variants); i++) {
 		file_bytes file = sample_trace(variants[i]);
-		for (uint8_t output = 0; output < TRACE_OUTPUTS; output++) {
+		for (int output = 0; output < TRACE_OUTPUTS; output++) {
 			byte_list seed = { 0 };
 			bytes_append(&seed, (uint8_t[]){ output, 35 * i, i == 1 ? 0x7c : 0 }, 3);
 			put_unpacked(&seed, (struct cursor){ .next = file.items, .left = file.count });
