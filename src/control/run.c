@@ -74,6 +74,11 @@ static bool check_points(struct job *job, const struct survey *survey, struct er
 static bool set_up(struct job *job, struct error *err)
 {
 	const struct run_options *options = job->options;
+	// First, since opening the output empties it.
+	if (options->metrics &&
+	    !(job->metrics =
+		      metrics_create(options->metrics, &job->memory.shared->output_bell, options->warn, err)))
+		return false;
 	if (options->profile && !(job->profiler = profiler_create(options->profile, err)))
 		return false;
 	job->output = job->profiler          ? profiler_stream(job->profiler)
@@ -96,15 +101,25 @@ static bool set_up(struct job *job, struct error *err)
 	job->is_off = allocate(job->script->points.count, sizeof(bool));
 	for (size_t i = 0; i < job->script->points.count; i++)
 		job->is_off[i] = job->selection.progress[i].is_off;
-	return !options->metrics ||
-	       (job->metrics = metrics_create(options->metrics, job->host, &job->memory.shared->output_bell,
-					      options->warn, err));
+	return true;
 }
 
 static bool names_file(const char *path, const struct stat *other)
 {
 	struct stat file;
 	return path && stat(path, &file) == 0 && is_same_file(&file, other);
+}
+
+// They need not exist yet.
+static bool name_one_file(const char *a, const char *b)
+{
+	struct stat file;
+	if (stat(a, &file) == 0)
+		return names_file(b, &file);
+	scoped_memory char *folder_of_a = text_format("%.*s.", (int)(basename(a) - a), a);
+	scoped_memory char *folder_of_b = text_format("%.*s.", (int)(basename(b) - b), b);
+	return strcmp(basename(a), basename(b)) == 0 && stat(folder_of_a, &file) == 0 &&
+	       names_file(folder_of_b, &file);
 }
 
 static bool check_output_path(const struct run_options *options, const char *path, const char *program,
@@ -125,9 +140,7 @@ static bool check_output(const struct run_options *options, const char *program,
 			   : options->profile ? options->profile->path
 					      : options->output_path;
 	const char *metrics = options->metrics ? options->metrics->path : NULL;
-	struct stat output;
-	if (path && metrics &&
-	    (strcmp(path, metrics) == 0 || (stat(path, &output) == 0 && names_file(metrics, &output))))
+	if (path && metrics && name_one_file(path, metrics))
 		return fail(err, "-o and --prometheus name the same file, %s", path);
 	return check_output_path(options, path, program, err) &&
 	       check_output_path(options, metrics, program, err);

@@ -191,7 +191,7 @@ void *script_thread(void *user)
 {
 	struct job *job = user;
 	struct error err;
-	if (job->metrics && !metrics_start(job->metrics, &err))
+	if (job->metrics && !metrics_start(job->metrics, job->host, &err))
 		job_fail(job, &err);
 	serve_until_the_end(job);
 	job_end(job);

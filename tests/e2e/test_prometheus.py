@@ -77,15 +77,18 @@ class Format(LiveTest):
 
         self.expect_refusal(run("--prometheus", "m", script="global t, t_sum probe begin { t <<< 1; t_sum = 1 }"), "stylet_t_sum")
         self.expect_refusal(run("--prometheus", "m", script="probe begin { }"), "no global")
-        self.expect_refusal(run("--prometheus", "absent/m"), "absent/m")
+        self.execute("sh", "-c", "echo precious >earlier")
+        self.expect_refusal(run("--prometheus", "absent/m", "-o", "earlier"), "absent/m")
         self.expect_refusal(run("--prometheus", "."), "regular file")
         self.expect_refusal(run("--prometheus", "s.stp"), "overwrite the script")
-        self.expect_refusal(run("--prometheus", "m", "-o", "m"), "same file")
+        for output in ("m", "./m", str(self.folder / "m")):
+            self.expect_refusal(run("--prometheus", "m", "-o", output), "same file")
         self.expect_refusal(run("--interval", "1s"), "--prometheus")
         for address in ("9100", ":9100", "127.0.0.1", "127.0.0.1:65536", "::1"):
             self.expect_refusal(run("--listen", address), "HOST:PORT")
         with socket.create_server(("127.0.0.1", 0)) as taken:
-            self.expect_refusal(run("--listen", f"127.0.0.1:{taken.getsockname()[1]}"), "in use")
+            self.expect_refusal(run("--listen", f"127.0.0.1:{taken.getsockname()[1]}", "-o", "earlier"), "in use")
+        self.assertEqual((self.folder / "earlier").read_text(), "precious\n")
         self.assertFalse((self.folder / "started").exists())
 
 

@@ -149,8 +149,8 @@ static void *keep_file(void *user)
 	return NULL;
 }
 
-struct metrics *metrics_create(const struct metrics_settings *settings, struct script_host *host,
-			       uint32_t *bell, notice_sink *warn, struct error *err)
+struct metrics *metrics_create(const struct metrics_settings *settings, uint32_t *bell, notice_sink *warn,
+			       struct error *err)
 {
 	struct destination trial = { 0 };
 	bool can_write = !settings->path || open_file(&trial, settings->path, err);
@@ -160,7 +160,6 @@ struct metrics *metrics_create(const struct metrics_settings *settings, struct s
 		return NULL;
 	struct metrics *metrics = allocate(1, sizeof(*metrics));
 	*metrics = (struct metrics){ .settings = *settings,
-				     .host = host,
 				     .warn = warn,
 				     .server = server,
 				     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -169,8 +168,9 @@ struct metrics *metrics_create(const struct metrics_settings *settings, struct s
 	return metrics;
 }
 
-bool metrics_start(struct metrics *metrics, struct error *err)
+bool metrics_start(struct metrics *metrics, struct script_host *host, struct error *err)
 {
+	metrics->host = host;
 	if (metrics->server && !http_start(metrics->server, write_page, metrics, err))
 		return false;
 	if (metrics->server)

@@ -14,9 +14,9 @@ struct metrics_settings {
 struct metrics;
 
 // Checks all that it can, and starts no thread. `bell` wakes the script's thread.
-struct metrics *metrics_create(const struct metrics_settings *settings, struct script_host *host,
-			       uint32_t *bell, notice_sink *warn, struct error *err);
-bool metrics_start(struct metrics *metrics, struct error *err);
+struct metrics *metrics_create(const struct metrics_settings *settings, uint32_t *bell, notice_sink *warn,
+			       struct error *err);
+bool metrics_start(struct metrics *metrics, struct script_host *host, struct error *err);
 
 // For the script's thread, each time that it wakes. Returns when it must wake again, or INT64_MAX.
 int64_t metrics_serve(struct metrics *metrics);
