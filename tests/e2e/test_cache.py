@@ -48,6 +48,14 @@ class Programs(CacheTest):
                 program = self.build("translated.c", str(PROGRAMS / "translated.S"), flag, name=f"translated{flag}")
                 self.unharmed((), *ALL_BUT_SLOW, program=program)
 
+    def test_what_is_jumped_over_and_loops_that_are_moved(self) -> None:
+        program = self.build("passing.c")
+        for mode in ("over_data", "into_loops", "over_changes"):
+            with self.subTest(mode):
+                self.unharmed((), mode, program=program)
+        # Of 10,000 jumps, few end a fragment.
+        self.assertLess(self.unharmed((), "over_code", program=program)["fragments"], 3000)
+
     def test_with_the_checks_of_other_cpus(self) -> None:
         self.unharmed(["-no_quick_checks"], *ALL_BUT_SLOW)
 
