@@ -50,7 +50,7 @@ class CommandLine(StyletTest):
             self.expect_refusal(self.stylet("run", f"-p{number}", "-e", IDLE), "--check")
 
     def test_mistakes_are_named(self) -> None:
-        self.expect_refusal(self.stylet("rnu"), "rnu")
+        self.expect_refusal(self.stylet("rnu"), "rnu", "`run`? See")
         self.expect_refusal(self.stylet("run", "--nonsense", "-e", IDLE), "--nonsense")
         self.expect_refusal(self.stylet("run", "missing.stp"), "missing.stp")
         self.expect_refusal(self.stylet("run", "-e", IDLE, "-T", "soon"), "soon")

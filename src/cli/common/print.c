@@ -1,6 +1,7 @@
 #include "cli/common/print.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/scoped.h"
@@ -42,8 +43,10 @@ int print_misuse(const char *command, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
+	bool is_question = *text && text[strlen(text) - 1] == '?';
 	scoped_memory char *message =
-		text_format("%s; see `stylet %s%s--help`", text, command, *command ? " " : "");
+		text_format("%s%s `stylet %s%s--help`", text, is_question ? " See" : "; see", command,
+			    *command ? " " : "");
 	print_line(message);
 	return EXIT_OWN_FAILURE;
 }
