@@ -138,7 +138,7 @@ class Traces(TraceTest):
 class Clients(ClientTest):
     def test_statistics_of_each_engine(self) -> None:
         for engine in ("patch", "cache"):
-            [counters] = objects(self.stylet("exec", "--engine", engine, "--stats", "--json", "--", "true").stderr)
+            [counters] = objects(self.stylet("exec", "--engine", engine, "--json", "--", "true").stderr)
             text = self.stylet("exec", "--engine", engine, "--stats", "--", "true").stderr
             self.assertEqual(list(counters), re.findall(r"(?m)^(\w+): ", text))
-            self.assertEqual(counters["blocks"] > 0, engine == "cache")
+            self.assertEqual((counters["blocks"] > 0, counters.get("exits", 0) > 0), (engine == "cache",) * 2)

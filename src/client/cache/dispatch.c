@@ -165,7 +165,7 @@ const void *cache_dispatch(struct hook *frame)
 	if (thread->is_traced)
 		frame->flags |= TRAP_FLAG;
 	thread->is_traced = false;
-	if (cache_options.stats) {
+	if (cache_options.stats || cache_options.stats_json) {
 		cache_statistics.dispatches++;
 		cache_statistics.misses += thread->cause <= CAUSE_CALL;
 	}
