@@ -36,11 +36,11 @@ hooks_start:
 	mov -24(%rsp), %rdx
 .endm
 
-.macro hook name
+.macro hook name, way=hook
 enter_\name:
 	save_scratch
 	mov GS(THREAD_SELF), %r11
-	lea hook_\name(%rip), %rax
+	lea \way\()_\name(%rip), %rax
 	jmp enter
 .endm
 
@@ -52,7 +52,7 @@ enter_syscall:
 	jrcxz 1f
 	save_scratch
 	mov GS(THREAD_SELF), %r11
-	lea hook_syscall(%rip), %rax
+	lea forwards_syscall(%rip), %rax
 	jmp enter
 1:	ret
 
@@ -63,7 +63,7 @@ enter_after_syscall:
 	mov %rax, %rcx
 	jrcxz 1f
 	mov GS(THREAD_SELF), %r11
-1:	lea hook_after_syscall(%rip), %rax
+1:	lea forwards_after_syscall(%rip), %rax
 	jmp enter
 
 // Appends a struct trace_event. Anything unusual, a diversion included, is left to C.
@@ -115,7 +115,7 @@ enter_event:
 	hook resolved
 	hook find_object
 	hook iterate_objects
-	hook signal_return
+	hook signal_return, forwards
 	hook begin
 	hook hosted
 	hook end_preemption
@@ -148,6 +148,7 @@ enter:
 	mov %rax, %rdx
 	lahf
 	seto %al
+	movzwl %ax, %eax
 	mov %rax, 128(%rsp)
 
 	mov %r11, %rdi
@@ -167,8 +168,29 @@ enter:
 	ret
 hooks_end:
 
+// C needs a clear direction flag, which the psABI promises at a function but not at a system call.
+.macro forwards name
+forwards_\name:
+	pushf
+	andl $FLAG_DIRECTION, (%rsp)
+	jnz 1f
+	pop %rax
+	jmp hook_\name
+1:	cld
+	orl $HOOK_BACKWARDS, 128(%rsi)
+	call hook_\name
+	std
+	pop %rax
+	ret
+.endm
+
+	forwards syscall
+	forwards after_syscall
+	forwards signal_return
+
 // musl unmaps a thread's stack before it exits. A signal that comes now diverts a slot that is never used.
 enter_thread_exit:
+	cld
 	mov GS(THREAD_STACK_TOP), %r11
 	test %r11, %r11
 	jz 1f

@@ -117,12 +117,11 @@ void hosted_resume_switched(const struct registers *registers, uint64_t flags, u
 
 static void give_way(struct thread *thread, const struct hook *hook, enum obstacle obstacle)
 {
-	enum { OVERFLOW_SHIFT = 11, INTERRUPTS = 0x200 };
 	struct registers registers = hook->registers;
 	uint64_t flags = hook->flags, pc = thread->call_pc;
 	if (!agent.translator) {
 		pc = arenas_original(hook_return_address(thread, hook), &(uint64_t){ 0 });
-		flags = (flags >> 8 & 0xff) | (flags & 1) << OVERFLOW_SHIFT | INTERRUPTS;
+		flags = flags_of_hook(hook);
 	}
 	if (!agent.host->give_way(obstacle))
 		return;

@@ -34,6 +34,8 @@ struct host_calls {
 	void (*exec_failed)(void);
 	// Before setuid and its kin.
 	void (*changing_identity)(int64_t number, const uint64_t arguments[6]);
+	// The program has named who may trace it, with PR_SET_PTRACER.
+	void (*ptracer_chosen)(int pid);
 	// The program is about to install a seccomp filter.
 	void (*confined)(void);
 	// The program is about to do what the agent cannot follow, such as set %gs. Says whether the host has

@@ -53,9 +53,20 @@ struct registers {
 // The program's state at a hook. Changes to it take effect, except to %rsp.
 struct hook {
 	struct registers registers;
-	uint64_t flags; // as `lahf` and `seto %al` leave them in %ax
+	uint64_t
+		flags; // as `lahf` and `seto %al` leave them in %ax; at a system call, with HOOK_IS_BACKWARDS
 	uint64_t *return_slot;
 };
+
+enum { INTERRUPT_FLAG = 0x200, DIRECTION_FLAG = 0x400, OVERFLOW_FLAG_SHIFT = 11 };
+enum { HOOK_IS_BACKWARDS = 0x10000 };
+
+// In the CPU's own layout.
+static inline uint64_t flags_of_hook(const struct hook *hook)
+{
+	return (hook->flags >> 8 & 0xff) | (hook->flags & 1) << OVERFLOW_FLAG_SHIFT | INTERRUPT_FLAG |
+	       (hook->flags & HOOK_IS_BACKWARDS ? DIRECTION_FLAG : 0);
+}
 
 // Why Stylet must leave a process before a system call can be made.
 enum obstacle { OBSTACLE_GS, OBSTACLE_SHADOW_STACK, OBSTACLE_THREAD };

@@ -25,7 +25,7 @@ static struct unwind_rule rule_for(const struct frame_program *program, const st
 	struct unwind_rule rule = rules->rule;
 	if (program->is_signal_frame)
 		return (struct unwind_rule){ .kind = CFA_SIGNAL };
-	if (rules->return_address != -1)
+	if (rules->return_address != -1 || rules->basis == CFA_UNKNOWN)
 		return (struct unwind_rule){ .kind = CFA_NONE };
 	if (rule.kind == CFA_AT_RBP) {
 		rule.kind = rules->rbp_is_at_rbp ? CFA_AT_RBP : CFA_NONE;

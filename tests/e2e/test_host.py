@@ -9,7 +9,7 @@ from live import LiveTest, Running, all_threads_are, changed_modules, status_of,
 from support import ENVIRONMENT, PATIENCE_S, ClientTest, Outcome
 
 SIGNAL_SCENES = ("actions", "mistakes", "stacks", "overflow", "order", "jumps", "backtraces", "cancellation", "faults",
-                 "inheritance", "storm")
+                 "inheritance", "backwards", "small_stacks", "piles", "storm")
 
 
 class HostTest(ClientTest, LiveTest):

@@ -65,6 +65,15 @@ class Probes(ClientTest):
         self.expect_probing("registers", "", "target 12 13 28 hidden 14 halve 4.5 differ 1 eight 12345078 five 12345\n"
                             "hits 6, status" + " 11" * 7 + "\n")
 
+    def test_a_callback_sees_and_changes_the_direction_flag(self) -> None:
+        self.expect_probing("backwards", "backwards", "400 440 0 400 440 ")
+
+    def test_the_programs_choice_of_ptracer_is_put_back(self) -> None:
+        if self.engine == "cache":
+            self.skipTest("only patching stops the threads")
+        self.assertEqual(self.execute(self.build("other_kernel.c"), *self.command("./libprobing.so late", "ptracer")),
+                         Outcome(0, "ptracer 1, borrowed 1, then 1\n" * 2, ""))
+
     def test_a_callback_that_faults_is_disabled(self) -> None:
         outcome = self.probing("faults")
         self.assertEqual((outcome.status, outcome.stdout), (0, ALONE + "hits 1103, status 1 11 1\n"))

@@ -1,4 +1,5 @@
 """The program's signals are as they are without Stylet."""
+import errno
 import re
 import signal
 from pathlib import Path
@@ -40,6 +41,23 @@ class Signals(LiveTest):
 
     def test_the_order_of_real_time_signals(self) -> None:
         self.check("order")
+
+    def test_hundreds_of_signals_that_are_let_in_at_once(self) -> None:
+        self.check("piles")
+
+    def test_small_alternate_stacks(self) -> None:
+        self.check("small_stacks")
+        kernel = self.build("other_kernel.c")
+        alone = self.execute(kernel, "./signals", "small_stacks")
+        self.assertLessEqual({f"-1 {errno.ENOSPC}", f"-1 {errno.ENOMEM}"}, set(alone.stdout.splitlines()))
+        self.assertEqual(self.execute(kernel, "./stylet", "run", "-e", SCRIPT, "-o", "/dev/null", "--", "./signals", "small_stacks"), alone)
+
+    def test_system_calls_with_the_direction_flag_set(self) -> None:
+        self.check("backwards")
+        self.assertIn("uses the %gs register", self.probe_unharmed(SCRIPT, "./signals", "backwards_to_gs").stderr)
+
+    def test_ignoring_a_signal_discards_it(self) -> None:
+        self.probe_unharmed(SCRIPT, "./signals", "discards")
 
     def test_jumps_out_of_handlers(self) -> None:
         self.check("jumps")

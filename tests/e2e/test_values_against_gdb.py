@@ -99,6 +99,16 @@ class ValuesAgainstGdb(StyletTest):
         self.expect('probe process.function("*@misdescribed.c").return { if (ppfunc() != "main") println($$parms$, " ", @choose_defined($return$, "?")) }',
                     [self.build("misdescribed.c", "-g")], "a=1 b=0x50000000000000000 0x50000000000000001\na=6 ?\na=? b=2 3\n")
 
+    def test_types_on_which_compilers_differ_are_refused(self) -> None:
+        script = ('probe process.function("*@misleading.c").return { if (ppfunc() != "main") '
+                  'println(ppfunc(), " ", @choose_defined($return$, "?")) }'
+                  'probe process.function("after_overlaid") { println($n, " ", @choose_defined($both->words[1], 7)) }')
+        for compiler in ("gcc", "clang"):
+            with self.subTest(compiler):
+                self.expect(script, [self.build("misleading.c", "-g", "-Wno-psabi", compiler=compiler)],
+                            "gap_after ?\ngap_before ?\ngap_within ?\npadded {.f=4, .d=2}\nflexible ?\n"
+                            "8 7\nafter_overlaid 15\n")
+
     def test_split_files_change_no_location(self) -> None:
         def available(*flags: str) -> str:
             return self.stylet("list", "--variables", f'process("{self.build("values.c", *flags)}").statement("*@values.c:*")').stdout

@@ -23,6 +23,8 @@ SAME(offsetof(struct queue_buffer, events), BUFFER_EVENTS);
 SAME(EVENT_FRAME_SHIFT, WHAT_FRAME_SHIFT);
 SAME((EVENT_ENTRY ^ EVENT_EXIT), WHAT_EXIT_BIT);
 SAME(EVENT_ENTRY + 1, EVENT_TAIL_ENTRY);
+SAME(FLAG_DIRECTION, DIRECTION_FLAG);
+SAME(HOOK_BACKWARDS, HOOK_IS_BACKWARDS);
 SAME(STUB_COUNT, STUB_LIMIT);
 SAME(offsetof(struct ucontext, uc_mcontext.r8), UC_R8);
 SAME(offsetof(struct ucontext, uc_mcontext.rdi), UC_RDI);

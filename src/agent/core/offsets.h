@@ -16,6 +16,9 @@
 #define STUB_RESUME_SLOT (-48)
 #define COMMAND_STACK_SIZE 32768
 
+#define FLAG_DIRECTION 0x400
+#define HOOK_BACKWARDS 0x10000
+
 // In protocol/trace_queue.h.
 #define BUFFER_BYTES 32
 #define BUFFER_EVENTS 64

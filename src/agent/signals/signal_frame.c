@@ -208,6 +208,32 @@ static struct signal_frame *push_frame(struct thread *thread, struct signal_fram
 	return (struct signal_frame *)sp;
 }
 
+// Whether a signal that is queued blocks this one for its handler, and came before the mask was `mask`.
+static bool is_blocked_by_queued(struct thread *thread, uint64_t bit, uint64_t mask)
+{
+	for (uint64_t ready = thread->slots_ready; ready; ready &= ready - 1) {
+		int number = block_of(thread)->queue[__builtin_ctzll(ready)].info.si_signo;
+		if ((SIGNAL_BIT(number) & mask & ~KEPT_SIGNALS) &&
+		    (thread->actions->of[number].sa_mask & bit))
+			return true;
+	}
+	return false;
+}
+
+// See could_pile_up(). Signals that came since have seen it blocked.
+static void let_next_in(struct thread *thread, int number)
+{
+	uint64_t bit = SIGNAL_BIT(number), mask;
+	if (signals_set_mask(SIG_BLOCK, ~KEPT_SIGNALS, &mask) < 0)
+		return;
+	for (uint64_t ready = thread->slots_ready; ready; ready &= ready - 1) {
+		struct queued_signal *later = &block_of(thread)->queue[__builtin_ctzll(ready)];
+		if (!is_blocked_by_queued(thread, bit, later->mask))
+			later->mask &= ~bit;
+	}
+	signals_set_mask(SIG_SETMASK, is_blocked_by_queued(thread, bit, mask) ? mask : mask & ~bit, NULL);
+}
+
 // Returns whether the context is now the handler's.
 static bool deliver(struct thread *thread, struct ucontext *context, const struct queued_signal *signal)
 {
@@ -220,7 +246,7 @@ static bool deliver(struct thread *thread, struct ucontext *context, const struc
 		die_of(context, &signal->info);
 	struct signal_frame frame = { restorer_for(&action), *context, signal->info };
 	frame.context.uc_stack = thread->alternate_stack;
-	frame.context.uc_sigmask = signal->mask | thread->blocked;
+	frame.context.uc_sigmask = frame.context.uc_mcontext.oldmask = signal->mask | thread->blocked;
 	show_original_place(&frame);
 	// Only our restorer can still mend such an address after the probes have been taken out.
 	if (arena_holding(frame.context.uc_mcontext.rip))
@@ -239,6 +265,8 @@ static bool deliver(struct thread *thread, struct ucontext *context, const struc
 	thread->blocked |=
 		(action.sa_mask | (action.sa_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number))) & KEPT_SIGNALS;
 	start_handler(&context->uc_mcontext, &action, number, placed);
+	if (could_pile_up(number, &action))
+		let_next_in(thread, number);
 	return true;
 }
 
@@ -293,6 +321,8 @@ void signal_forward(struct thread *thread, struct ucontext *context, siginfo_t *
 				 NULL);
 	} else if (action.sa_handler == SIG_DFL) {
 		die_of(context, info);
+	} else if (could_pile_up(number, &action)) {
+		signals_set_mask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
 	}
 	struct signal_frame *frame =
 		(struct signal_frame *)((char *)context - offsetof(struct signal_frame, context));

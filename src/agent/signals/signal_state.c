@@ -1,4 +1,6 @@
 // The program's view of its handlers, masks and alternate stacks.
+#include <linux/time_types.h>
+
 #include "agent/core/hooks.h"
 #include "agent/core/system.h"
 #include "agent/core/threads.h"
@@ -42,6 +44,8 @@ static int64_t signals_install(const struct actions *actions, int number)
 		real.sa_flags &= ~(unsigned long)SA_RESETHAND;
 		real.sa_flags |= SA_NODEFER;
 	}
+	if (could_pile_up(number, wanted))
+		real.sa_flags &= ~(unsigned long)SA_NODEFER;
 	if (!is_function(wanted))
 		real.sa_flags |= SA_RESTART;
 	return real_sigaction(number, &real, NULL);
@@ -112,6 +116,16 @@ static int64_t change_action(struct actions *actions, int number, struct sigacti
 	return signals_install(actions, number);
 }
 
+// Ignoring a signal discards it, from the thread's queue and from the process's. The kernel does not see a
+// kept one ignored.
+static void discard_pending(int number)
+{
+	const uint64_t set = SIGNAL_BIT(number);
+	const struct __kernel_timespec now = { 0 };
+	for (int queue = 0; queue < 2; queue++)
+		SYS(rt_sigtimedwait, (uint64_t)&set, 0, (uint64_t)&now, sizeof(set));
+}
+
 // In each of these, a call that is bound to fail is passed on, so that the kernel chooses the errno.
 
 enum verdict emulate_sigaction(struct thread *thread, struct hook *hook)
@@ -133,6 +147,9 @@ enum verdict emulate_sigaction(struct thread *thread, struct hook *hook)
 		agent_unlock();
 	if (result == -EFORBIDDEN)
 		return VERDICT_PASS;
+	if (result == 0 && argument[RSI] && action.sa_handler == SIG_IGN &&
+	    (thread->really_blocked & SIGNAL_BIT(number)))
+		discard_pending(number);
 	if (result == 0 && argument[RDX] && !safe_copy((void *)argument[RDX], &old, sizeof(old)))
 		result = -EFAULT;
 	return finish(hook, result);
@@ -191,7 +208,40 @@ enum verdict emulate_sigprocmask(struct thread *thread, struct hook *hook)
 	return finish(hook, copied ? 0 : -EFAULT);
 }
 
-static int64_t change_stack(struct thread *thread, stack_t stack, uint64_t sp)
+// Whether a stack has room for a frame is for the kernel to say: it asks for more once AMX is permitted, or
+// if it was started with strict_sas_size. So for a moment ours is made as small, and `call`, if any, is made.
+static int64_t try_stack_size(struct thread *thread, size_t size, const struct system_call *call)
+{
+	enum { AMPLE_BYTES = 32 * 1024 }; // a frame with AMX's tiles takes 12 KB
+	uint64_t mask;
+	if (size >= AMPLE_BYTES || signals_set_mask(SIG_BLOCK, ~0ULL, &mask) < 0)
+		return -EFORBIDDEN;
+	stack_t ours = { .ss_sp = block_of(thread)->signal_stack, .ss_size = size };
+	int64_t result = SYS(sigaltstack, (uint64_t)&ours);
+	if (result == 0 && call)
+		result = system_call(call);
+	ours.ss_size = agent.signal_stack_bytes;
+	SYS(sigaltstack, (uint64_t)&ours);
+	signals_set_mask(SIG_SETMASK, mask, NULL);
+	return result;
+}
+
+enum verdict emulate_feature_request(struct thread *thread, const struct system_call *call, struct hook *hook)
+{
+	size_t least = SIZE_MAX;
+	agent_lock();
+	for (uint32_t i = 0; i < agent.block_count; i++) {
+		const struct thread *other = &agent_blocks[i]->head.thread;
+		size_t size = other->alternate_stack.ss_size;
+		if (agent.block_taken[i] && other->view.context.pid == thread->view.context.pid && size &&
+		    size < least)
+			least = size;
+	}
+	agent_unlock();
+	return try_stack_size(thread, least, call) == -ENOSPC ? finish(hook, -ENOSPC) : VERDICT_PASS;
+}
+
+static int64_t change_stack(struct thread *thread, stack_t stack, uint64_t sp, bool is_new)
 {
 	unsigned mode = (unsigned)stack.ss_flags & ~SS_AUTODISARM;
 	if (is_on_stack(&thread->alternate_stack, sp))
@@ -200,7 +250,8 @@ static int64_t change_stack(struct thread *thread, stack_t stack, uint64_t sp)
 		return -EINVAL;
 	if (mode == SS_DISABLE)
 		stack = (stack_t){ .ss_flags = stack.ss_flags };
-	else if (stack.ss_size < MINSIGSTKSZ)
+	else if (stack.ss_size < MINSIGSTKSZ ||
+		 (is_new && try_stack_size(thread, stack.ss_size, NULL) == -ENOMEM))
 		return -ENOMEM;
 	thread->alternate_stack = stack;
 	return 0;
@@ -216,7 +267,7 @@ enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook)
 		return VERDICT_PASS;
 	int mode = old.ss_size == 0 ? SS_DISABLE : is_on_stack(&old, sp) ? SS_ONSTACK : 0;
 	old.ss_flags = (int)(old.ss_flags & SS_AUTODISARM) | mode;
-	int64_t result = argument[RDI] ? change_stack(thread, stack, sp) : 0;
+	int64_t result = argument[RDI] ? change_stack(thread, stack, sp, true) : 0;
 	if (result == 0 && argument[RSI] && !safe_copy((void *)argument[RSI], &old, sizeof(old)))
 		result = -EFAULT;
 	return finish(hook, result);
@@ -240,7 +291,7 @@ enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context)
 	uint64_t blocked_before = thread->blocked, really_blocked_before = thread->really_blocked;
 	void *ours = block_of(thread)->signal_stack;
 	if (frame.uc_stack.ss_sp != ours)
-		change_stack(thread, frame.uc_stack, (uint64_t)context);
+		change_stack(thread, frame.uc_stack, (uint64_t)context, false);
 	frame.uc_stack = (stack_t){ .ss_sp = ours, .ss_size = agent.signal_stack_bytes };
 	thread->blocked = frame.uc_sigmask & KEPT_SIGNALS;
 	frame.uc_sigmask &= ~KEPT_SIGNALS;

@@ -4,7 +4,7 @@
 // program sees its own handlers, masks and stacks throughout.
 #pragma once
 
-#include "agent/core/agent.h"
+#include "agent/core/system.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -22,6 +22,14 @@
 static inline bool is_function(const struct sigaction *action)
 {
 	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+// The kernel would put a frame on our signal stack for every one of these that is pending. So it is made to
+// block the signal, and we let the next in when the program has its frame for this one.
+static inline bool could_pile_up(int number, const struct sigaction *action)
+{
+	return number >= SIGRTMIN && (action->sa_flags & SA_NODEFER) &&
+	       !(action->sa_mask & SIGNAL_BIT(number));
 }
 
 static inline bool is_on_stack(const stack_t *stack, uint64_t sp)
@@ -44,6 +52,9 @@ void signals_release(struct thread *thread);
 enum verdict emulate_sigaction(struct thread *thread, struct hook *hook);
 enum verdict emulate_sigprocmask(struct thread *thread, struct hook *hook);
 enum verdict emulate_sigaltstack(struct thread *thread, struct hook *hook);
+// A request for AMX, which fails if any thread's alternate stack is too small for it.
+enum verdict emulate_feature_request(struct thread *thread, const struct system_call *call,
+				     struct hook *hook);
 // Returns from a handler, given its frame as the program left it; or says what the caller is to do.
 enum verdict emulate_sigreturn(struct thread *thread, struct ucontext *context);
 

@@ -40,6 +40,9 @@ static enum verdict before_prctl(struct hook *hook, const struct system_call *ca
 	uint64_t value = call->arguments[1];
 	if (option == PR_SET_TSC && value == PR_TSC_SIGSEGV)
 		agent.counter_is_forbidden = true;
+	// The program makes the call once more, in case the host has put the old choice back meanwhile.
+	if (option == PR_SET_PTRACER && agent.host && system_call(call) == 0)
+		agent.host->ptracer_chosen((int)value);
 	if (option != PR_SET_SECCOMP)
 		return VERDICT_PASS;
 	return confine(hook, call, value == SECCOMP_MODE_STRICT, value == SECCOMP_MODE_FILTER);
@@ -62,6 +65,7 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 				      const struct system_call *call)
 {
 	enum { ENABLE_SHADOW_STACK = 0x5001 }; // ARCH_SHSTK_ENABLE, from Linux 6.6
+	enum { REQUEST_FEATURE = 0x1023 };     // ARCH_REQ_XCOMP_PERM, from Linux 5.16
 	const uint64_t unset = 0;
 	switch ((int)call->arguments[0]) {
 	case ARCH_GET_GS:
@@ -69,6 +73,8 @@ static enum verdict before_arch_prctl(struct thread *thread, struct hook *hook,
 			      safe_copy((void *)call->arguments[1], &unset, sizeof(unset)) ? 0 : -EFAULT);
 	case ARCH_SET_GS:
 		return give_way(thread, hook, OBSTACLE_GS);
+	case REQUEST_FEATURE:
+		return emulate_feature_request(thread, call, hook);
 	case ENABLE_SHADOW_STACK:
 		return give_way(thread, hook, OBSTACLE_SHADOW_STACK);
 	default:

@@ -1,11 +1,11 @@
 #include "arch/x86_64/registers.h"
 
 #include <asm/hwcap2.h>
+#include <cpuid.h>
 #include <errno.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
 #include <sys/platform/x86.h>
-#include <cpuid.h>
+#include <sys/syscall.h>
 
 // The kernel's own results for an interrupted call, which a program never sees.
 enum { RESTART_SYS = -512, RESTART_ALWAYS = -513, RESTART_WITHOUT_HANDLER = -514, RESTART_BLOCK = -516 };
@@ -55,7 +55,8 @@ void state_restart_masked_wait(struct machine_state *state)
 	const struct user_regs_struct *r = &state->raw;
 	bool has_mask = r->orig_rax == SYS_rt_sigsuspend || (r->orig_rax == SYS_ppoll && r->r10) ||
 			(r->orig_rax == SYS_pselect6 && r->r9) ||
-			(r->orig_rax == SYS_io_pgetevents && r->r9) || (r->orig_rax == SYS_io_uring_enter && r->r8) ||
+			(r->orig_rax == SYS_io_pgetevents && r->r9) ||
+			(r->orig_rax == SYS_io_uring_enter && r->r8) ||
 			((r->orig_rax == SYS_epoll_pwait || r->orig_rax == SYS_epoll_pwait2) && r->r8);
 	if (has_mask && state_may_restart(state))
 		restart_now(state);
@@ -101,7 +102,7 @@ void state_replace_syscall(struct machine_state *state, int64_t number, const ui
 	r->r9 = arguments[5];
 }
 
-void state_load(struct machine_state *state, const uint64_t values[16], uint64_t pc)
+void state_load(struct machine_state *state, const uint64_t values[16], uint64_t flags, uint64_t pc)
 {
 	struct user_regs_struct *r = &state->raw;
 	unsigned long long *places[16] = { &r->rax, &r->rcx, &r->rdx, &r->rbx, &r->rsp, &r->rbp,
@@ -110,6 +111,7 @@ void state_load(struct machine_state *state, const uint64_t values[16], uint64_t
 	for (int i = 0; i < 16; i++)
 		*places[i] = values[i];
 	state_divert(state, pc, r->rsp);
+	r->eflags = flags;
 }
 
 uint64_t cpu_cycles(void)

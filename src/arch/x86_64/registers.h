@@ -70,7 +70,7 @@ void state_set_arguments(struct machine_state *state, uint64_t first, uint64_t s
 // At a system call's entry stop: makes it another.
 void state_replace_syscall(struct machine_state *state, int64_t number, const uint64_t arguments[6]);
 // Takes the general registers from an array in x86's own numbering.
-void state_load(struct machine_state *state, const uint64_t values[16], uint64_t pc);
+void state_load(struct machine_state *state, const uint64_t values[16], uint64_t flags, uint64_t pc);
 
 // The cycle counter, and whether a thread may set %gs by itself.
 uint64_t cpu_cycles(void);

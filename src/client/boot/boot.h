@@ -38,7 +38,7 @@ struct boot_order {
 	int32_t failure_status;
 	uint32_t host_path, root, options, config_folder; // offsets of strings, from the order's start
 	// At an exec.
-	int32_t injector;
+	int32_t injector, ptracer;
 	uint64_t pc, sp;
 	// Otherwise.
 	uint64_t reply;

@@ -98,7 +98,7 @@ static void report_crash(void *user)
 
 bool recovery_takes_signal(const void *signal_info, void *context)
 {
-	enum { SAVED_SP = 2, DIRECTION_FLAG = 0x400 };
+	enum { SAVED_SP = 2 };
 	const siginfo_t *info = signal_info;
 	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
 	struct host_thread *thread = thread_current();

@@ -126,6 +126,11 @@ site_code:
 	find_lone
 	before_only
 
+	enter_site site_at_backwards_instruction, SITE_INNER_DROP
+	mov %rsp, %rsi
+	call site_entered_backwards
+	jmp leave_in_full
+
 	enter_site site_at_entry, 0
 	find_lone
 	cmpl $USUAL_RECORD_BYTES, ACTION_LONE_RECORD_BYTES(%rdx)

@@ -42,13 +42,15 @@
 
 #pragma GCC visibility push(hidden)
 
-extern const char site_code[], site_at_entry[], site_at_instruction[], site_at_return[], site_code_end[];
+extern const char site_code[], site_at_entry[], site_at_instruction[], site_at_backwards_instruction[],
+	site_at_return[], site_code_end[];
 extern const char site_lone_faulted[];
 // Its start and its size.
 extern uint64_t sites_agent_code[2];
 
 // Their halves in C.
 void site_entered(struct site *site, dr_mcontext_t *context);
+void site_entered_backwards(struct site *site, dr_mcontext_t *context);
 void site_returning(struct site *site, dr_mcontext_t *context);
 void site_obey(uint32_t request);
 void site_remove_lone(void);

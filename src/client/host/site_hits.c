@@ -388,6 +388,23 @@ void site_entered(struct site *site, dr_mcontext_t *context)
 	go_elsewhere(context, (uint64_t)context->pc == site->address ? OUTCOME_GO_ON : outcome, sp);
 }
 
+// The trampoline has pushed the flags and cleared the direction, and pops them afterwards.
+void site_entered_backwards(struct site *site, dr_mcontext_t *context)
+{
+	enum { CHANGEABLE = 0xcd5 }; // the direction and the six of arithmetic
+	struct host_thread *thread = thread_self();
+	uint64_t sp = context->xsp;
+	uint64_t flags = context->xflags = *(const uint64_t *)(sp - INNER_DROP_BYTES);
+	enum outcome outcome = run_befores(thread, site, context, CALL_PLAIN, &(bool){ false });
+	context->xflags = (flags & ~(uint64_t)CHANGEABLE) | (context->xflags & CHANGEABLE);
+	if (outcome == OUTCOME_REDIRECT && (uint64_t)context->pc != site->address)
+		resume(context, (uint64_t)context->pc, context->xsp);
+	uint64_t next = host.agent->real_return(*(const uint64_t *)thread_view(thread)->program_sp);
+	*(uint64_t *)(context->xsp - INNER_DROP_BYTES) = context->xflags;
+	if (context->xsp != sp)
+		resume(context, next, context->xsp - INNER_DROP_BYTES);
+}
+
 void site_returning(struct site *site, dr_mcontext_t *context)
 {
 	struct host_thread *thread = thread_self();

@@ -184,6 +184,8 @@ struct stopped_process *world_begin(struct error *err)
 void world_end(void)
 {
 	if (--world.depth == 0) {
+		if (world.helper > 0)
+			RAW(prctl, PR_SET_PTRACER, *thread_ptracer(thread_self()));
 		world_do(NULL, NULL);
 		while (world.helper > 0 && RAW(wait4, world.helper, 0, __WALL) == -EINTR)
 			continue;

@@ -167,7 +167,9 @@ static bool start(struct injector *injector, struct error *err)
 	injector->order->injector = injector->pid;
 	prctl(PR_SET_PTRACER, injector->pid);
 	set_state(injector, INJECTOR_ALLOWED);
-	if (await_change(injector, INJECTOR_ALLOWED) == INJECTOR_TRACING)
+	bool is_tracing = await_change(injector, INJECTOR_ALLOWED) == INJECTOR_TRACING;
+	prctl(PR_SET_PTRACER, (long)injector->order->ptracer);
+	if (is_tracing)
 		return true;
 	errno = injector->refusal;
 	return fail_os(err, "cannot trace the process for its exec, as when it is under a debugger, has "

@@ -13,6 +13,7 @@ struct host_order {
 	const char *config_folder; // where children's configuration files are sought, or ""
 	// The process ends with this if the host or a client cannot start. With 0 it warns and runs natively.
 	int failure_status;
+	pid_t ptracer; // at an exec: the process's own choice with PR_SET_PTRACER, or 0
 };
 
 struct injector;

@@ -26,7 +26,8 @@ struct boot_order *parcel_fill(void *parcel, const struct host_order *wanted, en
 	struct boot_order *order = mempcpy(parcel, &boot_image, boot_image.size);
 	*order = (struct boot_order){ .size = sizeof(*order),
 				      .reason = reason,
-				      .failure_status = wanted->failure_status };
+				      .failure_status = wanted->failure_status,
+				      .ptracer = wanted->ptracer };
 	order->host_path = add_text(order, wanted->root, HOST_PROGRAM);
 	order->root = add_text(order, wanted->root, "");
 	order->options = add_text(order, wanted->options, "");

@@ -21,6 +21,11 @@ static void note_confinement(void)
 	host.is_confined = true;
 }
 
+static void note_ptracer(int pid)
+{
+	*thread_ptracer(thread_self()) = pid;
+}
+
 static bool takes_signal(const void *info, void *context)
 {
 	return recovery_takes_signal(info, context) || nudges_take_foreign(info);
@@ -71,6 +76,7 @@ bool agent_link(struct error *err)
 		.before_exec = following_before_exec,
 		.exec_failed = following_exec_failed,
 		.changing_identity = nudges_change_identity,
+		.ptracer_chosen = note_ptracer,
 		.confined = note_confinement,
 		.give_way = detach_for,
 		.code_mapped = modules_code_mapped,

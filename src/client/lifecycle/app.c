@@ -42,7 +42,7 @@ static bool boot_private_host(const char *settings_text, struct error *err)
 	if (!host.root)
 		return fail(err, "a program with the runtime linked statically needs DYNAMORIO_HOME to load "
 				 "a client's library");
-	struct host_order order = { host.root, settings_text, "", 0 };
+	struct host_order order = { host.root, settings_text, "", 0, 0 };
 	size_t size = parcel_size(&order);
 	char *parcel = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (parcel == MAP_FAILED)

@@ -32,6 +32,7 @@ static void after_fork(void *user)
 	heap_release();
 	if (is_child) {
 		host.pid = (pid_t)thread_view(thread_self())->context.pid;
+		*thread_ptracer(thread_self()) = 0;
 		world_after_fork();
 		thread_self()->injector = NULL;
 		thread_self()->exec_hash = 0;
@@ -106,8 +107,8 @@ static bool start_injector(struct host_thread *thread, const char *settings_text
 		world_exec_begins(thread);
 		host_unlock();
 	}
-	struct host_order order = { host.root, settings_text, host.config_folder ? host.config_folder : "",
-				    0 };
+	struct host_order order = { host.root, settings_text, host.config_folder ? host.config_folder : "", 0,
+				    *thread_ptracer(thread) };
 	if ((thread->injector = inject_at_exec(&order, err)))
 		return true;
 	give_up_exec(thread);

@@ -187,6 +187,7 @@ void stylet_host_main(const struct boot_order *order)
 	struct boot_reply *reply = (struct boot_reply *)order->reply;
 	host.is_private = true;
 	host.has_run = order->reason != BOOT_AT_EXEC;
+	host.ptracer = order->ptracer;
 	host.was_attached = order->reason == BOOT_TO_ATTACH;
 	host.root = text_copy(order_text(order, order->root));
 	host.config_folder = text_copy(order_text(order, order->config_folder));

@@ -11,7 +11,7 @@
 struct builder {
 	struct patched_module *module;
 	struct patched_function *patched;
-	struct callee hooks[HOOK_COUNT], at_entry, at_instruction, at_return;
+	struct callee hooks[HOOK_COUNT], at_entry, at_instruction, at_backwards_instruction, at_return;
 };
 
 static void emit_hit(struct trampolines *out, const struct callee *thunk, const struct site *site)
@@ -31,10 +31,12 @@ static void emit_replacement(const struct builder *builder, struct trampolines *
 
 static void emit_inner(const struct builder *builder, struct trampolines *out, const struct patch_point *at)
 {
+	const struct callee *thunk =
+		at->may_run_backwards ? &builder->at_backwards_instruction : &builder->at_instruction;
 	glue_step_aside(out, at);
 	vector_each(site, &builder->patched->inner)
 		if ((*site)->address == at->address + out->bias)
-			emit_hit(out, &builder->at_instruction, *site);
+			emit_hit(out, thunk, *site);
 	glue_step_back(out, at);
 }
 
@@ -75,6 +77,7 @@ static struct arena build(struct trampolines *out, struct patched_module *module
 	arena_begin(out, start, module->bias);
 	glue_hooks(out, host.agent_image, (uint64_t)host.agent_image, builder.hooks);
 	builder.at_entry = glue_callee(out, (uint64_t)site_at_entry);
+	builder.at_backwards_instruction = glue_callee(out, (uint64_t)site_at_backwards_instruction);
 	builder.at_instruction = glue_callee(out, (uint64_t)site_at_instruction);
 	builder.at_return = glue_callee(out, (uint64_t)site_at_return);
 	emit_align(&out->code, 64);

@@ -226,13 +226,14 @@ bool remove_from_stopped(const struct link *link, struct stopped_process *stoppe
 static void abandon(const struct link *link, struct stopped_process *stopped,
 		    const struct abandoned_hook *hook)
 {
-	uint64_t values[16];
+	struct hook saved;
 	vector_each(thread, &stopped->threads) {
 		if (thread->tid != hook->tid ||
-		    !memory_read(link->memory, hook->registers, values, sizeof(values)))
+		    !memory_read(link->memory, hook->registers, &saved, sizeof(saved)))
 			continue;
-		values[1] = VERDICT_RESTART;
-		state_load(&thread->state, values, hook->return_address);
+		saved.registers.value[RCX] = VERDICT_RESTART;
+		state_load(&thread->state, saved.registers.value, flags_of_hook(&saved),
+			   hook->return_address);
 		thread->is_changed = true;
 	}
 }

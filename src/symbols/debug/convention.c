@@ -12,7 +12,8 @@ struct classes {
 	enum passing_class whole; // CLASS_NONE if it goes by `words`
 	enum passing_class words[2];
 	uint64_t alignment;
-	bool has_x87, has_atomic;
+	bool has_gap[2]; // padding that no alignment explains
+	bool has_x87, has_integer, has_atomic, has_empty_array;
 	int budget;
 };
 
@@ -66,43 +67,68 @@ static enum passing_class class_of_object(Dwarf_Die *object)
 
 static void mark(struct classes *classes, uint64_t offset, uint64_t size, enum passing_class kind)
 {
+	classes->has_integer |= kind == CLASS_INTEGER;
 	for (uint64_t word = offset / WORD; word < COUNT(classes->words) && word * WORD < offset + size;
 	     word++)
 		classes->words[word] = MAX(classes->words[word], kind);
 }
 
-static void classify_part(struct classes *classes, const struct debug_type *type, uint64_t offset, int depth);
+// DWARF omits an unnamed bit-field, which shows only if what follows comes later than it had to.
+static void mind_gap(struct classes *classes, uint64_t offset, uint64_t end, uint64_t next,
+		     uint64_t alignment)
+{
+	if (next <= end || next - end < alignment)
+		return;
+	for (uint64_t word = (offset + end) / WORD;
+	     word < COUNT(classes->has_gap) && word * WORD < offset + next; word++)
+		classes->has_gap[word] = true;
+}
 
-static void classify_members(struct classes *classes, const struct debug_type *type, uint64_t offset,
-			     int depth)
+// Both return the part's alignment.
+static uint64_t classify_part(struct classes *classes, const struct debug_type *type, uint64_t offset,
+			      int depth);
+
+static uint64_t classify_members(struct classes *classes, const struct debug_type *type, uint64_t offset,
+				 int depth)
 {
 	Dwarf_Die die;
 	type_die(type, &die);
-	uint64_t alignment;
-	if (die_number(&die, DW_AT_alignment, &alignment))
-		classes->alignment = MAX(classes->alignment, alignment);
+	uint64_t alignment, end = 0;
+	if (!die_number(&die, DW_AT_alignment, &alignment) || !alignment)
+		alignment = 1;
 	enum passing_class own = type->is_incomplete ? CLASS_UNSURE : class_of_object(&die);
 	if (own == CLASS_REFERENCE && !depth) {
 		classes->whole = own;
-		return;
+		return alignment;
 	}
 	classes->whole = MAX(classes->whole, own);
 	size_t count;
 	const struct debug_member *members = debug_members(classes->debug, type, &count);
 	for (size_t i = 0; i < count && classes->budget > 0; i++) {
-		if (members[i].unavailable)
+		const struct debug_member *member = &members[i];
+		uint64_t size = member->type->size, wanted = MAX(size, 1);
+		if (member->unavailable) {
 			classes->whole = CLASS_UNSURE;
-		else if (members[i].bit_size)
-			mark(classes, offset + members[i].offset,
-			     (members[i].bit_offset + members[i].bit_size + 7U) / 8, CLASS_INTEGER);
-		else
-			classify_part(classes, members[i].type, offset + members[i].offset, depth + 1);
+		} else if (member->bit_size) {
+			size = (member->bit_offset + member->bit_size + 7U) / 8;
+			mark(classes, offset + member->offset, size, CLASS_INTEGER);
+		} else {
+			wanted = classify_part(classes, member->type, offset + member->offset, depth + 1);
+		}
+		mind_gap(classes, offset, end, member->offset, wanted);
+		end = MAX(end, member->offset + size);
+		alignment = MAX(alignment, wanted);
 	}
+	// An empty class has one byte.
+	mind_gap(classes, offset, MAX(end, 1), type->size, alignment);
+	return alignment;
 }
 
-static void classify_part(struct classes *classes, const struct debug_type *type, uint64_t offset, int depth)
+static uint64_t classify_part(struct classes *classes, const struct debug_type *type, uint64_t offset,
+			      int depth)
 {
 	Dwarf_Die die;
+	uint64_t alignment = 1;
 	bool is_simd = type_die(type, &die) && dwarf_hasattr(&die, DW_AT_GNU_vector);
 	bool is_wide_float =
 		type->kind == DEBUG_FLOAT && !type->is_x87 && type->size != 4 && type->size != WORD;
@@ -112,18 +138,20 @@ static void classify_part(struct classes *classes, const struct debug_type *type
 	    type->kind == DEBUG_OPAQUE || type->kind == DEBUG_VOID || type->kind == DEBUG_FUNCTION) {
 		classes->whole = CLASS_UNSURE;
 	} else if (type->kind == DEBUG_STRUCT || type->kind == DEBUG_UNION) {
-		classify_members(classes, type, offset, depth);
+		alignment = classify_members(classes, type, offset, depth);
 	} else if (type->kind == DEBUG_ARRAY) {
 		const struct debug_type *element = debug_target(classes->debug, type);
+		classes->has_empty_array |= !type->count;
 		for (uint64_t i = 0; i < MIN(type->count, VECTOR_BYTES); i++)
-			classify_part(classes, element, offset + i * element->size, depth + 1);
+			alignment = classify_part(classes, element, offset + i * element->size, depth + 1);
 	} else {
-		classes->alignment = MAX(classes->alignment, type->size);
+		alignment = MAX(type->size, 1);
 		classes->has_x87 |= type->is_x87;
 		if (offset & (type->size - 1))
 			classes->whole = MAX(classes->whole, CLASS_MEMORY);
 		mark(classes, offset, type->size, type->kind == DEBUG_FLOAT ? CLASS_VECTOR : CLASS_INTEGER);
 	}
+	return alignment;
 }
 
 static bool is_aggregate(const struct debug_type *type)
@@ -131,16 +159,30 @@ static bool is_aggregate(const struct debug_type *type)
 	return type->kind == DEBUG_STRUCT || type->kind == DEBUG_UNION || type->kind == DEBUG_ARRAY;
 }
 
+// GCC passes an unnamed bit-field as an integer, and LLVM ignores it. LLVM puts a structure with a flexible
+// array in memory, and GCC ignores that. Integers that share a union with a long double may take it out of
+// memory.
+static bool is_in_doubt(const struct classes *classes)
+{
+	for (size_t i = 0; i < COUNT(classes->words); i++)
+		if (classes->has_gap[i] && classes->words[i] == CLASS_VECTOR)
+			return true;
+	return classes->has_empty_array || (classes->has_x87 && classes->has_integer);
+}
+
 static struct classes classify(struct debug *debug, const struct debug_type *type, enum family family)
 {
-	struct classes classes = { .debug = debug, .alignment = WORD, .budget = MOST_PARTS };
+	struct classes classes = { .debug = debug, .budget = MOST_PARTS };
 	// Rust promises nothing, but passes scalars as C does.
 	if (!type->size || family == FAMILY_OTHER ||
 	    (family == FAMILY_RUST && (is_aggregate(type) || type->size > WORD))) {
 		classes.whole = CLASS_UNSURE;
 		return classes;
 	}
-	classify_part(&classes, type, 0, 0);
+	uint64_t alignment = classify_part(&classes, type, 0, 0);
+	classes.alignment = MAX(alignment, WORD);
+	if (classes.whole == CLASS_NONE && type->size <= VECTOR_BYTES && is_in_doubt(&classes))
+		classes.whole = CLASS_UNSURE;
 	if (classes.whole == CLASS_NONE && (type->size > VECTOR_BYTES || classes.has_x87))
 		classes.whole = CLASS_MEMORY;
 	// LLVM puts such an aggregate in memory, where the psABI and GCC use registers.

@@ -115,9 +115,13 @@ static bool descriptions_next(struct descriptions *all)
 				       &current->end.address, &current->operations, &current->count);
 	if (all->next <= 0)
 		return false;
+	current->is_from_list = current->start.address != 0 || current->end.address != UINT64_MAX;
+	// libdw shows a list's default entry as one that holds everywhere, though all the others overrule it.
+	unsigned form = current->attribute.form;
+	if (!current->is_from_list && (form == DW_FORM_sec_offset || form == DW_FORM_loclistx))
+		return false;
 	current->start.view = cursor_uleb(&all->views);
 	current->end.view = cursor_uleb(&all->views);
-	current->is_from_list = current->start.address != 0 || current->end.address != UINT64_MAX;
 	return true;
 }
 

@@ -179,6 +179,34 @@ static void change_by_call(dr_mcontext_t *unused)
 	dr_set_mcontext(dr_get_current_drcontext(), &context);
 }
 
+static dr_probe_return_t change_flags(dr_mcontext_t *context)
+{
+	enum { ZERO = 0x40, DIRECTION = 0x400 };
+	DR_ASSERT((context->xflags & DIRECTION) && !(__builtin_ia32_readeflags_u64() & DIRECTION));
+	static const reg_t changes[] = { 0, ZERO, DIRECTION, 0, ZERO };
+	context->xflags ^= changes[hits];
+	if (hits++ < 3)
+		return DR_PROBE_RETURN_NORMAL;
+	context->pc = address_of("flags_seen");
+	return DR_PROBE_RETURN_CHANGE_CONTROL_FLOW;
+}
+
+static void backwards(void)
+{
+	REGISTER(PROBE("", OWN("going_back"), AT(change_flags)));
+}
+
+static void probe_other(void *unused)
+{
+	(void)unused;
+	REGISTER(PROBE("", OWN("other"), AT(count)));
+}
+
+static void late(void)
+{
+	at_checkpoint = probe_other;
+}
+
 static void registers(void)
 {
 	REGISTER(PROBE("", OWN("target"), AT(add_ten)), PROBE("", SYMBOL("hid*"), AT(add_ten)),
@@ -437,10 +465,10 @@ static void say_exit(void)
 DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
 	static const struct mode modes[] = {
-		MODE(kinds),         MODE(refusals),  MODE(reload), MODE(reload_addresses),
-		MODE(protect),       MODE(registers), MODE(faults), MODE(action),
-		MODE(from_callback), MODE(upgrade),   MODE(swap),   MODE(returns),
-		MODE(diverted),      MODE(lookup),    MODE(trace),  { 0 }
+		MODE(kinds),     MODE(refusals), MODE(reload),   MODE(reload_addresses), MODE(protect),
+		MODE(registers), MODE(faults),   MODE(action),   MODE(from_callback),    MODE(upgrade),
+		MODE(swap),      MODE(returns),  MODE(diverted), MODE(lookup),           MODE(trace),
+		MODE(backwards), MODE(late),     { 0 }
 	};
 	module_data_t *module = dr_get_main_module();
 	program = module->start;

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -83,6 +84,8 @@ OPAQUE long descend(long n, bool jumps)
 
 // Gives 1 if the arguments are equal, and otherwise 2. The flags are live at `compared`.
 long differ(long a, long b);
+// Gives the direction and zero flags as they are at `flags_seen`: the first is set, and the second clear.
+long backwards(void);
 // Gives twice target(x).
 long call_target(long x);
 __asm__(".text\n"
@@ -97,6 +100,22 @@ __asm__(".text\n"
 	"1:	ret\n"
 	"	.cfi_endproc\n"
 	".size differ, . - differ\n"
+	".globl backwards, going_back, flags_seen\n"
+	".type backwards, @function\n"
+	"backwards: .cfi_startproc\n"
+	"	or $1, %eax\n"
+	"	std\n"
+	"going_back: mov $1, %eax\n"
+	"flags_seen: pushf\n"
+	"	.cfi_adjust_cfa_offset 8\n"
+	"	pop %rcx\n"
+	"	.cfi_adjust_cfa_offset -8\n"
+	"	cld\n"
+	"	and $0x440, %ecx\n"
+	"	mov %ecx, %eax\n"
+	"	ret\n"
+	"	.cfi_endproc\n"
+	".size backwards, . - backwards\n"
 	"call_target: .cfi_startproc\n"
 	"	push %rax\n"
 	"	.cfi_adjust_cfa_offset 8\n"
@@ -192,6 +211,25 @@ static void in_threads(void *(*work)(void *), int count)
 	printf("joined after %ld calls\n", total_calls);
 }
 
+static void *wait_for_ever(void *unused)
+{
+	pause();
+	return unused;
+}
+
+// Under programs/other_kernel.c.
+static void show_ptracer(void)
+{
+	pthread_t thread;
+	int changes = prctl(PR_SET_PTRACER + 1, 1L);
+	printf("ptracer %d, ", prctl(PR_SET_PTRACER + 1, 0L));
+	pthread_create(&thread, NULL, wait_for_ever, NULL);
+	checkpoint(NULL);
+	printf("borrowed %d, then %d\n", prctl(PR_SET_PTRACER + 1, 1L) > changes,
+	       prctl(PR_SET_PTRACER + 1, 0L));
+	fflush(stdout);
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -200,6 +238,15 @@ int main(int argc, char **argv)
 		reload();
 	} else if (strcmp(mode, "protect") == 0) {
 		protect();
+	} else if (strcmp(mode, "backwards") == 0) {
+		for (int i = 0; i < 5; i++)
+			printf("%lx ", backwards());
+	} else if (strcmp(mode, "ptracer") == 0) {
+		prctl(PR_SET_PTRACER, 1L);
+		show_ptracer();
+		execl("./probed", "./probed", "same-ptracer", NULL);
+	} else if (strcmp(mode, "same-ptracer") == 0) {
+		show_ptracer();
 	} else if (strcmp(mode, "thread") == 0) {
 		in_threads(call_once, 1);
 	} else if (strcmp(mode, "spin") == 0) {

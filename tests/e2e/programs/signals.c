@@ -1,5 +1,6 @@
 // signals SCENE: prints what a program can learn about its own signals, which probes must not change.
 #define _GNU_SOURCE
+#include <asm/prctl.h>
 #include <execinfo.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -185,6 +186,126 @@ static void overflow(void)
 	handle(SIGSEGV, describe_and_escape, SA_ONSTACK);
 	pthread_join(start_thread(overflow_thrice, 0), NULL);
 	overflow_thrice(NULL);
+}
+
+// The C library's wrappers themselves use no string instruction.
+static long call_backwards(long number, long first, long second, long third, long fourth)
+{
+	unsigned long flags;
+	__asm__ volatile("std" ::: "memory");
+	long result = syscall(number, first, second, third, fourth, 0, 0);
+	__asm__ volatile("pushf; pop %0; cld" : "=r"(flags) : : "memory");
+	SAY("call %ld: failed %d, direction %lx", number, result < 0, flags & 0x400);
+	return result;
+}
+
+static void return_backwards(int number, siginfo_t *info, void *context)
+{
+	describe(number, info, context);
+	SAY("direction %lx from %llx", (unsigned long)__builtin_ia32_readeflags_u64() & 0x400,
+	    ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] & 0x400);
+	__asm__ volatile("std" ::: "memory");
+}
+
+static void backwards(void)
+{
+	unsigned long action[4] = { 0 }, mask = 1UL << (SIGSEGV - 1);
+	stack_t stack = { alternate, 0, sizeof(alternate) };
+	handle(SIGUSR1, return_backwards, SA_ONSTACK);
+	call_backwards(SYS_sigaltstack, (long)&stack, 0, 0, 0);
+	call_backwards(SYS_rt_sigaction, SIGUSR1, 0, (long)action, 8);
+	call_backwards(SYS_rt_sigaction, SIGUSR2, (long)action, 0, 8);
+	call_backwards(SYS_rt_sigprocmask, SIG_BLOCK, (long)&mask, 0, 8);
+	call_backwards(SYS_kill, getpid(), SIGUSR2, 0, 0);
+	call_backwards(SYS_execve, (long)"./absent", (long)command_line, 0, 0);
+	for (int i = 0; i < 2; i++) {
+		int status = -1;
+		unsigned long flags;
+		__asm__ volatile("std" ::: "memory");
+		long child = syscall(SYS_fork);
+		__asm__ volatile("pushf; pop %0; cld" : "=r"(flags) : : "memory");
+		if (!child)
+			_exit((int)target(!!(flags & 0x400)));
+		wait(&status);
+		SAY("direction %lx, and the child's status %x", flags & 0x400, status);
+	}
+}
+
+// Stylet leaves at this call.
+static void backwards_to_gs(void)
+{
+	backwards();
+	call_backwards(SYS_arch_prctl, ARCH_SET_GS, (long)alternate, 0, 0);
+}
+
+// Whether these are enough depends on the CPU, on how the kernel was started, and on whether AMX is
+// permitted.
+static void small_stacks(void)
+{
+	enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+	handle(SIGUSR1, describe, 0);
+	for (size_t size = 2048; size < 40000; size += size / 2) {
+		stack_t now;
+		print_result(sigaltstack(&(stack_t){ alternate, 0, size }, NULL));
+		print_result(syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA));
+		print_result(sigaltstack(&(stack_t){ alternate, 0, 2048 }, NULL));
+		sigaltstack(NULL, &now);
+		SAY("size %zu", now.ss_size);
+		raise(SIGUSR1);
+	}
+}
+
+static void show_old_mask(int number, siginfo_t *info, void *context)
+{
+	describe(number, info, context);
+	SAY("old mask %llx", ((ucontext_t *)context)->uc_mcontext.gregs[REG_OLDMASK]);
+}
+
+static void discards(void)
+{
+	sigset_t pending;
+	handle(SIGUSR1, show_old_mask, 0);
+	change_mask(SIG_BLOCK, SIGFPE, SIGUSR2);
+	raise(SIGUSR1);
+	raise(SIGFPE);
+	kill(getpid(), SIGFPE);
+	signal(SIGFPE, SIG_IGN);
+	sigpending(&pending);
+	SAY("pending %lx", pending.__val[0]);
+	handle(SIGFPE, describe, 0);
+	change_mask(SIG_UNBLOCK, SIGFPE, SIGUSR2);
+}
+
+static void tally(int number)
+{
+	handled += target(0) + !number;
+}
+
+// The kernel stacks a frame for each before any handler runs.
+static void piles(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	for (int number = 1; number <= SIGRTMAX; number++)
+		if (number != SIGCONT && signal(number, tally) != SIG_ERR && number > SIGSEGV)
+			raise(number);
+	sigprocmask(SIG_UNBLOCK, &all, NULL);
+	SAY("%ld", handled);
+	// Of the others, only the third blocks the one that piles up.
+	for (int number = 40; number < 45; number++) {
+		struct sigaction action = { .sa_sigaction = describe,
+					    .sa_flags = SA_SIGINFO | (number % 2 ? 0 : SA_NODEFER) };
+		action.sa_mask = set_of(SIGHUP, number == 43 ? 40 : SIGHUP);
+		sigaction(number, &action, NULL);
+	}
+	for (int round = 0; round < 2; round++) {
+		sigprocmask(SIG_BLOCK, &all, NULL);
+		for (int i = 0; i < (round ? 5 : 300); i++)
+			sigqueue(getpid(), 40 + (round ? i : 0), (union sigval){ i });
+		sigprocmask(SIG_UNBLOCK, &all, NULL);
+		SAY("mask %lx", current_mask());
+	}
 }
 
 static void order(void)
@@ -442,13 +563,19 @@ int main(int count, char **arguments)
 	static const struct {
 		const char *name;
 		void (*play)(void);
-	} scenes[] = {
-		SCENE(actions),        SCENE(mistakes),        SCENE(stacks),         SCENE(overflow),
-		SCENE(order),          SCENE(jumps),           SCENE(waits),          SCENE(storm),
-		SCENE(backtraces),     SCENE(cancellation),    SCENE(faults),         SCENE(inheritance),
-		SCENE(inherited),      SCENE(crash),           SCENE(crash_blocked),  SCENE(crash_again),
-		SCENE(crash_breaking), SCENE(crash_illegally), SCENE(crash_aborting), SCENE(crash_overflowing)
-	};
+	} scenes[] = { SCENE(actions),        SCENE(mistakes),
+		       SCENE(stacks),         SCENE(overflow),
+		       SCENE(order),          SCENE(jumps),
+		       SCENE(waits),          SCENE(storm),
+		       SCENE(backtraces),     SCENE(cancellation),
+		       SCENE(faults),         SCENE(inheritance),
+		       SCENE(inherited),      SCENE(crash),
+		       SCENE(crash_blocked),  SCENE(crash_again),
+		       SCENE(crash_breaking), SCENE(crash_illegally),
+		       SCENE(crash_aborting), SCENE(crash_overflowing),
+		       SCENE(backwards),      SCENE(backwards_to_gs),
+		       SCENE(small_stacks),   SCENE(discards),
+		       SCENE(piles) };
 	command_line = arguments;
 	target(0);
 	for (size_t i = 0; count == 2 && i < COUNT(scenes); i++) {

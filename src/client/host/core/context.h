@@ -4,12 +4,7 @@
 #include "dr_defines.h"
 #include "protocol/thread.h"
 
-enum { CONTEXT_SP = 4, OVERFLOW_FLAG_SHIFT = 11, INTERRUPT_FLAG = 0x200 };
-
-static inline uint64_t flags_of_hook(const struct hook *hook)
-{
-	return (hook->flags >> 8 & 0xff) | (hook->flags & 1) << OVERFLOW_FLAG_SHIFT | INTERRUPT_FLAG;
-}
+enum { CONTEXT_SP = 4 };
 
 // A context has the first eight in the reverse of x86's own order.
 static inline reg_t *context_register(dr_mcontext_t *context, int number)

@@ -47,6 +47,7 @@ struct host {
 	const struct agent_header *agent_image;
 	uint64_t idle_gs;
 	bool is_confined; // the program has installed a seccomp filter
+	pid_t ptracer;    // see thread_ptracer()
 	char *settings_text, *config_folder;
 	// What dr_set_client_name() and its kin were told, to follow a complaint.
 	struct client_signature {

@@ -38,6 +38,7 @@ struct host_thread {
 	uint32_t ordinal;   // among the program's threads, by their beginnings
 	int log_fd;         // or 0
 	bool is_killed;     // by host_exit_thread()
+	pid_t ptracer;      // of a sharer
 	_Alignas(GS_API) uint8_t api[GS_CACHE - GS_API];
 	uint8_t cache[GS_RAW_TLS - GS_CACHE];
 	uint8_t raw_tls[GS_THREAD - GS_RAW_TLS];
@@ -52,6 +53,13 @@ static inline struct host_thread *thread_self(void)
 	// Volatile, or the compiler may load it ahead of the test for whether there is a block.
 	__asm__ volatile("mov %%gs:0, %0" : "=r"(thread));
 	return thread;
+}
+
+// What the program last gave to PR_SET_PTRACER. A process has one such setting, which cannot be read, and our
+// helpers borrow it.
+static inline pid_t *thread_ptracer(struct host_thread *thread)
+{
+	return thread->is_sharer ? &thread->ptracer : &host.ptracer;
 }
 
 // NULL on a thread that has no block, as in a program that has not called dr_app_setup().
