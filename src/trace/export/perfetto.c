@@ -64,11 +64,12 @@ static size_t begin_description(struct perfetto *perfetto, uint64_t ns)
 static uint64_t *find_process_starts(const struct trace *trace)
 {
 	uint64_t *starts = allocate(trace->process_count + 1, sizeof(*starts));
-	for (const struct trace_thread *thread = trace->threads;
-	     thread < trace->threads + trace->thread_count; thread++)
+	for (size_t i = 0; i < trace->thread_count; i++) {
+		const struct trace_thread *thread = &trace->threads[i];
 		if (thread->end_ns &&
 		    (!starts[thread->process] || thread->start_ns < starts[thread->process]))
 			starts[thread->process] = thread->start_ns;
+	}
 	return starts;
 }
 
