@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -35,6 +36,13 @@ void close_all_but(int first, int kept)
 	for (int fd = first; fd < kept; fd++)
 		close(fd);
 	closefrom(kept < first ? first : kept + 1);
+}
+
+void reserve_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/", O_PATH | O_CLOEXEC);
 }
 
 void raise_descriptor_limit(void)

@@ -16,5 +16,9 @@ static inline bool is_same_file(const struct stat *one, const struct stat *other
 // Closes every descriptor from `first` on, except `kept`.
 void close_all_but(int first, int kept);
 
+// Keeps the numbers of closed standard streams from being used again, or what is printed would land in some
+// other file. They still cannot be read or written, and an exec finds them closed.
+void reserve_standard_descriptors(void);
+
 // As far as the process may.
 void raise_descriptor_limit(void);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/options.h"
@@ -41,6 +42,7 @@ static void print_usage(FILE *to)
 
 int main(int count, char **arguments)
 {
+	reserve_standard_descriptors();
 	if (count < 2) {
 		print_usage(stderr);
 		return EXIT_OWN_FAILURE;

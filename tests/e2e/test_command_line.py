@@ -17,6 +17,15 @@ class CommandLine(StyletTest):
     def test_output_goes_to_standard_output_by_default(self) -> None:
         self.assertEqual(self.stylet("run", "-e", COUNT, "--", "./calls", "2"), Outcome(0, "sum=5\nn=2\n", ""))
 
+    def test_closed_streams_stay_closed_and_take_the_place_of_no_file(self) -> None:
+        script = 'probe begin { warn("w"); printf("%300d\\n", 1) } probe process.begin { }'
+        for closing, status, streams in (("<&- 2>&-", 0, "1\n"), (">&-", 125, "0\n2\n"), ("<&- >&-", 125, "2\n")):
+            with self.subTest(closing):
+                self.write("show", 'for fd in 0 1 2; do [ ! -e /proc/$$/fd/$fd ] || open="$open $fd"; done; printf "%s\\n" $open >seen')
+                outcome = self.execute("sh", "-c", f'./stylet run -e "$0" -- sh show {closing}', script)
+                self.assertEqual((outcome.status, (self.folder / "seen").read_text()), (status, streams))
+                self.assertEqual(outcome.stderr, "WARNING: w\nstylet: cannot write the script's output: Bad file descriptor\n" * bool(status))
+
     def test_the_program_keeps_its_streams(self) -> None:
         outcome = self.probe(IDLE, "sh", "-c", "cat; echo aside >&2", stdin="typed\n")
         self.assertEqual(outcome, Outcome(0, "typed\n", "aside\n"))
