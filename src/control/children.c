@@ -61,6 +61,11 @@ void exec_watch(struct job *job, pid_t tid, const char *location, const char *na
 	free(filters);
 }
 
+bool exec_is_watched(const struct job *job, pid_t tid)
+{
+	return pending_for(job, tid);
+}
+
 void exec_forget(struct job *job, pid_t tid)
 {
 	struct pending_exec *pending = pending_for(job, tid);

@@ -83,9 +83,12 @@ static bool is_alive(const struct follower *follower)
 	return follower->pidfd >= 0 && poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) == 0;
 }
 
-// Its memory goes a moment before waitpid() says how it ended.
-static bool is_about_to_report(const struct job *job, pid_t pid)
+// Its memory goes a moment before waitpid() says how it ended, or that it has made an exec.
+static bool is_about_to_report(const struct job *job, const struct follower *follower)
 {
+	pid_t pid = follower->link.pid;
+	if (exec_is_watched(job, follower->exec_tid))
+		return true;
 	if (pid != job->launch.pid || job->launch_has_ended)
 		return false;
 	scoped_memory char *program = proc_link(pid, "exe");
@@ -95,8 +98,7 @@ static bool is_about_to_report(const struct job *job, pid_t pid)
 void followers_sweep(struct job *job)
 {
 	for (size_t i = job->followers.count; i--;)
-		if (!is_alive(job->followers.items[i]) &&
-		    !is_about_to_report(job, job->followers.items[i]->link.pid))
+		if (!is_alive(job->followers.items[i]) && !is_about_to_report(job, job->followers.items[i]))
 			follower_drop(job, job->followers.items[i]);
 }
 

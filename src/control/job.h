@@ -24,6 +24,7 @@ struct follower {
 	const struct module_file *program;
 	int removal_tries;
 	struct perf_events events;
+	pid_t exec_tid; // the thread that last began an exec, or 0
 };
 
 // A thread that is traced until its exec succeeds or fails.
@@ -112,6 +113,7 @@ bool follow(struct job *job, struct stopped_process *stopped, bool is_fresh, con
 
 void exec_watch(struct job *job, pid_t tid, const char *location, const char *name,
 		struct seccomp_filters *filters, const struct module_file *former);
+bool exec_is_watched(const struct job *job, pid_t tid);
 void exec_forget(struct job *job, pid_t tid);
 void exec_unfollowed(struct job *job, pid_t pid, const char *name, const char *why);
 // Deals with every child or traced thread that has news. Returns whether there are any left.

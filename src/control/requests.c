@@ -134,6 +134,7 @@ static int64_t serve_exec(struct visit *visit)
 			? text_format("/proc/%d/cwd/%s", tid, path)
 			: text_format("/proc/%d/fd/%d%s%s", tid, directory, *path ? "/" : "", path);
 	const char *name = *path ? path : "a program";
+	visit->follower->exec_tid = tid;
 	if (visit->letter.request.arguments[1])
 		exec_watch(visit->job, tid, location, name, read_filters(&visit->link),
 			   visit->follower->program);

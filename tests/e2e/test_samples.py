@@ -105,6 +105,10 @@ class Profile(SampleTest):
         self.assertEqual(outcome.status, 0, outcome.stderr)
         return self.stacks()
 
+    def test_no_exec_is_taken_for_an_unknown_end(self) -> None:
+        self.profile(*["env"] * 60, "true")
+        self.assertEqual(self.stylet("info", "stylet.trace").stdout.count("replaced by exec"), 60)
+
     def test_reports(self) -> None:
         stacks = self.profile("./busy", "split", "family")
         info = self.stylet("info", "--threads", "stylet.trace").stdout
