@@ -141,7 +141,9 @@ static void over_changes(void)
 		munmap(area + PAGE, PAGE);
 		show("over, unmapped", start, NULL, 0);
 		show("through, unmapped", passed, &seven, 0);
-		mmap(area + PAGE, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+		if (mmap(area + PAGE, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+		    MAP_FAILED)
+			exit(1);
 	}
 }
 
