@@ -1,5 +1,5 @@
-// Where a report, an export or metrics go. A regular file appears whole or not at all: it is written under another
-// name in the same folder, and then renamed.
+// Where a report, an export or metrics go. A regular file appears whole or not at all: it is written under
+// another name in the same folder, and then renamed.
 #pragma once
 
 #include <stdio.h>

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-// MFD_NOEXEC_SEAL, from Linux 6.3, where vm.memfd_noexec may demand it. It forbids execve(), not mapping code.
+// MFD_NOEXEC_SEAL, from Linux 6.3, where vm.memfd_noexec may demand it. It forbids execve(), not mapping
+// code.
 enum { NEVER_A_PROGRAM = 8 };
 
 int memory_file_create(const char *name)

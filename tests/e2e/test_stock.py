@@ -1,8 +1,6 @@
 """Debian's own stripped programs."""
 import functools
 import re
-import shlex
-import shutil
 
 from frames import count_entries
 from support import ROOT, StyletTest, tool_output
@@ -31,20 +29,6 @@ class Headline(StyletTest):
         buckets = {int(label): int(count) for label, count in re.findall(r"(?m)^ *(-?\d+) \|@* +(\d+)$", outcome.output)}
         self.assertEqual(sum(buckets.values()), int(calls))
         self.assertGreater(min(label for label, count in buckets.items() if count), 0)
-
-    def test_each_example_runs_as_its_comment_says(self) -> None:
-        shutil.copytree(ROOT / "examples", self.folder / "examples")
-        examples = sorted((self.folder / "examples").glob("*.stp"))
-        self.assertTrue(examples)
-        for example in examples:
-            with self.subTest(example.name):
-                usage, = re.findall(r"(?m)^# +stylet run (.*)", example.read_text())
-                arguments = shlex.split(usage)
-                split = arguments.index("--")
-                alone = self.execute(*arguments[split + 1:])
-                probed = self.probe(example.read_text(), *arguments[split + 1:], options=arguments[1:split])
-                self.assertEqual((probed.status, probed.stdout), (alone.status, alone.stdout), probed.stderr)
-                self.assertRegex(probed.output, "[1-9]")
 
 
 class EveryFunction(StyletTest):

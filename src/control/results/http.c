@@ -10,10 +10,11 @@
 
 enum { MOST_CONNECTIONS = 64, IDLE_SECONDS = 30, LAST_PORT = 65535 };
 
-#define EACH_FUNCTION(X)                                                                       \
-	X(start_daemon)                                                                        \
-	X(stop_daemon) X(create_response_from_buffer) X(add_response_header) X(queue_response) \
-		X(destroy_response)
+// clang-format off
+#define EACH_FUNCTION(X) \
+	X(start_daemon) X(stop_daemon) X(create_response_from_buffer) X(add_response_header) X(queue_response) \
+	X(destroy_response)
+// clang-format on
 
 struct http_server {
 #define DECLARE(name) __typeof__(MHD_##name) *name;

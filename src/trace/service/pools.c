@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "base/futex.h"
+#include "base/memory_file.h"
 #include "base/scoped.h"
 #include "trace/service/thread.h"
-#include "base/memory_file.h"
 
 enum { PAGE_BYTES = 4096 };
 
