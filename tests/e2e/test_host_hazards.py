@@ -81,3 +81,28 @@ class Hazards(ClientTest, LiveTest):
             self.expect_refusal(self.stylet("nudge", str(program.pid), "7"), "is stopped")
             os.kill(program.pid, signal.SIGCONT)
             self.assertEqual(program.line(), "nudge 7")
+
+
+class Upgrading(ClientTest, LiveTest):
+    def test_a_host_of_another_version_harms_no_program(self) -> None:
+        host = self.root / "lib64/release/stylet-host"
+        later = host.read_bytes().replace(b"stylet-boot-", b"stylet-b00t-")
+        self.assertNotEqual(later, host.read_bytes())
+        with self.started("./stylet", "exec", "--", "sh", "-c", "echo ready; read line; /bin/echo $line") as shell:
+            assert shell.stdout
+            self.assertEqual(shell.stdout.readline(), "ready\n")
+            host.unlink()
+            host.write_bytes(later)
+            stdout, stderr = shell.communicate("well\n", timeout=PATIENCE_S)
+        self.assertEqual((shell.returncode, stdout), (0, "well\n"))
+        self.assertIn("a child runs natively: another version of Stylet", stderr)
+
+        with self.started("cat") as program:
+            assert program.stdin and program.stdout
+            print("before", file=program.stdin, flush=True)
+            self.assertEqual(program.stdout.readline(), "before\n")
+            for target in (("-p", str(program.pid)), ("--", "true")):
+                outcome = self.execute("./stylet", "exec", *target)
+                self.assertEqual(outcome.status, 125)
+                self.assertIn("another version of Stylet", outcome.stderr)
+            self.assertEqual((program.communicate("after\n", timeout=PATIENCE_S)[0], program.returncode), ("after\n", 0))

@@ -1,5 +1,6 @@
 #include "client/boot/boot.h"
 
+#include <asm/prctl.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -51,6 +52,16 @@ static __attribute__((noreturn)) void give_up(const struct boot_order *order, co
 void boot_without_memory(const struct boot_order *order)
 {
 	give_up(order, "the process has too little address space left for a client; see ulimit -v", "");
+}
+
+static void refuse_other_version(const struct boot_order *order)
+{
+	// The private C library has set these.
+	RAW(set_tid_address, 0);
+	RAW(set_robust_list, 0, sizeof(struct robust_list_head));
+	RAW(arch_prctl, ARCH_SET_FS, 0);
+	give_up(order, "another version of Stylet has been installed; start again to use ",
+		order_text(order, order->host_path));
 }
 
 // After an exec, a child's end raises SIGCHLD whatever it was made with. The program may have that blocked.
@@ -126,22 +137,30 @@ static uint64_t auxiliary_for(const Elf64_Ehdr *loader, uint64_t type, uint64_t 
 	}
 }
 
+static void write_hex(char text[17], uint64_t number)
+{
+	for (int i = 0; i < 16; i++)
+		text[i] = "0123456789abcdef"[number >> (60 - 4 * i) & 15];
+	text[16] = 0;
+}
+
 // Of the program's variables, the private loader gets only the path on which clients' libraries may lie.
 static __attribute__((noreturn)) void run_loader(const struct boot_order *order, const Elf64_Ehdr *loader)
 {
-	char tunables[64], address[17];
+	char tunables[64], address[17], refusal[17];
 	// A thread can register only one area, which is the program's to do.
 	append(tunables, "GLIBC_TUNABLES=glibc.pthread.rseq=0");
-	for (int i = 0; i < 16; i++)
-		address[i] = "0123456789abcdef"[(uint64_t)order >> (60 - 4 * i) & 15];
-	address[16] = 0;
+	write_hex(address, (uint64_t)order);
+	write_hex(refusal, (uint64_t)refuse_other_version);
 
 	uint64_t *stack = __builtin_alloca_with_align((16 + BOOT_AUXILIARY_WORDS) * sizeof(*stack), 128),
 		 *next = stack;
-	*next++ = 3;
+	*next++ = 5;
 	*next++ = (uint64_t)LOADER;
 	*next++ = (uint64_t)order_text(order, order->host_path);
+	*next++ = (uint64_t)BOOT_PROTOCOL;
 	*next++ = (uint64_t)address;
+	*next++ = (uint64_t)refusal;
 	*next++ = 0;
 	*next++ = (uint64_t)tunables;
 	const uint64_t *auxiliary = order->auxiliary;

@@ -7,6 +7,10 @@
 
 #define HOST_PROGRAM "/lib64/release/stylet-host" // within an installation
 
+// An upgrade may replace the host program under a running client. So its arguments never change: this text,
+// the order's address, and that of a boot_refusal. The text changes whenever an order or a reply does.
+#define BOOT_PROTOCOL "stylet-boot-1"
+
 // The start of the image. Offsets are from there.
 struct boot_header {
 	uint32_t entry;  // takes the order in %rdi, and needs no stack
@@ -44,6 +48,8 @@ struct boot_order {
 	uint64_t reply;
 	uint64_t auxiliary[BOOT_AUXILIARY_WORDS];
 };
+
+typedef void boot_refusal(const struct boot_order *order);
 
 static inline const char *order_text(const struct boot_order *order, uint32_t offset)
 {

@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/host/threads.h"
@@ -100,10 +101,13 @@ DR_API int pthread_create(pthread_t *id_ret, const pthread_attr_t *attributes, v
 int main(int argc, char **argv)
 {
 	// Only the boot image gives it the address of an order, and no environment of note.
-	if (argc != 2 || getenv("PATH")) {
+	if (argc != 4 || getenv("PATH")) {
 		fputs("stylet-host is started by drrun and `stylet exec`, within the program that they run\n",
 		      stderr);
 		return 125;
 	}
-	stylet_host_main((const struct boot_order *)strtoull(argv[1], NULL, 16));
+	const struct boot_order *order = (const struct boot_order *)strtoull(argv[2], NULL, 16);
+	if (strcmp(argv[1], BOOT_PROTOCOL) != 0)
+		((boot_refusal *)strtoull(argv[3], NULL, 16))(order);
+	stylet_host_main(order);
 }
