@@ -123,7 +123,7 @@ static void let_go(struct client *client, size_t slot)
 	client->held[slot].pool = NULL;
 }
 
-// False once the service has hung up.
+// False once the service has hung up, or is about to.
 static bool ask(struct client *client, struct request request, size_t slot)
 {
 	struct reply reply;
@@ -140,7 +140,8 @@ static bool ask(struct client *client, struct request request, size_t slot)
 		client->held[slot].name = reply.buffer;
 		client->held[slot].pool = map_passed(pool_fd, reply.buffer.mapping_size);
 	}
-	return true;
+	// Only a session goes on. What follows the reply to a request for the status is text.
+	return client->board;
 }
 
 enum client_step {
