@@ -192,7 +192,7 @@ int main(int argc, char **argv)
 					     MODE(jumps),       MODE(signals),
 					     MODE(interleaved), MODE(migrating),
 					     MODE(orphaned),    { 0 } };
-	if (!run_named(modes, argv[1]))
+	if (argc < 2 || !run_named(modes, argv[1]))
 		return 2;
 	printf("%ld\n", returns);
 	return 0;

@@ -152,7 +152,7 @@ int main(int argc, char **argv)
 					     { "connections", connect_often },
 					     MODE(hoard),
 					     { 0 } };
-	if (!run_named(modes, argv[1]))
+	if (argc < 2 || !run_named(modes, argv[1]))
 		return 2;
 	char order;
 	return write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &order, 1) < 0;
