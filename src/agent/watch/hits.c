@@ -10,6 +10,7 @@
 static uint32_t turn;
 static const struct thread *holder;
 static bool has_begun, is_refreshing;
+static struct cell_set touched, refreshed;
 struct watch_state *watch_states;
 struct watch_view watch_view;
 
@@ -77,9 +78,10 @@ static void complete(struct thread *thread, struct access *access)
 			      range->size + 2 * access->more_room };
 	if (!access->is_guessed && !(access->is_write && access->more_room))
 		return;
-	for (uint32_t i = 0; i < cell_count; i++) {
-		struct range cell = cells[i].range;
-		if (!cell.size || !ranges_overlap(cell, near) || !has_changed(thread, &cells[i]))
+	cells_gather(&touched, near);
+	for (const struct cell *each; (each = cells_take(&touched));) {
+		struct range cell = each->range;
+		if (!cell.size || !ranges_overlap(cell, near) || !has_changed(thread, each))
 			continue;
 		uint64_t end = range->start + range->size;
 		access->is_write = true;
@@ -95,22 +97,23 @@ static void complete(struct thread *thread, struct access *access)
 static void dispatch(struct thread *thread, const struct registers *registers, struct access access)
 {
 	uint32_t first = UINT32_MAX, last = 0;
-	for (uint32_t i = 0; i < cell_count; i++) {
-		const struct cell *cell = &cells[i];
+	cells_gather(&touched, access.range);
+	for (const struct cell *cell; (cell = cells_take(&touched));) {
 		uint32_t trigger = cell->trigger;
-		if (!cell->range.size || !ranges_overlap(cell->range, access.range) ||
-		    (cell->role == CELL_INPUT && !access.is_write))
+		if (!cell_overlaps(cell, access.range) || (cell->role == CELL_INPUT && !access.is_write))
 			continue;
 		watch_states[trigger].is_due = true;
 		first = trigger < first ? trigger : first;
 		last = trigger > last ? trigger : last;
 	}
 	for (uint32_t trigger = first; trigger <= last; trigger++) {
+		if (!watch_states[trigger].is_due)
+			continue;
 		bool has_moved = false;
-		for (uint32_t i = 0; watch_states[trigger].is_due && i < cell_count; i++) {
-			struct cell *cell = &cells[i];
-			if (!cell->range.size || cell->trigger != trigger ||
-			    !ranges_overlap(cell->range, access.range))
+		// Afresh, since the handlers so far may have moved cells.
+		cells_gather(&touched, access.range);
+		for (struct cell *cell; (cell = cells_take(&touched));) {
+			if (cell->trigger != trigger || !cell_overlaps(cell, access.range))
 				continue;
 			if (cell->role == CELL_TARGET)
 				fire(thread, cell, registers, access.is_write);
@@ -150,12 +153,8 @@ void watch_slot_hit(struct thread *thread, struct registers *registers, uint32_t
 static bool is_near_a_cell(uint64_t address)
 {
 	enum { WIDEST_ACCESS = 64 };
-	for (uint32_t i = 0; i < cell_count; i++)
-		if (cells[i].range.size &&
-		    ranges_overlap(cells[i].range,
-				   (struct range){ address - WIDEST_ACCESS, 2ULL * WIDEST_ACCESS }))
-			return true;
-	return false;
+	cells_gather(&touched, (struct range){ address - WIDEST_ACCESS, 2ULL * WIDEST_ACCESS });
+	return cells_take(&touched) != NULL;
 }
 
 void watch_step_hit(struct thread *thread, struct registers *registers, const struct step *step)
@@ -185,9 +184,9 @@ static void refresh(struct thread *thread, struct range range)
 		return;
 	holder = thread;
 	is_refreshing = true;
-	for (uint32_t i = 0; i < cell_count; i++) {
-		struct cell *cell = &cells[i];
-		if (!cell->range.size || !ranges_overlap(cell->range, range) || !has_changed(thread, cell))
+	cells_gather(&refreshed, range);
+	for (struct cell *cell; (cell = cells_take(&refreshed));) {
+		if (!cell_overlaps(cell, range) || !has_changed(thread, cell))
 			continue;
 		watch_read(thread, cell->bytes, (struct range){ cell->range.start, cell_kept_bytes(cell) });
 		watch_states[cell->trigger].is_stale = true;

@@ -44,6 +44,7 @@ struct term {
 
 struct watch_state {
 	struct term terms[WATCH_MOST_INPUTS];
+	struct cell *cells[WATCH_MOST_INPUTS + 1]; // as last located; some are NULL
 	bool has_module;
 	bool was_true;
 	bool is_stale; // a handler has changed one of its variables
@@ -72,6 +73,8 @@ int64_t watch_clear_named(struct thread *thread, uint64_t name, uint64_t address
 
 // cells.c
 
+enum { CELL_LIMIT = 16384 };
+
 enum cell_role {
 	CELL_INPUT,  // a condition's variable, or a pointer on the way to a variable
 	CELL_TARGET, // the variable itself
@@ -89,6 +92,16 @@ static inline size_t cell_kept_bytes(const struct cell *cell)
 	return cell->range.size < WATCH_KEPT_BYTES ? cell->range.size : WATCH_KEPT_BYTES;
 }
 
+static inline bool cell_overlaps(const struct cell *cell, struct range range)
+{
+	return cell->range.size && ranges_overlap(cell->range, range);
+}
+
+struct cell_set {
+	uint64_t words[CELL_LIMIT / 64];
+	uint32_t first, end; // the other words are 0
+};
+
 extern struct cell *cells;
 extern uint32_t cell_count;
 
@@ -97,10 +110,25 @@ const char *cell_add(struct thread *thread, uint32_t trigger, enum cell_role rol
 void cell_remove(struct thread *thread, struct cell *cell, struct range range);
 // NULL if there is none. A size of 0 stands for any.
 struct cell *cell_find(uint32_t trigger, enum cell_role role, struct range range);
+// Replaces the set by the cells that overlap the range. A cell may have changed by the time that it is taken.
+void cells_gather(struct cell_set *set, struct range range);
+// Takes out the first, or gives NULL.
+struct cell *cells_take(struct cell_set *set);
 // Reads without setting off a slot.
 bool watch_read(struct thread *thread, void *to, struct range range);
 void cells_after_fork(struct thread *thread);
 void cells_forget(void);
+
+// index.c; those that change it run under the cells' lock
+
+typedef void cell_visitor(struct cell *cell, void *user);
+
+// False if there is no memory.
+bool index_add(uint32_t cell, struct range range);
+void index_remove(uint32_t cell, struct range range);
+// Visits each cell that overlaps the range, perhaps more than once.
+void index_search(struct range range, cell_visitor *visit, void *user);
+void index_forget(void);
 
 // slots.c; those that change them run under the cells' lock
 

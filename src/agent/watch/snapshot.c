@@ -99,9 +99,10 @@ static bool move_cells(struct thread *thread, uint32_t trigger)
 {
 	const char *failure = snapshot.is_full ? "this watch depends on more than 32 values" : NULL;
 	bool has_new = false;
-	for (uint32_t i = 0; i < cell_count; i++)
-		if (cells[i].range.size && cells[i].trigger == trigger && !is_wanted(&cells[i]))
-			cell_remove(thread, &cells[i], cells[i].range);
+	struct cell **own = watch_states[trigger].cells;
+	for (uint32_t i = 0; i <= WATCH_MOST_INPUTS; i++)
+		if (own[i] && own[i]->trigger == trigger && !is_wanted(own[i]))
+			cell_remove(thread, own[i], own[i]->range);
 	for (uint32_t i = 0; i < snapshot.input_count && !failure; i++) {
 		const struct input *input = &snapshot.inputs[i];
 		struct cell *cell = cell_find(trigger, CELL_INPUT, input->range);
@@ -116,6 +117,11 @@ static bool move_cells(struct thread *thread, uint32_t trigger)
 	if (snapshot.target.size && !failure && !cell_find(trigger, CELL_TARGET, snapshot.target) &&
 	    (!snapshot.input_count || watch_read(thread, &byte, (struct range){ snapshot.target.start, 1 })))
 		failure = cell_add(thread, trigger, CELL_TARGET, snapshot.target);
+	for (uint32_t i = 0; i < WATCH_MOST_INPUTS; i++)
+		own[i] = i < snapshot.input_count ? cell_find(trigger, CELL_INPUT, snapshot.inputs[i].range)
+						  : NULL;
+	own[WATCH_MOST_INPUTS] =
+		snapshot.target.size ? cell_find(trigger, CELL_TARGET, snapshot.target) : NULL;
 	if (failure)
 		fail_run(thread, trigger, failure);
 	return has_new && !failure;
