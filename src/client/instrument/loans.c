@@ -60,16 +60,20 @@ static bool is_lazy(const struct place *at)
 	return building_of(at->drcontext)->layer == LAYER_INSERTION;
 }
 
-// Those whose slots an earlier pass over the list is using here.
-static uint32_t taken_earlier(const struct place *at)
+// Whether an earlier pass over the list is using the value's slot here. The nearest note on it tells.
+static bool is_taken_earlier(const struct place *at, unsigned value)
 {
 	if (is_lazy(at))
-		return 0;
-	uint64_t displaced = 0;
-	for (instr_t *instr = instrlist_first(at->list); instr && instr != at->where;
-	     instr = instr_get_next(instr))
-		displaced = displaced_after(displaced, instr_get_note(instr));
-	return displaced >> bit_of(at->drcontext, 0) & ((1 << VALUES) - 1);
+		return false;
+	uint64_t bit = 1ULL << bit_of(at->drcontext, value);
+	for (instr_t *instr = at->where ? instr_get_prev(at->where) : instrlist_last(at->list); instr;
+	     instr = instr_get_prev(instr)) {
+		if (displaced_after(0, instr_get_note(instr)) & bit)
+			return true;
+		if (!(displaced_after(bit, instr_get_note(instr)) & bit))
+			return false;
+	}
+	return false;
 }
 
 // Outside the insertion phase, the code that will lie within the reservation may itself fault.
@@ -140,12 +144,9 @@ static instr_t *reload_flags(const struct place *at, bool may_use_spare)
 	return last;
 }
 
-enum gpr loans_reserve_register(const struct place *at, uint32_t allowed)
+static enum gpr cheapest(const struct place *at, uint32_t allowed)
 {
-	struct loans *loans = loans_of(at->drcontext);
-	allowed &= LENDABLE_GPRS & ~loans->reserved & ~taken_earlier(at);
-	if (!allowed)
-		return GPR_COUNT;
+	const struct loans *loans = loans_of(at->drcontext);
 	uint32_t unused = allowed;
 	if (at->where) {
 		struct usage next = usage_of(at->where);
@@ -154,16 +155,28 @@ enum gpr loans_reserve_register(const struct place *at, uint32_t allowed)
 	uint32_t best = unused & loans->changed;
 	if (!best)
 		best = dead_here(at, unused ?: allowed) ?: allowed;
-	enum gpr which = least_needed(at->where, best);
-	take_register(at, which);
-	loans->reserved |= GPR_BIT(which);
-	return which;
+	return least_needed(at->where, best);
+}
+
+enum gpr loans_reserve_register(const struct place *at, uint32_t allowed)
+{
+	struct loans *loans = loans_of(at->drcontext);
+	for (allowed &= LENDABLE_GPRS & ~loans->reserved; allowed;) {
+		enum gpr which = cheapest(at, allowed);
+		allowed &= ~GPR_BIT(which);
+		if (is_taken_earlier(at, which))
+			continue;
+		take_register(at, which);
+		loans->reserved |= GPR_BIT(which);
+		return which;
+	}
+	return GPR_COUNT;
 }
 
 bool loans_reserve_flags(const struct place *at)
 {
 	struct loans *loans = loans_of(at->drcontext);
-	if ((loans->reserved | taken_earlier(at)) & FLAGS_BIT)
+	if (loans->reserved & FLAGS_BIT || is_taken_earlier(at, VALUE_FLAGS))
 		return false;
 	if (!(loans->changed & FLAGS_BIT) && dead_here(at, LIVE_FLAGS) != LIVE_FLAGS)
 		keep_flags(at, true);
