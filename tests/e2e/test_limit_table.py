@@ -1,12 +1,13 @@
 """Goes past the limits in docs/limits.md, with the values that the table gives, under a cap on memory and CPU time."""
 import csv
 import functools
+import random
 import re
 import shutil
 import unittest
 from collections.abc import Callable, Sequence
 
-from support import ROOT, TARGET, ClientTest, Outcome
+from support import ROOT, STYLET, TARGET, ClientTest, Outcome
 
 UNITS = {"KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 LIMITS = {name: int(number.replace(",", "")) * UNITS.get(unit, 1) for name, number, unit in
@@ -62,7 +63,9 @@ TAKEN_BY_GREEDY = ["Pairs of callbacks that wrap one function", "Thread fields o
 REACHED = {"Probes on functions in a run or recording", "Probes on one function's entry, or on its return", "Names of probed functions and modules",
            "Distinct return addresses replaced in a process", "Records of calls in flight in a process", "Threads that record at once",
            "Depth of recorded calls", "Bytes of a string, with its NUL", "Frames of a backtrace", "Watch slots, of 8 aligned bytes each",
-           "Watches in a process", "Watched pages in a process", "Clients of a process", *TAKEN_BY_GREEDY}
+           "Watches in a process", "Watched pages in a process", "Clients of a process", *TAKEN_BY_GREEDY,
+           "Memory of all sessions", "Sessions of a process", "Pools and large buffers of a session", "Bytes of a pool or a record",
+           "Function names of a process", "Text of those names"}
 # The rest are compared with the source: a folder, a constant, and how much less the table says.
 CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Text of all libraries": ("script", "MOST_INCLUDED_BYTES", 0),
@@ -82,14 +85,8 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Samples a second": ("cli", "MOST_HZ", 0),
     "Memory of all buffers": ("cli", "MOST_BUFFER_MEMORY", 0),
     "Functions in a file": ("trace/file", "MOST_FUNCTIONS", 0),
-    "Memory of all sessions": ("trace", "DEFAULT_MEMORY_CAP", 0),
-    "Sessions of a process": ("trace", "SESSIONS_PER_PROCESS", 0),
     "Sessions of a service": ("trace", "MOST_SESSIONS", 0),
-    "Pools and large buffers of a session": ("trace", "POOLS_PER_SESSION", 0),
-    "Bytes of a pool or a record": ("cli", "MOST_POOL_BYTES", 0),
     "Threads of a session": ("trace/service", "MOST_THREADS", 0),
-    "Function names of a process": ("trace", "MOST_NAMES", 1),
-    "Text of those names": ("trace", "NAME_TEXT_BYTES", 0),
     "Bytes of a name": ("trace", "LABEL_MOST_BYTES", 0),
     "Bytes of a record, in Chrome's and Perfetto's formats": ("trace", "EXPORT_MOST_RECORD_BYTES", 0),
     "Frames of a stack, in folded stacks and pprof": ("trace", "EXPORT_MOST_FRAMES", 0),
@@ -108,8 +105,7 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Registrations and module loads that patch a new function": ("protocol", "ARENA_LIMIT", 0),
     "Arguments of a clean call": ("client", "MOST_ARGUMENTS", 0),
     "Code and its records": ("deploy", "cache_size", 0),
-    "Branches out of a block or trace": ("client/cache", "MOST_EXITS", 0),
-    "Distinct blocks under `-t inscount`": ("client/tools", "MOST_BLOCKS", 0),
+    "Blocks that `-t inscount` counts for each thread apart": ("client/tools", "ARRAY_BLOCKS", 0),
     "Bytes of a client's path": ("deploy", "MOST_PATH_BYTES", 1),
     "Bytes of all options and clients, as written in a file": ("deploy", "MOST_SETTINGS_BYTES", 1),
     "A configuration or tool file": ("deploy", "MOST_FILE_BYTES", 0),
@@ -252,6 +248,18 @@ class Probes(Capped):
                 self.assertEqual((outcome.status, int(outcome.stdout) * max(size // 4096, 1)), (0, LIMITS[name]), outcome.stderr)
                 self.assertTrue(says(outcome, LIMITS[name]), outcome.stderr)
 
+    def test_an_access_finds_its_watches_among_many(self) -> None:
+        choose = random.Random(1)
+        sizes = {start: choose.randint(1, 1 << choose.randint(0, 11)) for start in choose.sample(range(1 << 15), 600)}
+        cleared, places = choose.sample(sorted(sizes), 200), choose.sample(range(1 << 15), 300)
+        writes = "".join(f"wide[{place}] = 1;" for place in places)
+        source = self.write("scattered.c", f"volatile char wide[1 << 16] __attribute__((aligned(4096))); int main(void) {{ {writes} }}")
+        changes = [f'watch_set("w", base + {start}, {size});' for start, size in sizes.items()] + [f'watch_clear("w", base + {start});' for start in cleared]
+        script = (f'global n, base probe process.function("main") {{ base = &@var("wide")[0]; {" ".join(changes)} }}'
+                  f'probe process.watch("w").write {{ n++ }} {PRINT_N}')
+        hits = sum(start <= place < start + size for start, size in sizes.items() if start not in cleared for place in places)
+        self.expect(script, [self.build(str(self.folder / source), "-g", "-O0", name="scattered")], str(hits), ["--slow-watch"])
+
     def test_a_crowd_of_processes_is_followed(self) -> None:
         self.expect(f"global n probe {TARGET} {{ n++ }} {PRINT_N}", ["./many", "processes", "150"], "150")
 
@@ -274,6 +282,48 @@ class Probes(Capped):
         self.assertEqual(row["untimed_calls"], "77")
 
 
+class Service(Capped):
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.build("service_glutton.c", f"-I{ROOT}/src", str(STYLET.parents[1] / "lib/libstylet-trace.a"), name="glutton")
+
+    def ask(self, what: str, count: int, size: int = 0, options: Sequence[str] = ()) -> tuple[int, Outcome]:
+        """Returns how many it got, and why no more, as if that were an error."""
+        shutil.rmtree(self.folder / "traces", ignore_errors=True)
+        outcome = self.execute("sh", "-c", f'export XDG_RUNTIME_DIR="$(mktemp -d -p "$PWD")"; {CAP}', "sh", "./stylet", "service", "start",
+                               "--directory", "traces", *options, "--", "./glutton", what, str(count), str(size))
+        self.assertEqual((outcome.status, outcome.stderr), (0, ""))
+        return int(outcome.stdout.split()[0]), Outcome(0, "", outcome.stdout.partition(" ")[2])
+
+    def test_sessions_and_pools(self) -> None:
+        for name, what, had in ("Sessions of a process", "sessions", 0), ("Pools and large buffers of a session", "large", 1):
+            with self.subTest(name):
+                got, why = self.ask(what, LIMITS[name] + 1, 100)
+                self.assertEqual(had + got, LIMITS[name])
+                self.assertTrue(says(why, LIMITS[name]), why)
+
+    def test_a_process_gets_half_of_the_memory(self) -> None:
+        got, why = self.ask("large", 99, LIMITS["Memory of all sessions"] // 21)
+        self.assertEqual(got, 10)
+        self.assertIn("--memory", why.stderr)
+
+    def test_a_record_too_large(self) -> None:
+        limit = LIMITS["Bytes of a pool or a record"]
+        within, past = (self.ask("large", 1, size, ("--memory", "3G")) for size in (limit - 8192, limit + 1))
+        self.assertEqual((within[0], past[0]), (1, 0))
+        self.assertTrue(says(past[1], limit), past)
+
+    def test_calls_without_a_name_still_count(self) -> None:
+        for length, named in (7, LIMITS["Function names of a process"]), (1000, LIMITS["Text of those names"] // 1001):
+            with self.subTest(length):
+                self.assertEqual(self.ask("names", named + 77, length)[0], named)
+                [trace] = (self.folder / "traces").iterdir()
+                report = self.capped("report", "--format", "csv", "--sort", "calls", str(trace)).stdout
+                first = next(csv.DictReader(report.splitlines()))
+                self.assertEqual((first["function"], first["calls"]), ("(unknown)", "77"))
+
+
 class Hosts(Capped):
     @classmethod
     def setUpClass(cls) -> None:
@@ -283,6 +333,15 @@ class Hosts(Capped):
     def test_a_client_that_takes_all_there_is(self) -> None:
         outcome = self.capped("exec", "-c", self.build_client("greedy.c"), "--", "./many", "calls", "3")
         self.assertEqual(outcome, Outcome(0, " ".join(str(LIMITS[name]) for name in TAKEN_BY_GREEDY) + "\nmade: 3\n", ""))
+
+    def test_a_block_may_have_any_number_of_branches(self) -> None:
+        outcome = self.capped("exec", "--engine", "cache", "-c", self.build_client("branching.c"), "20000", "--", "./many", "calls", "3")
+        self.assertEqual(outcome, Outcome(0, "branches: 20000\nmade: 3\n", ""))
+
+    def test_instructions_are_counted_without_room_for_each_thread(self) -> None:
+        outcome = self.execute("sh", "-c", CAP, "sh", "dynamorio/bin64/drrun", "-t", "inscount", "-top", "0", "--", "./many", "threads", "300")
+        self.assertEqual((outcome.status, outcome.stdout), (0, "ready\nmade: 300\n"), outcome.stderr)
+        self.assertRegex(outcome.stderr, rf"(?m)^ *{300 * CALLS_A_THREAD * 2} .* target$")
 
     def test_one_client_too_many(self) -> None:
         limit, words = LIMITS["Clients of a process"], []

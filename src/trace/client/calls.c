@@ -447,9 +447,13 @@ const char *stylet_trace_explain(enum stylet_trace_result result)
 	static const char *const texts[] = {
 		[STYLET_TRACE_OK] = "done",
 		[STYLET_TRACE_NO_SERVICE] = "no trace service is running",
-		[STYLET_TRACE_REFUSED] = "the trace service is another user's, of another version, or full",
+		[STYLET_TRACE_REFUSED] =
+			("the trace service is another user's or of another version, or there is no room for "
+			 "another session: a process may have 4, and a service 512"),
 		[STYLET_TRACE_DROPPING] = "the trace service is behind, and drops",
-		[STYLET_TRACE_OVER_CAP] = "the trace service's memory cap does not allow it",
+		[STYLET_TRACE_OVER_CAP] =
+			("it is over the trace service's --memory, of which a process gets half, or over 1 "
+			 "GB, or the session has its 1024 pools and large buffers"),
 		[STYLET_TRACE_NO_RESOURCES] = "a descriptor, memory or the trace file could not be had",
 		[STYLET_TRACE_INVALID] = "there is no such session, buffer or instance id",
 		[STYLET_TRACE_ENDED] = "the trace service has stopped",

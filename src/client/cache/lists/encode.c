@@ -1,6 +1,7 @@
 // Writes a list into the cache. The program's instructions, changed or not, go the way of all copied code.
 #include <string.h>
 
+#include "base/scoped.h"
 #include "client/cache/lists/lists.h"
 #include "client/cache/store/events.h"
 #include "client/cache/store/stops.h"
@@ -274,6 +275,16 @@ static uint64_t room_for(const struct draft *draft)
 	return bytes + (draft->checked ? SEQUENCE_BYTES : 0);
 }
 
+// A client may add any number of branches.
+static unsigned exits_at_most(const struct draft *draft)
+{
+	enum { EXITS_AN_INSTRUCTION = 4 };
+	unsigned count = 2; // the check at the start, and the end
+	for (instr_t *instr = draft->list->first; instr; instr = instr->next)
+		count += instr_is_app(instr) && !(ir_is_unchanged(instr) && (instr->state & IS_PLAIN));
+	return count * EXITS_AN_INSTRUCTION;
+}
+
 // On average, and lately.
 static unsigned inserted_bytes(unsigned latest)
 {
@@ -295,6 +306,12 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 	bool is_block = draft->flags == FRAGMENT_BLOCK;
 	if (!(is_block ? writer_begin_block : writer_begin)(w, store, zone, place, room_for(draft)))
 		return (struct spot){ 0 };
+	scoped_memory struct pending *more_exits = NULL;
+	unsigned most_exits = exits_at_most(draft);
+	if (most_exits > w->exit_room) {
+		w->exits = more_exits = allocate(most_exits, sizeof(*more_exits));
+		w->exit_room = most_exits;
+	}
 	w->is_scout = !draft->flags;
 	writer_add_entry(w, (struct place){ place.pc, w->fragment->way });
 	if (draft->checked)

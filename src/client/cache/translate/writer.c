@@ -7,7 +7,7 @@ enum { MOST_ENTRIES = 1024, PIECE_MOST_BYTES = 255 };
 enum { GAP_MARGIN = 32 };
 
 // Records are made at the end, since the pieces must follow the fragment's own.
-static struct pending exits[MOST_EXITS], entries[MOST_ENTRIES];
+static struct pending exits[USUAL_EXIT_ROOM], entries[MOST_ENTRIES];
 
 static uint64_t dependencies[64];
 
@@ -28,7 +28,8 @@ static void start(struct writer *w, struct store *store, struct zone *zone, stru
 			      .piece = fragment->pieces,
 			      .piece_start = room.at,
 			      .pc = place.pc,
-			      .exits = exits };
+			      .exits = exits,
+			      .exit_room = USUAL_EXIT_ROOM };
 	if (place.way != fragment->way)
 		write_landing(w, place);
 	w->body = w->at;
@@ -137,10 +138,9 @@ void writer_expect_return(struct writer *w, uint64_t callee)
 
 void writer_add_exit(struct writer *w, struct place place, bool is_jmp)
 {
-	if (w->exit_count == MOST_EXITS)
-		cache_give_up("a block or trace has too many branches: lower -max_trace_bbs",
-			      w->fragment->tag);
-	exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp, 0 };
+	if (w->exit_count == w->exit_room)
+		cache_give_up("a fragment has more exits than were foreseen", w->fragment->tag);
+	w->exits[w->exit_count++] = (struct pending){ place, w->at, is_jmp, 0 };
 }
 
 // A fragment's lines include those of the gap after it.
@@ -217,7 +217,7 @@ struct spot writer_finish(struct writer *w, uint64_t end, enum fragment_flags fl
 
 	// Other threads find entries without the lock, so the exits must be whole before there are any.
 	for (unsigned i = 0; i < w->exit_count; i++)
-		settle_exit(w, &exits[i]);
+		settle_exit(w, &w->exits[i]);
 	for (unsigned i = 0; i < w->entry_count && !w->is_scout; i++) {
 		struct spot spot = { fragment, entries[i].code };
 		store_add_entry(store, entries[i].place, spot);

@@ -5,7 +5,8 @@
 #include "client/cache/store/pieces.h"
 
 enum {
-	MOST_EXITS = 4096,
+	// No run has more. For a list that may, the caller sets `exits` and `exit_room`.
+	USUAL_EXIT_ROOM = 4096,
 	// The code for one of the program's instructions, or a fragment's beginning or end, is shorter than
 	// this.
 	SEQUENCE_BYTES = 160,
@@ -35,7 +36,8 @@ struct writer {
 	uint64_t pc;
 	bool is_safe; // the next piece
 	unsigned exit_count, entry_count, dependency_count;
-	const struct pending *exits;
+	struct pending *exits;
+	unsigned exit_room;
 	const struct fragment *before; // whose gap it lies in
 	uint64_t gap_pc;
 	uint16_t gap;

@@ -5,7 +5,7 @@
 #include "dr_api.h"
 
 struct block {
-	uint64_t runs_alone; // while the process had one thread
+	uint64_t direct_runs; // those not counted in a thread's array
 	uint64_t runs;
 	app_pc start;
 	const module_data_t *module; // or NULL

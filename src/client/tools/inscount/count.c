@@ -1,19 +1,21 @@
 // `drrun -t inscount`. Each block has a counter. From the second thread on, each thread has an array of its
-// own for those, so no count is lost and no cache line is shared. Functions are looked up only at the end.
+// own for those, so no count is lost and no cache line is shared. Blocks past the array's end, and all once a
+// thread has no room for one, are counted with a locked add. Functions are looked up only at the end.
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "client/tools/inscount/blocks.h"
 #include "drreg.h"
 #include "drx.h"
 #include "hashtable.h"
 
-enum { MOST_BLOCKS = 1 << 23, ARRAY_BYTES = MOST_BLOCKS * sizeof(uint64_t), STATUS_FAILED = 125 };
+enum { ARRAY_BLOCKS = 1 << 20, ARRAY_BYTES = ARRAY_BLOCKS * sizeof(uint64_t), STATUS_FAILED = 125 };
 
 static size_t top = 30;
 static const char *folder;
 static int array_field;
-static int threads_begun;
+static int threads_begun, lacks_an_array, has_dropped_arrays;
 
 // Under `lock`.
 static void *lock;
@@ -71,12 +73,10 @@ static struct block *block_for(void *drcontext, app_pc start, instrlist_t *list)
 	struct block *known = hashtable_lookup(&by_start, start);
 	if (is_same(known, block)) {
 		free(block);
-	} else if (blocks.count < MOST_BLOCKS) {
+	} else {
 		block->number = (uint32_t)blocks.count;
 		known = *vector_push(&blocks, block);
 		hashtable_add_replace(&by_start, start, block);
-	} else {
-		give_up("the program has more blocks than the limit of ", "8,388,608");
 	}
 	dr_mutex_unlock(lock);
 	return known;
@@ -106,9 +106,10 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	if (!drmgr_is_first_instr(drcontext, instr))
 		return DR_EMIT_DEFAULT;
 	struct block *block = block_for(drcontext, dr_fragment_app_pc(tag), list);
-	if (dr_atomic_load32(&threads_begun) == 1) {
-		drx_insert_counter_update(drcontext, list, instr, SPILL_SLOT_1, &block->runs_alone, 1,
-					  DRX_COUNTER_64BIT);
+	bool is_alone = dr_atomic_load32(&threads_begun) == 1;
+	if (is_alone || block->number >= ARRAY_BLOCKS || dr_atomic_load32(&lacks_an_array)) {
+		drx_insert_counter_update(drcontext, list, instr, SPILL_SLOT_1, &block->direct_runs, 1,
+					  DRX_COUNTER_64BIT | (is_alone ? 0 : DRX_COUNTER_LOCK));
 		return DR_EMIT_DEFAULT;
 	}
 	reg_id_t array;
@@ -120,25 +121,46 @@ static dr_emit_flags_t insert(void *drcontext, void *tag, instrlist_t *list, ins
 	return DR_EMIT_DEFAULT;
 }
 
-static void thread_begins(void *drcontext)
+static void drop_blocks(void)
 {
+	// After an attach the cache may have yet to start.
+	if (blocks.count)
+		dr_unlink_flush_region(NULL, SIZE_MAX);
+}
+
+// NULL once no code reads any.
+static void *map_array(void)
+{
+	if (dr_atomic_load32(&has_dropped_arrays))
+		return NULL;
 	void *array = mmap(NULL, ARRAY_BYTES, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (array == MAP_FAILED)
-		give_up("there is no address space for a thread's counters", "");
-	madvise(array, ARRAY_BYTES, MADV_WIPEONFORK);
-	drmgr_set_tls_field(drcontext, array_field, array);
-	// After an attach the cache may have yet to start.
-	if (dr_atomic_add32_return_sum(&threads_begun, 1) == 2 && blocks.count)
-		dr_unlink_flush_region(NULL, SIZE_MAX);
+	if (array != MAP_FAILED) {
+		madvise(array, ARRAY_BYTES, MADV_WIPEONFORK);
+		return array;
+	}
+	dr_atomic_store32(&lacks_an_array, true);
+	drop_blocks();
+	dr_atomic_store32(&has_dropped_arrays, true);
+	return NULL;
+}
+
+static void thread_begins(void *drcontext)
+{
+	drmgr_set_tls_field(drcontext, array_field, map_array());
+	if (dr_atomic_add32_return_sum(&threads_begun, 1) == 2)
+		drop_blocks();
 }
 
 static void thread_ends(void *drcontext)
 {
 	uint64_t *array = drmgr_get_tls_field(drcontext, array_field);
+	if (!array)
+		return;
 	dr_mutex_lock(lock);
 	vector_each(block, &blocks)
-		(*block)->runs += array[(*block)->number];
+		if ((*block)->number < ARRAY_BLOCKS)
+			(*block)->runs += array[(*block)->number];
 	dr_mutex_unlock(lock);
 	munmap(array, ARRAY_BYTES);
 }
@@ -147,7 +169,7 @@ static void forked(void *drcontext)
 {
 	(void)drcontext;
 	vector_each(block, &blocks)
-		(*block)->runs = (*block)->runs_alone = 0;
+		(*block)->runs = (*block)->direct_runs = 0;
 }
 
 static void process_ends(void)
@@ -185,6 +207,10 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 {
 	(void)id;
 	read_options(argc, argv);
+	// Under `ulimit -v` the arrays would take what the program needs.
+	struct rlimit space;
+	lacks_an_array = has_dropped_arrays =
+		getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
 	lock = dr_mutex_create();
 	hashtable_init_ex(&by_start, 12, HASH_INTPTR, false, false, NULL, NULL, NULL);
 	drx_init();

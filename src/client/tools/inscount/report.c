@@ -103,7 +103,7 @@ static void add_functions(function_list *found, struct block **blocks, size_t co
 		const struct block *block = blocks[i];
 		size_t offset = module ? (size_t)(block->start - block->module->start) : 0;
 		for (uint32_t k = 0; k < block->length_count; offset += block->lengths[k++])
-			(function_at(&symbols, offset) ?: function_at(&unnamed, offset) ?: &rest)->instructions += block->runs + block->runs_alone;
+			(function_at(&symbols, offset) ?: function_at(&unnamed, offset) ?: &rest)->instructions += block->runs + block->direct_runs;
 	}
 	vector_push(&unnamed, rest);
 	const char *name = module ? dr_module_preferred_name(module) : "(no module)";
