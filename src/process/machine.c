@@ -116,3 +116,10 @@ unsigned machine_most_threads(void)
 	scoped_memory char *text = file_read(fd, sizeof("2147483647"), NULL);
 	return (unsigned)((text ? strtoul(text, NULL, 10) : USUAL_MOST_MAPPINGS) / MAPPINGS_A_THREAD);
 }
+
+bool machine_check_threads(size_t count, struct error *err)
+{
+	return count == 1 || count <= machine_most_threads() ||
+	       fail(err, "it has %zu threads, and at most %u can be probed; raise vm.max_map_count", count,
+		    machine_most_threads());
+}

@@ -2,6 +2,8 @@
 // out.
 #pragma once
 
+#include <stddef.h>
+
 #include "base/error.h"
 
 bool machine_check_kernel(struct error *err);
@@ -16,6 +18,8 @@ bool machine_check_clients(struct error *err);
 
 // How many threads of one process may be probed, so that it does not run out of mappings for Stylet's sake.
 unsigned machine_most_threads(void);
+// Fails if a process that has so many cannot be attached to.
+bool machine_check_threads(size_t count, struct error *err);
 
 // Traces a child and writes to its code, as a run would.
 bool machine_try_patching(struct error *err);

@@ -1,11 +1,14 @@
 """Goes past the limits in docs/limits.md, with the values that the table gives, under a cap on memory and CPU time."""
 import csv
 import functools
+import json
 import random
 import re
 import shutil
+import subprocess
 import unittest
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from support import ROOT, STYLET, TARGET, ClientTest, Outcome
 
@@ -65,7 +68,9 @@ REACHED = {"Probes on functions in a run or recording", "Probes on one function'
            "Depth of recorded calls", "Bytes of a string, with its NUL", "Frames of a backtrace", "Watch slots, of 8 aligned bytes each",
            "Watches in a process", "Watched pages in a process", "Clients of a process", *TAKEN_BY_GREEDY,
            "Memory of all sessions", "Sessions of a process", "Pools and large buffers of a session", "Bytes of a pool or a record",
-           "Function names of a process", "Text of those names"}
+           "Function names of a process", "Text of those names", "Frames of all distinct backtraces", "Bytes of a name",
+           "Frames of a stack, in folded stacks and pprof", "Stacks in the flame graph", "Rows in the flame graph", "Rows in the timeline",
+           "Threads in the timeline", "Functions on the page", "Modules on the page"}
 # The rest are compared with the source: a folder, a constant, and how much less the table says.
 CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Text of all libraries": ("script", "MOST_INCLUDED_BYTES", 0),
@@ -78,7 +83,6 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Live threads, in all processes of a run": ("protocol", "SHARD_LIMIT", 0),
     "Wait for the lock on a script's globals": ("runtime", "LOCK_PATIENCE_NS", 0),
     "Wait for room to print": ("runtime", "OUTPUT_PATIENCE_NS", 0),
-    "Frames of all distinct backtraces": ("protocol", "STACK_WORDS", 0),
     "Frames that `.within` looks through": ("agent", "MOST_FRAMES", 0),
     "Bytes of a watch": ("protocol", "WATCH_MOST_BYTES", 0),
     "Variables of a condition": ("protocol", "WATCH_MOST_INPUTS", 0),
@@ -87,16 +91,8 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Functions in a file": ("trace/file", "MOST_FUNCTIONS", 0),
     "Sessions of a service": ("trace", "MOST_SESSIONS", 0),
     "Threads of a session": ("trace/service", "MOST_THREADS", 0),
-    "Bytes of a name": ("trace", "LABEL_MOST_BYTES", 0),
     "Bytes of a record, in Chrome's and Perfetto's formats": ("trace", "EXPORT_MOST_RECORD_BYTES", 0),
-    "Frames of a stack, in folded stacks and pprof": ("trace", "EXPORT_MOST_FRAMES", 0),
-    "Stacks in the flame graph": ("trace/html", "SHOWN_NODES", 0),
-    "Rows in the flame graph": ("trace/html", "MOST_TREE_DEPTH", 0),
     "Boxes in the timeline": ("trace/html", "TIMELINE_MOST_SPANS", 0),
-    "Rows in the timeline": ("trace/html", "TIMELINE_MOST_ROWS", 0),
-    "Threads in the timeline": ("trace/html", "TIMELINE_MOST_THREADS", 0),
-    "Functions on the page": ("trace/html", "MOST_FUNCTIONS", 0),
-    "Modules on the page": ("trace/html", "MOST_MODULES", 0),
     "Bytes of a name on the page": ("trace/html", "MOST_NAME_BYTES", 0),
     "Printed line in one JSON object": ("control", "LONGEST_PIECE", 0),
     "Rows of an array that is given histograms unasked": ("script", "MOST_ROWS_GIVEN_BUCKETS", 0),
@@ -238,6 +234,17 @@ class Probes(Capped):
         self.assertAlmostEqual(int(outcome.output) * (40 + 8) / limit, 1, places=2)
         self.assertTrue(says(outcome, limit), outcome.stderr)
 
+    def test_distinct_backtraces(self) -> None:
+        depth = 250
+        count = LIMITS["Frames of all distinct backtraces"] // depth + 77
+        source = self.write("paths.c", "void target(void) { } int go(int way, int left) { if (!left) target(); else if (way & 1) return go(way / 2, left - 1) + 1;"
+                                       f"else go(way / 2, left - 1); return 0; }} int main(void) {{ for (int i = 0; i < {count}; i++) go(i, {depth - 1}); }}")
+        outcome = self.capped("run", "-D", "MAXBACKTRACE=256", "-e", f"global n probe {TARGET} {{ n += !ubacktrace_id() }} {PRINT_N}",
+                              "--", self.build(str(self.folder / source), "-O0", name="paths"))
+        self.assertEqual(outcome.status, 0)
+        self.assertIn(f" {outcome.stdout} backtraces are empty", outcome.stderr)
+        self.assertTrue(77 <= int(outcome.stdout) < count // 20, outcome.stdout)
+
     def test_watches(self) -> None:
         program = self.build(str(self.folder / self.write("wide.c", "char wide[1 << 29]; int main(void) { }")), "-g", name="wide")
         for name, stride, size in (("Watches in a process", 8, 8), ("Watched pages in a process", 1 << 24, 1 << 24)):
@@ -322,6 +329,34 @@ class Service(Capped):
                 report = self.capped("report", "--format", "csv", "--sort", "calls", str(trace)).stdout
                 first = next(csv.DictReader(report.splitlines()))
                 self.assertEqual((first["function"], first["calls"]), ("(unknown)", "77"))
+
+
+class Reports(Capped):
+    def page_of(self, plot: Sequence[str]) -> Any:
+        subprocess.run([STYLET.with_name("plotted_trace"), self.folder / "trace"], input="\n".join(plot), text=True, check=True)
+        [data] = re.findall(r'(?s)id="data">(.*?)</script>', self.capped("report", "--format", "html", "trace").stdout)
+        return json.loads(data)
+
+    def test_a_wide_trace(self) -> None:
+        count, threads = LIMITS["Functions on the page"] + 77, LIMITS["Threads in the timeline"] + 7
+        plot = [*(f"f /{number % (LIMITS['Modules on the page'] + 7)}.so f{number}" for number in range(count)), "p wide"]
+        for thread in range(threads):
+            plot += [f"t {100 + thread} worker", *(f"+ {10 * number + 10} {number}\n- {10 * number + 15}" for number in range(thread, count, threads))]
+        page = self.page_of(plot)
+        self.assertEqual((page["functionsLeftOut"], page["timeline"]["threadsLeftOut"]), (77, 7))
+        self.assertEqual(page["modules"][LIMITS["Modules on the page"]:], ["(other modules)"])
+        self.assertEqual(len(page["tree"]["nodes"]), LIMITS["Stacks in the flame graph"])
+        self.assertEqual(sum(node[2] for node in page["tree"]["nodes"]) + page["tree"]["mergedCalls"], count)
+
+    def test_a_deep_trace_with_long_names(self) -> None:
+        depth, name = LIMITS["Frames of a stack, in folded stacks and pprof"] + 77, "x" * (LIMITS["Bytes of a name"] + 1)
+        page = self.page_of(["f /m f", f"f /m {name}a", f"f /m {name}b", "p deep", "t 100 deep", "+ 1 1", "- 2", "+ 3 2", "- 4",
+                             *(f"+ {10 + level} 0" for level in range(depth)), *(f"- {5000 + level}" for level in range(depth))])
+        self.assertEqual((page["tree"]["deeperCalls"], page["namesCut"]), (depth - LIMITS["Rows in the flame graph"], 2))
+        self.assertEqual(len({span[0] for span in page["timeline"]["threads"][0]["spans"]}), LIMITS["Rows in the timeline"])
+        self.assertIn("77 calls below", self.capped("export", "--format", "folded", "-o", "folded", "trace").stderr)
+        self.assertEqual(len(set(re.findall(r"x+\.\.\. \(.*\)", self.capped("report", "trace").stdout))), 2)
+        self.assertEqual(self.capped("report", "--format", "csv", "trace").stdout.count(name), 2)
 
 
 class Hosts(Capped):

@@ -72,6 +72,10 @@ static bool send_errand(struct errand *errand, struct error *err)
 		return false;
 	if (stopped.threads.items[0].is_suspended)
 		return fail(err, "process %d is stopped; continue it first", errand->pid);
+	// The host would refuse too, but only after it had used up many of the mappings that the program may
+	// have.
+	if (errand->order && !machine_check_threads(stopped.threads.count, err))
+		return false;
 	struct borrowed_thread thread = { .tracee = &stopped.threads.items[0],
 					  .pid = errand->pid,
 					  .memory = errand->memory,

@@ -153,9 +153,8 @@ static bool check_room(const struct injection *injection, const mapping_list *ma
 {
 	enum { MOST_SHARE = 4, THREAD_BYTES = 384 * 1024 };
 	size_t threads = injection->stopped->threads.count;
-	if (threads > 1 && threads > machine_most_threads())
-		return fail(err, "it has %zu threads, and at most %u can be probed; raise vm.max_map_count",
-			    threads, machine_most_threads());
+	if (!machine_check_threads(threads, err))
+		return false;
 	struct rlimit limit;
 	if (prlimit(injection->link.pid, RLIMIT_AS, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
 		return true;
