@@ -165,7 +165,7 @@ static void check_condition(uint32_t trigger, const struct registers *registers)
 		changed++;
 	if (state->has_module && changed == snapshot.term_count && !state->is_stale)
 		return;
-	changed %= snapshot.term_count;
+	changed = changed < snapshot.term_count ? changed : 0;
 	show_term(&snapshot.terms[changed], state->has_module ? &state->terms[changed] : snapshot.terms);
 	if (!state->has_module) {
 		watch_view.is_write = state->was_true = false;

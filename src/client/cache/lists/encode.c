@@ -309,7 +309,8 @@ struct spot draft_write(struct draft *draft, struct store *store, struct place p
 	scoped_memory struct pending *more_exits = NULL;
 	unsigned most_exits = exits_at_most(draft);
 	if (most_exits > w->exit_room) {
-		w->exits = more_exits = allocate(most_exits, sizeof(*more_exits));
+		more_exits = allocate(most_exits, sizeof(*more_exits));
+		w->exits = more_exits;
 		w->exit_room = most_exits;
 	}
 	w->is_scout = !draft->flags;
