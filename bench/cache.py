@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from clients import ABSENT
-from measure import ENVIRONMENT, Bench, Command, Failure, Paired, Row, Times
+from measure import ENVIRONMENT, Bench, Command, Failure, Paired, Row, Times, noting_memory
 from stock import stock_commands
 
 LIMITS = {"python3": 1.4, "sqlite3": 1.4, "lua5.4": 1.3, "gzip": 1.05, "cc1": 2.0}
@@ -49,11 +49,10 @@ def compare(bench: Bench, subject: str, alone: Command, limits: dict[tuple[str, 
                   paired.describe("{:.2f}".format) + f" times {paired.alone:.3f} s", paired.ratio <= limit, by_peers or ABSENT)
 
 
-def peak_mb(command: Command) -> float:
-    """A child's peak includes its parent's, so a small process starts it."""
-    script = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-              "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
-    return int(Command(("python3", "-c", script, *command.argv)).run()[1]) / 1024
+def peak_mb(bench: Bench, command: Command) -> float:
+    peak = bench.folder / "peak"
+    Command(noting_memory(str(peak), command.argv)).run()
+    return int(peak.read_text()) / 1024
 
 
 def code_cache(bench: Bench) -> Iterator[Row]:
@@ -62,9 +61,9 @@ def code_cache(bench: Bench) -> Iterator[Row]:
         # A narrow margin takes more runs to see.
         yield from compare(bench, name, alone, {(): LIMITS[name]}, bench.rounds * (5 if LIMITS[name] < 1.1 else 1))
     cc1 = commands["cc1"]
-    alone_mb = peak_mb(cc1)
-    added = peak_mb(cached(bench, cc1)) - alone_mb
-    by_peer = [peak_mb(command) - alone_mb for command in peers(bench, cc1).get("DynamoRIO", [])]
+    alone_mb = peak_mb(bench, cc1)
+    added = peak_mb(bench, cached(bench, cc1)) - alone_mb
+    by_peer = [peak_mb(bench, command) - alone_mb for command in peers(bench, cc1).get("DynamoRIO", [])]
     yield Row("memory that the code cache adds to cc1", f"at most {MOST_MB} MB", f"{added:.0f} MB", added <= MOST_MB,
               f"DynamoRIO: {min(by_peer):.0f} MB" if by_peer else ABSENT)
 

@@ -1,6 +1,5 @@
 """What the bare mechanisms cost, with no Stylet."""
 from functools import cache
-from statistics import median
 
 from measure import Bench, Command, Loop, Times
 
@@ -10,7 +9,7 @@ RDTSC_PAIRS = 10_000_000
 @cache
 def floor_ns(bench: Bench, mechanism: str) -> float:
     command = Command((bench.build("programs/floors.c"), mechanism))
-    return median(float(command.run()[1]) for _ in range(bench.rounds))
+    return min(float(command.run()[1]) for _ in range(bench.rounds))
 
 
 def jumps(bench: Bench, count: int) -> str:

@@ -53,6 +53,11 @@ class Command:
         return seconds, output
 
 
+def noting_memory(path: str, argv: Sequence[str]) -> tuple[str, ...]:
+    """Writes the peak in KB there. Python's own memory would count as its child's, so time(1) stands between them."""
+    return ("time", "-f", "%M", "-o", path, *argv)
+
+
 @dataclass(frozen=True)
 class Loop:
     """A command that makes many calls, and the same making next to none."""

@@ -3,13 +3,14 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from floors import two_rdtsc_ns
-from measure import BENCH, ENVIRONMENT, Bench, Command, Failure, Row
+from measure import BENCH, ENVIRONMENT, Bench, Command, Failure, Row, noting_memory
 
 # fib(N) makes 2 * fib(N + 1) - 1 calls.
 FIB_ARGUMENT, FIB_CALLS = "33", 11_405_773
@@ -25,13 +26,15 @@ class Usage:
 
 
 def use(argv: Sequence[str]) -> Usage:
-    start = time.perf_counter()
-    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENVIRONMENT) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise Failure(f"{' '.join(argv)}: status {process.returncode}")
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    with tempfile.NamedTemporaryFile("r") as memory:
+        start = time.perf_counter()
+        with subprocess.Popen(noting_memory(memory.name, argv), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                              env=ENVIRONMENT) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise Failure(f"{' '.join(argv)}: status {process.returncode}")
+        return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, int(memory.read()) / 1024)
 
 
 def least(commands: Sequence[Sequence[str]], rounds: int) -> list[Usage]:

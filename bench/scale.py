@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from measure import BENCH, ENVIRONMENT, Bench, Command, Failure, Row
+from measure import BENCH, ENVIRONMENT, Bench, Command, Failure, Row, noting_memory
 
 # Ten times, and half as much again for the logarithm of a sort and for the CPU's caches.
 MOST_GROWTH = 15
@@ -44,9 +44,8 @@ class Jobs:
         return program
 
     def cost(self, argv: Sequence[str], expected: str, meanwhile: Callable[["subprocess.Popen[bytes]"], None] | None = None) -> Cost:
-        """Python's own memory would count as its child's, so time(1) stands between them."""
         with tempfile.NamedTemporaryFile("r") as memory, tempfile.TemporaryFile("w+") as out:
-            with subprocess.Popen(("time", "-f", "%M", "-o", memory.name, *argv), stdin=subprocess.DEVNULL,
+            with subprocess.Popen(noting_memory(memory.name, argv), stdin=subprocess.DEVNULL,
                                   stdout=subprocess.PIPE if meanwhile else out, stderr=out, cwd=self.folder, env=ENVIRONMENT) as process:
                 if meanwhile and process.stdout:
                     meanwhile(process)

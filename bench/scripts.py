@@ -101,7 +101,8 @@ def two_threads(bench: Bench) -> Iterator[Row]:
         probed = [hot_loop(bench, under_stylet(bench, handler), handler.calls, threads) for threads in (1, 2)]
         peers = [hot_loop(bench, under_bpftrace(bench, handler), PEER_CALLS, threads)
                  for threads in (1, 2) if not bench.peer_absence]
-        times = Times([*plain, *probed, *peers], bench.rounds)
+        # A fraction of a nanosecond shows only in a run in which both CPUs were undisturbed.
+        times = Times([*plain, *probed, *peers], 3 * bench.rounds)
         one, two = (times.call_ns(a) - times.call_ns(b) for a, b in zip(probed, plain))
         peer = "bpftrace: {1:,.0f} ns against {0:,.0f} ns".format(*map(times.call_ns, peers)) if peers else ABSENT
         yield Row(f"two threads on one {subject}", f"at most {limit} times one thread's cost a hit",

@@ -50,7 +50,8 @@ static double now_ns(void)
 	return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
 }
 
-static __attribute__((noinline)) double call_ns(void (*function)(void), int calls)
+// In line, so that the calls are direct.
+static inline __attribute__((always_inline)) double call_ns(void (*function)(void), int calls)
 {
 	double least = 1e18;
 	for (int burst = 0; burst < BURSTS; burst++) {
