@@ -114,3 +114,19 @@ class Detach(LiveTest):
             self.expect_refusal(self.stylet("detach", str(first.pid)), "is not probed")
             program.ask("call 3")
             self.assertEqual(self.interrupt(first), "3")
+
+
+class KilledEarly(LiveTest):
+    def test_a_first_attach_that_is_cut_short_bars_no_later_one(self) -> None:
+        self.build("spinner.c")
+        for step in ("borrowed_give_file", "link_command", "place_subject", "link_send_thread", "link_await_threads"):
+            with self.subTest(step), self.running("./spinner", "2") as program:
+                killed = self.execute("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", f"break {step}", "-ex", "run",
+                                      "-ex", "kill", "--args", "./stylet", "run", "-e", COUNT, "-p", str(program.pid))
+                self.assertIn("Breakpoint 1, ", killed.stdout)
+                self.assertEqual(program.ask(""), "alive")
+                self.stylet("detach", str(program.pid))
+                self.expect_clean(program.pid)
+                with self.attached(program.pid, COUNT) as stylet:
+                    self.assertEqual(program.ask(""), "alive")
+                    self.assertEqual(stylet.finish(signal.SIGINT).status, 0)

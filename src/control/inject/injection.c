@@ -48,8 +48,11 @@ static bool add_stubs(const struct link *link, struct error *err)
 
 static void make_idle(struct injection *injection)
 {
+	// A later Stylet knows the base for ours by this, though the agent may never have started.
+	uint64_t base = injection->link.agent + agent_image.idle_gs, self = base + GS_THREAD;
+	memory_write(injection->link.memory, self + offsetof(struct thread_view, self), &self, sizeof(self));
 	vector_each(thread, &injection->stopped->threads) {
-		state_set_thread_base(&thread->state, injection->link.agent + agent_image.idle_gs);
+		state_set_thread_base(&thread->state, base);
 		thread->is_changed = true;
 		if (thread != injection->link.tracee)
 			tracee_settle(thread);
