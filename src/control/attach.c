@@ -69,6 +69,7 @@ bool attach_check(pid_t pid, bool allow_seccomp, struct error *err)
 	struct probing probing;
 	if (pid == getpid())
 		return fail(err, "Stylet cannot probe itself");
+	process_await_start(pid);
 	bool ok = open_link(&link, pid, err);
 	scoped_fd memory = link.memory;
 	if (!ok || memory < 0)

@@ -30,8 +30,7 @@ static bool survey_target(struct job *job, const char *path, struct survey *surv
 		selection->program = catalog_open(&selection->catalog, program, NULL, &survey->no_program);
 	} else if (pid) {
 		if (!attach_check(pid, job->options->allow_seccomp, err) ||
-		    !loaded_survey(&survey->loaded, &survey->files, &selection->catalog, live_thread(pid),
-				   err))
+		    !loaded_survey(&survey->loaded, &survey->files, &selection->catalog, pid, err))
 			return false;
 		selection->program = survey->loaded.program;
 	}

@@ -100,16 +100,28 @@ bool proc_status(pid_t pid, struct process_status *status_ret)
 	return status_ret->state != 0;
 }
 
-void proc_command_line(pid_t pid, uint64_t bounds[2])
+bool proc_stat(pid_t pid, struct process_stat *stat_ret)
 {
-	enum { NAME_FIELD = 2, START_FIELD = 48 };
 	scoped_fd fd = proc_open(pid, "stat", O_RDONLY);
 	char line[2048] = "";
+	// The name before it may hold anything.
 	char *at = read(fd, line, sizeof(line) - 1) > 0 ? strrchr(line, ')') : NULL;
-	for (int field = NAME_FIELD; at && field < START_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	for (int i = 0; at && i < 2; i++)
-		bounds[i] = strtoull(at, &at, 10);
+	if (!at || !at[1])
+		return false;
+	*stat_ret = (struct process_stat){ .state = at[2] };
+	at += strlen(") R");
+	for (size_t field = STAT_FIRST_NUMBER; field < COUNT(stat_ret->fields); field++)
+		stat_ret->fields[field] = strtoull(at, &at, 10);
+	return true;
+}
+
+void proc_command_line(pid_t pid, uint64_t bounds[2])
+{
+	struct process_stat stat;
+	if (proc_stat(pid, &stat)) {
+		bounds[0] = stat.fields[STAT_ARGUMENTS_START];
+		bounds[1] = stat.fields[STAT_ARGUMENTS_END];
+	}
 }
 
 static bool list_numbers(const char *folder, pid_list *numbers)

@@ -32,6 +32,25 @@ struct process_status {
 	bool has_shadow_stack;
 };
 
+// Numbered as in proc(5).
+enum {
+	STAT_FIRST_NUMBER = 4,
+	STAT_FLAGS = 9,
+	STAT_USER_TICKS = 14,
+	STAT_SYSTEM_TICKS = 15,
+	STAT_THREADS = 20,
+	STAT_MAPPED_BYTES = 23,
+	STAT_CODE_START = 26,
+	STAT_ARGUMENTS_START = 48,
+	STAT_ARGUMENTS_END = 49,
+};
+
+struct process_stat {
+	char state;
+	uint64_t fields[STAT_ARGUMENTS_END + 1];
+};
+
+bool proc_stat(pid_t pid, struct process_stat *stat_ret);
 // Works for a thread as well.
 bool proc_status(pid_t pid, struct process_status *status_ret);
 bool proc_threads(pid_t pid, pid_list *threads);

@@ -126,6 +126,10 @@ class ReaderTest(StyletTest):
         with self.started("bash", script) as shell:
             try:
                 statuses, left = shell.communicate(timeout=3 * PATIENCE_S)
+            except subprocess.TimeoutExpired:
+                self.fail("the last of these never ended:\n" + "".join(
+                    f"$ {step.command}{output.read_text(errors='replace')[:1000]}" for number, step in enumerate(steps)
+                    if (output := Path(f"{home}.printed/{number}")).exists()))
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(shell.pid, signal.SIGKILL)

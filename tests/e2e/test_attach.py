@@ -69,6 +69,21 @@ class Threads(LiveTest):
                 self.assertIsNone(program.process.poll())
             self.expect_success(program)
 
+    def test_a_process_is_listed_whatever_execs_it_makes(self) -> None:
+        with self.running(self.build("restless.c")) as program:
+            for _ in range(100):
+                listed = self.stylet("list", "-p", str(program.pid), TARGET)
+                self.assertEqual((listed.status, listed.stderr, listed.stdout.count('"target')), (0, "", 1))
+            self.expect_success(program)
+
+    def test_a_wrapper_is_given_time_to_become_the_program(self) -> None:
+        with self.running(self.build("dawdler.c"), "./servant") as program:
+            with self.attached(program.pid) as stylet:
+                self.assertEqual(program.line(), "ready")
+                program.ask("call 5")
+                self.assertEqual(self.interrupt(stylet), "5")
+            self.expect_success(program)
+
     def test_no_wait_is_cut_short(self) -> None:
         self.build("blocked.c")
         for first in range(WAIT_KINDS):

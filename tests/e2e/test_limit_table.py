@@ -81,6 +81,7 @@ CONSTANTS: dict[str, tuple[str, str, int]] = {
     "Commands of `system()` that wait": ("control", "MOST_WAITING", 0),
     "Probed modules in a process": ("protocol", "ARENA_LIMIT", 0),
     "Live threads, in all processes of a run": ("protocol", "SHARD_LIMIT", 0),
+    "Wait for a new process to become its program, before an attach": ("process", "START_PATIENCE_NS", 0),
     "Wait for the lock on a script's globals": ("runtime", "LOCK_PATIENCE_NS", 0),
     "Wait for room to print": ("runtime", "OUTPUT_PATIENCE_NS", 0),
     "Frames that `.within` looks through": ("agent", "MOST_FRAMES", 0),

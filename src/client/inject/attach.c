@@ -128,6 +128,7 @@ bool host_attach(pid_t pid, const struct host_order *order, struct error *err)
 		return false;
 	if (pid == getpid())
 		return fail(err, "a process cannot attach to itself; see dr_app_setup()");
+	process_await_start(pid);
 	scoped_fd memory = process_open_memory(pid, err);
 	if (memory < 0 || !process_check_attachable(pid, false, err))
 		return false;
