@@ -150,6 +150,30 @@ class Attached(HostTest):
             self.expect_round(program)
             self.expect_success(program)
 
+    def test_a_client_that_fails_as_it_starts_ends_only_the_attach(self) -> None:
+        for failure, cause in (("+aborts", "gave up with status 7"), ("+asserts", "gave up with status 125"), ("+faults", "crashed")):
+            with self.subTest(failure), self.running(self.build("servant.c")) as program:
+                program.ask("take-signals")
+                before = program.ask("signals"), status_of(program.pid, "SigCgt"), threads_of(program.pid)
+                host = self.host("target", "+nudges", failure)
+                self.expect_refusal(self.execute(*host[:4], "-p", str(program.pid), *host[4:]), f"libhosted.so {cause}")
+                self.expect_native(program)
+                wait_until(lambda: threads_of(program.pid) == before[2], "our threads have gone")
+                self.assertEqual((program.ask("signals"), status_of(program.pid, "SigCgt")), before[:2])
+                self.attach(program, "target")
+                program.ask("call 5")
+                self.assertEqual(self.detach(program)[:2], (5, 5))
+                self.assertEqual(program.finish().status, 0)
+
+    def test_a_wrapper_is_given_time_to_become_the_program(self) -> None:
+        servant = self.build("servant.c")
+        with self.running(self.build("dawdler.c"), servant) as program:
+            self.attach(program, "target")
+            self.assertEqual(program.line(), "ready")
+            program.ask("call 5")
+            self.assertEqual(self.detach(program)[:2], (5, 5))
+            self.expect_success(program)
+
     def test_one_stylet_at_a_time(self) -> None:
         with self.running(self.build("servant.c")) as program:
             host = self.host("target")

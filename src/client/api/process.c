@@ -11,8 +11,7 @@ void dr_abort(void)
 
 void dr_abort_with_code(int exit_code)
 {
-	for (;;)
-		RAW(exit_group, exit_code);
+	host_abort(exit_code);
 }
 
 void dr_exit_process(int exit_code)

@@ -54,7 +54,7 @@ bool host_write_code(uint64_t address, const void *bytes, size_t size)
 	return is_written || (host.agent && host.agent->write_code(address, bytes, size) == 0);
 }
 
-static void recover(struct recovery *recovery)
+static __attribute__((noreturn)) void recover(struct recovery *recovery)
 {
 	struct host_thread *thread = thread_self();
 	while (thread->open_depth > recovery->open_depth)
@@ -78,6 +78,14 @@ bool host_try(void (*work)(void *user), void *user)
 	work(user);
 	recovery_leave(thread, &recovery);
 	return true;
+}
+
+void host_give_up_trying(void)
+{
+	struct recovery *recovery = thread_self()->recovery;
+	while (recovery->outer)
+		recovery = recovery->outer;
+	recover(recovery);
 }
 
 void recovery_free_locks(void)

@@ -15,7 +15,7 @@ bool agent_link(struct error *err);
 
 bool clients_are_linked(void);
 bool clients_load(struct error *err);
-void clients_start(void);
+bool clients_start(struct error *err);
 // Runs their libraries' destructors, and flushes their streams.
 void clients_finish(void);
 void clients_unload(void);

@@ -15,6 +15,7 @@ void __stack_chk_fail(void);
 static const struct known_function known_functions[] = {
 	// The thread never goes on, so only what they need in order to work counts.
 	{ IS(host_misuse), .never_returns = true },
+	{ IS(host_abort), .never_returns = true },
 	{ IS(__stack_chk_fail), NEEDS_LIBC, .never_returns = true },
 	{ IS(abort), NEEDS_LIBC, .never_returns = true },
 	// These save for themselves what they need.

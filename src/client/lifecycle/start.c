@@ -71,8 +71,7 @@ bool host_set_up(struct error *err)
 		return false;
 	modules_survey();
 	sites_hold_commits();
-	clients_start();
-	bool ok = choose_engine(err);
+	bool ok = clients_start(err) && choose_engine(err);
 	if (ok) {
 		host.stage = HOST_READY;
 		thread_begin(thread_self());

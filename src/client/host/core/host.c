@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "client/boot/raw.h"
 #include "protocol/hosted.h"
 
 struct host host;
@@ -9,6 +10,15 @@ struct host host;
 bool host_may_call(int64_t number)
 {
 	return !host.agent || host.agent->allows(number);
+}
+
+void host_abort(int status)
+{
+	void (*on_abort)(int) = __atomic_load_n(&host.on_abort, __ATOMIC_RELAXED);
+	if (on_abort)
+		on_abort(status);
+	for (;;)
+		RAW(exit_group, status);
 }
 
 uint64_t host_stack_bytes(void)

@@ -43,6 +43,7 @@ struct host {
 	const struct upcalls *upcalls;
 	// Set by the registration of an event that only the code cache has: the name of that function.
 	const char *wants_cache;
+	void (*on_abort)(int status); // NULL, or it may keep host_abort() from ending the process
 	const struct agent_calls *agent;
 	const struct agent_header *agent_image;
 	uint64_t idle_gs;
@@ -62,7 +63,9 @@ enum severity { SEVERITY_INFORMATION = 1, SEVERITY_WARNING = 2, SEVERITY_ERROR =
 
 // One line for standard error and the log, as the options say. It waits if -msgbox_mask asks for that.
 void host_tell(enum severity severity, const char *format, ...) __attribute__((format(printf, 2, 3)));
-// A client has misused the function that the message names: says so, and ends the process with status 125.
+// Ends the process, with no exit events. While a client starts in a running process, only that attach fails.
+__attribute__((noreturn)) void host_abort(int status);
+// A client has misused the function that the message names: says so, and aborts with status 125.
 __attribute__((noreturn, format(printf, 1, 2))) void host_misuse(const char *format, ...);
 
 #define require(condition, complaint) ((condition) ? (void)0 : host_misuse("%s: %s", __func__, complaint))

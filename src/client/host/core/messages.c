@@ -75,6 +75,5 @@ void host_misuse(const char *format, ...)
 	va_start(arguments, format);
 	tell(SEVERITY_CRITICAL, true, format, arguments);
 	va_end(arguments);
-	for (;;)
-		RAW(exit_group, MISUSE_STATUS);
+	host_abort(MISUSE_STATUS);
 }
