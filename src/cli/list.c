@@ -85,7 +85,7 @@ int command_list(int count, char **arguments)
 	static const struct syntax syntax = {
 		.usage = usage, .letters = ":p:x:h", .long_options = long_options, .take = take_option
 	};
-	struct request request = { 0 };
+	struct request request = { .list.warn = print_line };
 	struct error err;
 	int status = parse_options(&syntax, &request, count, arguments);
 	if (status != KEEP_GOING)

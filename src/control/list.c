@@ -5,6 +5,7 @@
 #include "base/scoped.h"
 #include "control/inject/loaded.h"
 #include "control/select/finder.h"
+#include "process/access.h"
 #include "script/compile.h"
 
 struct listing {
@@ -12,6 +13,7 @@ struct listing {
 	const file_list *loaded; // or NULL
 	site_lister *show;
 	void *user;
+	notice_sink *warn;
 	size_t count;
 	const struct module_file *file; // of the planner
 	struct planner *planner;
@@ -89,6 +91,8 @@ static bool list_named(struct listing *listing, size_t index, struct error *err)
 	if (!point->module && !point->library && !listing->loaded)
 		return fail(err,
 			    "a bare `process` needs -p PID; or name the file, as in process(\"/bin/ls\")");
+	if (point->site.lack)
+		notice(listing->warn, "warning: no variables are listed: %s", point->site.lack);
 	file_list files = { 0 };
 	bool ok = selection_files(selection, point, listing->loaded, !listing->loaded, &files, err);
 	vector_each(file, &files)
@@ -122,11 +126,22 @@ static bool list_points(struct listing *listing, const struct script *script, st
 	return listing->count || fail(err, "the probe point matches nothing");
 }
 
+// That names the cause and the way out. Where an attach has no complaint, the error stays.
+static bool fail_as_attach_would(pid_t pid, struct error *err)
+{
+	int memory = process_open_memory(pid, err);
+	if (memory >= 0)
+		close(memory);
+	return false;
+}
+
 bool list_sites(const struct list_request *request, site_lister *show, void *user, struct error *err)
 {
 	struct loaded_modules loaded = { 0 };
 	file_list files = { 0 };
-	struct listing listing = { .loaded = request->pid ? &files : NULL, .show = show, .user = user };
+	struct listing listing = {
+		.loaded = request->pid ? &files : NULL, .show = show, .user = user, .warn = request->warn
+	};
 	struct finder finder = { &listing.selection, listing.loaded };
 	struct script script = { 0 };
 	struct script_options options = { .text = request->point,
@@ -134,7 +149,8 @@ bool list_sites(const struct list_request *request, site_lister *show, void *use
 					  .describes_variables = request->with_variables };
 	finder_offer(&finder, &options);
 	bool ok = !request->pid ||
-		  loaded_survey(&loaded, &files, &listing.selection.catalog, request->pid, err);
+		  loaded_survey(&loaded, &files, &listing.selection.catalog, request->pid, err) ||
+		  fail_as_attach_would(request->pid, err);
 	listing.selection.program = loaded.program;
 	ok = ok && script_compile_point(&script, &options, err) && list_points(&listing, &script, err);
 	turn_to(&listing, NULL);

@@ -5,11 +5,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/notice.h"
 
 struct list_request {
 	const char *point;
 	pid_t pid; // whose modules to look in; or 0, to look in files
 	bool with_variables;
+	notice_sink *warn;
 };
 
 struct listed_site {

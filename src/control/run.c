@@ -6,6 +6,7 @@
 #include "base/scoped.h"
 #include "control/attach.h"
 #include "control/job.h"
+#include "control/results/http.h"
 #include "control/results/json_results.h"
 #include "control/results/prometheus.h"
 #include "control/select/finder.h"
@@ -159,8 +160,9 @@ static int prepare_and_conduct(struct job *job, struct survey *survey, struct sc
 	    !compile(job, survey, compiled, err) || !check_points(job, survey, err) ||
 	    !run_memory_create(&job->memory, &job->selection, options->clock->is_counter, trace_shape, err))
 		return -EXIT_OWN_FAILURE;
+	const char *address = options->metrics ? options->metrics->address : NULL;
 	if (options->check_only)
-		return 0;
+		return !address || http_check_address(address, err) ? 0 : -EXIT_OWN_FAILURE;
 	if ((path && script_probes_processes(job->script) && !machine_check(err)) ||
 	    !perf_events_check(&job->selection, options->warn, err) || !set_up(job, err) ||
 	    (path && !launch_prepare(&job->launch, path, options->command, err)))

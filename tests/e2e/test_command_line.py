@@ -52,6 +52,7 @@ class CommandLine(StyletTest):
         outcome = self.stylet("run", "--check", "-e", f'probe begin, {TARGET} {{ print("ran") }}', "--", "./calls")
         self.assertEqual((outcome.status, outcome.stdout), (0, ""))
         self.expect_refusal(self.stylet("run", "--check", "-e", "probe begin { 1 + }"))
+        self.expect_refusal(self.stylet("run", "--check", "--listen", "9100", "-e", "global n probe begin { n++ }"), "HOST:PORT")
         self.expect_refusal(self.stylet("run", "--check", "-e", 'probe process("./calls").function("absent") { }'), "absent")
 
     def test_pass_numbers_are_not_pids(self) -> None:

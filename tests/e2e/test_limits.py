@@ -121,7 +121,9 @@ class Refusals(LiveTest):
         self.expect_refusal(self.stylet("run", "-e", COUNT, "-p", str(pid)), *words)
 
     def test_what_is_no_process(self) -> None:
-        self.expect_not_attached(int(Path("/proc/sys/kernel/pid_max").read_text()), "there is no process")
+        nobody = int(Path("/proc/sys/kernel/pid_max").read_text())
+        self.expect_not_attached(nobody, "there is no process")
+        self.expect_refusal(self.stylet("list", "-p", str(nobody), 'process.function("*")'), "there is no process")
         with self.running("./servant") as program:
             program.ask("crowd 1")
             [thread] = set(threads_of(program.pid)) - {program.pid}

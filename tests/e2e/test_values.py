@@ -163,6 +163,12 @@ class Values(StyletTest):
         self.assertEqual(listed('plt("print*").return'), ['plt("printf").return'])
         self.assertEqual(listed("thread.end"), ["thread.end"])
 
+    def test_listing_says_why_it_has_no_variables(self) -> None:
+        point = f'process("{self.build("values.c", "-g0", name="bare")}").function("shout")'
+        plain, asked = self.stylet("list", point), self.stylet("list", "--variables", point)
+        self.assertEqual((plain.stderr, asked.status, asked.stdout), ("", 0, plain.stdout))
+        self.assertRegex(asked.stderr, r"^stylet: warning: no variables are listed: .* has no debug information; build it with -g.*\n$")
+
 
 class OtherSources(StyletTest):
     def test_marks_and_references(self) -> None:

@@ -189,7 +189,9 @@ static void ask_resolvers(const struct destination *to, struct subject *subject,
 		tracee_restore_vectors(to->link->tracee, &vectors);
 		struct choice choice = { subject->number, bias, (uint64_t)address, resolver, false, 0 };
 		if (address < 0 || !note_choice(to, &choice, err))
-			notice(to->subjects->sink, "warning: skipped the IFUNC %s: %s",
+			notice(to->subjects->sink,
+			       "warning: the IFUNC %s is probed only if its resolver runs again, as it will "
+			       "in a library that is still being loaded: %s",
 			       resolver->resolves.items[0].name, err->message);
 	}
 }

@@ -58,6 +58,14 @@ static struct addrinfo *look_up(const char *address, struct error *err)
 	return result ? NULL : found;
 }
 
+bool http_check_address(const char *address, struct error *err)
+{
+	struct addrinfo *found = look_up(address, err);
+	if (found)
+		freeaddrinfo(found);
+	return found;
+}
+
 static bool listen_at(struct http_server *server, const struct addrinfo *place)
 {
 	struct sockaddr_storage bound;

@@ -10,6 +10,7 @@ typedef bool page_writer(void *user, FILE *out, struct error *err);
 
 struct http_server;
 
+bool http_check_address(const char *address, struct error *err);
 // Listens at HOST:PORT, but starts no thread yet.
 struct http_server *http_open(const char *address, struct error *err);
 // As a URL, with the port that was given to it. It lasts as long as the server.

@@ -114,10 +114,17 @@ static bool open_file(struct destination *file, const char *path, struct error *
 
 static bool write_file(struct metrics *metrics, struct error *err)
 {
+	// The wait comes first, so that a kill meanwhile leaves no draft behind.
+	struct snapshot snapshot;
+	if (!ask_for_snapshot(metrics, &snapshot, err))
+		return false;
 	struct destination file = { 0 };
-	bool ok = open_file(&file, metrics->settings.path, err) && write_page(metrics, file.file, err) &&
-		  destination_commit(&file, err);
+	bool ok = open_file(&file, metrics->settings.path, err);
+	if (ok)
+		prometheus_write(file.file, &snapshot);
+	ok = ok && destination_commit(&file, err);
 	destination_discard(&file);
+	snapshot_free(&snapshot);
 	return ok;
 }
 

@@ -13,6 +13,7 @@ void probe_point_free(struct probe_point *point)
 	free(point->site.name);
 	free(point->site.text);
 	free(point->site.variables);
+	free(point->site.lack);
 }
 
 void script_free(struct script *script)

@@ -62,6 +62,7 @@ struct point_site {
 	char *name;      // ppfunc()
 	char *text;      // pp()
 	char *variables; // "$NAME:TYPE" for each, if the options ask for that
+	char *lack;      // in its place, why the whole file has none
 };
 
 // What a sample point counts, in perf_event_open()'s terms.

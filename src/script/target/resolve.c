@@ -80,6 +80,8 @@ static void add_named(struct resolver *resolver, const char *function, struct sc
 	point->function = text_copy(function);
 	point->final = false;
 	resolver->site_count++;
+	if (resolver->compiler->options->describes_variables && !scope.is_undescribed)
+		point->site.lack = text_copy(scope.lack);
 }
 
 static const char *keep(struct resolver *resolver, const struct error *err)
