@@ -38,9 +38,9 @@ static void take_signals(uint64_t caught)
 	signals_take_over(&agent.actions, caught);
 }
 
-static void give_back(void)
+static void give_back(bool keeps_faults)
 {
-	signals_give_back(&agent.actions, ~0ULL);
+	signals_give_back(&agent.actions, keeps_faults ? ~KEPT_SIGNALS : ~0ULL);
 	agent.run++;
 	calls_visit(restore_return);
 	calls_release();

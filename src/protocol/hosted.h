@@ -82,8 +82,9 @@ struct agent_calls {
 	void (*take_signals)(uint64_t caught);
 	// Has process_dying() called for all signals that end the process, and not just for faults.
 	void (*watch_fatal_signals)(bool is_wanted);
-	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas.
-	void (*give_back)(void);
+	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas. It may keep
+	// the signals of faults, as take_signals(0) takes them.
+	void (*give_back)(bool keeps_faults);
 
 	// A zeroed page lies before it. NULL if there is no memory.
 	struct thread *(*take_block)(void);

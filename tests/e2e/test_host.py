@@ -1,8 +1,10 @@
 """The host of C clients leaves the program as it is: its signals, relatives and limits, and through attach and detach."""
+import contextlib
 import os
 import signal
 import subprocess
 import unittest
+from collections.abc import Iterator
 from pathlib import Path
 
 from live import LiveTest, Running, all_threads_are, changed_modules, status_of, threads_of, wait_until
@@ -150,21 +152,6 @@ class Attached(HostTest):
             self.expect_round(program)
             self.expect_success(program)
 
-    def test_a_client_that_fails_as_it_starts_ends_only_the_attach(self) -> None:
-        for failure, cause in (("+aborts", "gave up with status 7"), ("+asserts", "gave up with status 125"), ("+faults", "crashed")):
-            with self.subTest(failure), self.running(self.build("servant.c")) as program:
-                program.ask("take-signals")
-                before = program.ask("signals"), status_of(program.pid, "SigCgt"), threads_of(program.pid)
-                host = self.host("target", "+nudges", failure)
-                self.expect_refusal(self.execute(*host[:4], "-p", str(program.pid), *host[4:]), f"libhosted.so {cause}")
-                self.expect_native(program)
-                wait_until(lambda: threads_of(program.pid) == before[2], "our threads have gone")
-                self.assertEqual((program.ask("signals"), status_of(program.pid, "SigCgt")), before[:2])
-                self.attach(program, "target")
-                program.ask("call 5")
-                self.assertEqual(self.detach(program)[:2], (5, 5))
-                self.assertEqual(program.finish().status, 0)
-
     def test_a_wrapper_is_given_time_to_become_the_program(self) -> None:
         servant = self.build("servant.c")
         with self.running(self.build("dawdler.c"), servant) as program:
@@ -219,6 +206,63 @@ class Attached(HostTest):
                 self.assertEqual(program.ask(order), wanted)
 
 
+class Awkward(HostTest):
+    """Whatever a client does as it comes or goes, a program that was running goes on as it was."""
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.build_client("awkward.c")
+        cls.build_client("awkward.c", "-DEARLY", name="libearly.so")
+        cls.build("servant.c")
+
+    @contextlib.contextmanager
+    def unharmed(self) -> Iterator[Running]:
+        def state() -> object:
+            return program.ask("signals"), status_of(program.pid, "SigCgt"), sorted(os.listdir(f"/proc/{program.pid}/fd"))
+
+        with self.running("./servant") as program:
+            program.ask("take-signals")
+            before = state()
+            yield program
+            wait_until(lambda: threads_of(program.pid) == [program.pid], "our threads have gone")
+            self.assertEqual(state(), before)
+            self.expect_round(program)
+            self.attach(program, "target")
+            program.ask("call 5")
+            self.assertEqual(self.detach(program)[:2], (5, 5))
+            self.outcome = program.finish()
+            self.assertEqual(self.outcome.status, 0)
+
+    def try_attach(self, program: Running, *deeds: str, client: str = "./libawkward.so", engine: str = "") -> Outcome:
+        return self.stylet("exec", "--engine", engine or self.engine, "-p", str(program.pid), "-c", client, *deeds)
+
+    def test_a_failure_at_the_start_ends_only_the_attach(self) -> None:
+        gave_up = "gave up with status 7"
+        for deed, cause in (("aborts", gave_up), ("aborts-at-module", gave_up), ("exits", gave_up), ("exits-process", gave_up),
+                            ("asserts", "gave up with status 125"), ("faults", "crashed")):
+            with self.subTest(deed), self.unharmed() as program:
+                self.expect_refusal(self.try_attach(program, "prints", "threads", deed), f"libawkward.so {cause}")
+                self.assertEqual((program.line(), program.line()), ("bare", "buffered"))
+        with self.unharmed() as program:
+            self.expect_refusal(self.try_attach(program, client="./libearly.so"), f"libearly.so {gave_up}")
+        with self.unharmed() as program:
+            self.expect_refusal(self.try_attach(program, "threads", "wants-blocks", engine="patch"), "needs the code cache")
+
+    def test_a_detach_recovers_from_faults_and_ends_the_threads(self) -> None:
+        with self.unharmed() as program:
+            self.assertEqual(self.try_attach(program, "threads", "reads-at-exit"), Outcome(0, "", ""))
+            wait_until(lambda: len(threads_of(program.pid)) == 4, "the client has its three threads")
+            self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
+            self.assertEqual(program.line(), "read")
+
+    def test_a_second_free_is_counted_and_does_nothing(self) -> None:
+        with self.unharmed() as program:
+            self.assertEqual(self.try_attach(program, "frees-twice", "frees-twice"), Outcome(0, "", ""))
+            self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
+        self.assertIn("freed memory that was free already, 2 times", self.outcome.stderr)
+
+
 class StartedByTheProgram(HostTest):
     def check(self, *flags: str, options: str) -> None:
         includes = (f"-I{self.root}/include", f"-I{self.root}/ext/include", "-DLINUX", "-DX86_64")
@@ -244,6 +288,10 @@ class LaunchedInTheCache(Launched):
 
 
 class AttachedInTheCache(Attached):
+    engine = "cache"
+
+
+class AwkwardInTheCache(Awkward):
     engine = "cache"
 
 

@@ -18,6 +18,7 @@ void dr_exit_process(int exit_code)
 {
 	if (host.stage == HOST_ABSENT)
 		exit(exit_code);
+	host_spare_process(exit_code);
 	host_exit_process(exit_code);
 }
 

@@ -129,7 +129,5 @@ void nudges_stop(void)
 	if (!stopping || stopping == thread_self()->tid)
 		return;
 	RAW(tgkill, host.pid, stopping, NUDGE_SIGNAL);
-	for (int64_t deadline = monotonic_ns() + NS_PER_SECOND;
-	     RAW(tgkill, host.pid, stopping, 0) == 0 && monotonic_ns() < deadline;)
-		sleep_ns(NS_PER_MS / 10);
+	thread_await_end(stopping);
 }

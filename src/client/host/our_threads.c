@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "base/clock.h"
 #include "client/boot/raw.h"
 #include "client/host/core/lock.h"
 #include "client/host/core/machine.h"
@@ -103,4 +104,11 @@ bool thread_spawn(void (*run)(void *user), void *user)
 	if (result != 0)
 		free(chore);
 	return result == 0;
+}
+
+void thread_await_end(pid_t tid)
+{
+	for (int64_t deadline = monotonic_ns() + NS_PER_SECOND;
+	     RAW(tgkill, host.pid, tid, 0) == 0 && monotonic_ns() < deadline;)
+		sleep_ns(NS_PER_MS / 10);
 }

@@ -33,7 +33,9 @@ __asm__(".text\n"
 size_t host_safe_copy(void *to, const void *from, size_t size)
 {
 	const struct host_thread *thread = thread_current();
-	if (thread && thread->has_joined)
+	// After dr_app_stop() the clients' threads go on, but faults are the program's again.
+	if (thread && thread->has_joined &&
+	    !(thread->is_ours && (host.stage == HOST_READY || host.stage == HOST_ABSENT)))
 		return size - copy_until_fault(to, from, size);
 	int64_t copied = RAW(process_vm_readv, RAW(getpid, 0), (&(struct iovec){ to, size }), 1,
 			     (&(struct iovec){ (void *)from, size }), 1, 0);

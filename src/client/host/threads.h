@@ -10,6 +10,8 @@
 void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
 // Starts a thread of our own, with all signals blocked. It does not keep the process alive.
 bool thread_spawn(void (*run)(void *user), void *user);
+// For a second at most.
+void thread_await_end(pid_t tid);
 
 // For the program that a private loader runs.
 typedef int thread_creator(pthread_t *id_ret, const pthread_attr_t *attributes, void *(*run)(void *user),

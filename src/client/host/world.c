@@ -26,6 +26,7 @@ static struct {
 	unsigned depth;
 	struct stopped_process others;
 	pid_t helper, caller;
+	bool is_for_ours;
 	uint32_t turn; // futex
 	void (*work)(struct stopped_process *others, void *user);
 	void *user;
@@ -72,7 +73,7 @@ void world_do(void (*work)(struct stopped_process *others, void *user), void *us
 static bool is_spared(pid_t tid)
 {
 	const struct host_thread *thread = threads_count(true) ? threads_find(tid) : NULL;
-	return tid == world.caller || (thread && thread->is_ours);
+	return tid == world.caller || (thread && thread->is_ours) != world.is_for_ours;
 }
 
 static bool has_others(void)
@@ -160,7 +161,7 @@ static bool start_helper(struct error *err)
 	return attempt.ok;
 }
 
-struct stopped_process *world_begin(struct error *err)
+static struct stopped_process *begin(bool is_for_ours, struct error *err)
 {
 	const uint64_t blocked = ASYNCHRONOUS_SIGNALS;
 	thread_open();
@@ -168,9 +169,10 @@ struct stopped_process *world_begin(struct error *err)
 		return &world.others;
 	world.others = (struct stopped_process){ .pid = host.pid, .spares = is_spared };
 	world.caller = thread_self()->tid;
+	world.is_for_ours = is_for_ours;
 	world.helper = 0;
 	world.mask = UINT64_MAX;
-	if (!has_others())
+	if (!is_for_ours && !has_others())
 		return &world.others;
 	if (host_may_call(__NR_rt_sigprocmask))
 		RAW(rt_sigprocmask, SIG_BLOCK, &blocked, &world.mask, sizeof(blocked));
@@ -179,6 +181,16 @@ struct stopped_process *world_begin(struct error *err)
 	world_end();
 	fail_within(err, "cannot stop the program's other threads, which takes ptrace");
 	return NULL;
+}
+
+struct stopped_process *world_begin(struct error *err)
+{
+	return begin(false, err);
+}
+
+struct stopped_process *world_begin_for_ours(struct error *err)
+{
+	return begin(true, err);
 }
 
 void world_end(void)

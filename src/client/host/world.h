@@ -7,6 +7,8 @@
 
 // A stop, during which the calling thread may work. They nest, and need host_lock().
 struct stopped_process *world_begin(struct error *err);
+// The same for the host's other threads, in place of the program's. It does not nest.
+struct stopped_process *world_begin_for_ours(struct error *err);
 // `work` runs in the helper. It may change the threads' states and use the host's heap, but no other lock,
 // and so no stream. Without other threads it is just called.
 void world_do(void (*work)(struct stopped_process *others, void *user), void *user);

@@ -124,7 +124,7 @@ static bool carry_out(struct app_request *request)
 			host_run_inside(take_steps, &progress);
 		if (has_joined && host.stage != HOST_RUNNING) {
 			thread_leave();
-			host.agent->give_back();
+			host.agent->give_back(false);
 		}
 		if (has_joined && host.stage == HOST_ABSENT)
 			thread_forget_self();

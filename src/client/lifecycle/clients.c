@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "client/host/libc.h"
-#include "client/host/recovery.h"
 #include "client/host/threads.h"
 #include "client/lifecycle/internal.h"
 
@@ -92,58 +91,19 @@ bool clients_load(struct error *err)
 	return true;
 }
 
-static void start_client(void *user)
-{
-	const struct client *client = user;
-	const struct client_setting *setting = client->setting;
-	client_main *start =
-		client->library ? (client_main *)own_symbol(client, "dr_client_main") : dr_client_main;
-	client_init *old_start = client->library ? (client_init *)own_symbol(client, "dr_init") : dr_init;
-	if (start)
-		start(setting->id, setting->argc, setting->argv);
-	else if (old_start)
-		old_start(setting->id);
-}
-
-// Clients abort for a mistyped option, which must not end a program that was already running.
-static struct {
-	const struct host_thread *thread;
-	bool has_aborted;
-	int status;
-} trial;
-
-static void end_trial(int status)
-{
-	if (trial.thread != thread_current())
-		return;
-	trial.has_aborted = true;
-	trial.status = status;
-	host_give_up_trying();
-}
-
-static bool start_on_trial(struct client *client, struct error *err)
-{
-	trial.thread = thread_self();
-	host.on_abort = end_trial;
-	bool ok = host_try(start_client, client);
-	host.on_abort = NULL;
-	if (trial.has_aborted)
-		return fail(err,
-			    "the client %s gave up with status %d; it may have said why on the process's "
-			    "standard error",
-			    client->setting->path, trial.status);
-	return ok || fail(err, "the client %s crashed as it started", client->setting->path);
-}
-
-bool clients_start(struct error *err)
+void clients_start(void)
 {
 	vector_each(client, &host.clients) {
-		if (!host.was_attached)
-			start_client(client);
-		else if (!start_on_trial(client, err))
-			return false;
+		const struct client_setting *setting = client->setting;
+		client_main *start = client->library ? (client_main *)own_symbol(client, "dr_client_main")
+						     : dr_client_main;
+		client_init *old_start =
+			client->library ? (client_init *)own_symbol(client, "dr_init") : dr_init;
+		if (start)
+			start(setting->id, setting->argc, setting->argv);
+		else if (old_start)
+			old_start(setting->id);
 	}
-	return true;
 }
 
 void clients_finish(void)

@@ -1,6 +1,4 @@
 // Takes the clients out of a program that goes on: when another process asks, or the host is in its way.
-#include "client/host/beacon.h"
-#include "client/host/nudges.h"
 #include "client/lifecycle/events.h"
 #include "client/lifecycle/internal.h"
 #include "client/patching/engine.h"
@@ -22,8 +20,7 @@ static void detach(void *user)
 	events_detaching();
 	if ((detaching->ok = hold_let_go(&detaching->err))) {
 		host_run_exit_events();
-		nudges_stop();
-		beacon_leave_former();
+		host_leave_process();
 	} else {
 		host.is_detaching = false;
 	}

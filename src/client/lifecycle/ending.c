@@ -8,6 +8,7 @@
 #include "base/scoped.h"
 #include "client/api/services.h"
 #include "client/boot/raw.h"
+#include "client/host/core/heap.h"
 #include "client/host/libc.h"
 #include "client/host/nudges.h"
 #include "client/host/threads.h"
@@ -123,6 +124,9 @@ void host_run_exit_events(void)
 		thread_end(thread_self());
 	report_losses();
 	events_exit();
+	if (heap_second_frees())
+		host_tell(SEVERITY_WARNING, "a client freed memory that was free already, %lu times",
+			  heap_second_frees());
 	if ((host.settings.options.stats || host.settings.options.stats_json) && host.engine)
 		print_statistics();
 	clients_finish();

@@ -177,7 +177,7 @@ bool hold_take(struct error *err)
 						host.pid != 1);
 	} else {
 		host.engine->stop();
-		host.agent->give_back();
+		host.agent->give_back(true);
 	}
 	host_unlock();
 	return ok;
@@ -199,7 +199,7 @@ static bool let_stopped_go(struct stopped_process *others, struct error *err)
 	host.stage = HOST_READY;
 	host.agent->watch_fatal_signals(false);
 	host.engine->stop();
-	host.agent->give_back();
+	host.agent->give_back(true);
 	beacon_lower();
 	return true;
 }

@@ -15,7 +15,7 @@ bool agent_link(struct error *err);
 
 bool clients_are_linked(void);
 bool clients_load(struct error *err);
-bool clients_start(struct error *err);
+void clients_start(void);
 // Runs their libraries' destructors, and flushes their streams.
 void clients_finish(void);
 void clients_unload(void);
@@ -61,7 +61,8 @@ void following_exec_failed(void);
 
 // holding.c
 
-// Takes in all of the program's threads, or lets them out. The calling thread sees to itself.
+// Takes in all of the program's threads, or lets them out. The calling thread sees to itself, and to giving
+// back the signals of faults, which exit events still need.
 bool hold_take(struct error *err);
 bool hold_let_go(struct error *err);
 // Whether a thread with this %gs base can be taken in.
@@ -72,9 +73,19 @@ bool hold_check_gs(uint64_t base, struct error *err);
 // Tells the analysis of callbacks about the library's own functions.
 void known_functions_declare(void);
 
+// leaving.c
+
+// With no thread held and the exit events over: ends the host's threads, and gives the last signals back.
+void host_leave_process(void);
+
 // start.c
 
 // Reads the settings and links the agent.
 bool host_prepare(const char *settings_text, struct error *err);
 // On a thread that has joined and is open: loads and starts the clients, and chooses the engine.
 bool host_set_up(struct error *err);
+
+// trial.c
+
+// Runs `work`, which fails if a client faults, aborts or exits in it. The host is then fit only for leaving.
+bool trial_run(bool (*work)(struct error *err), struct error *err);

@@ -6,9 +6,9 @@
 
 #include "base/scoped.h"
 #include "client/api/cache_events.h"
+#include "client/api/services.h"
 #include "client/boot/raw.h"
 #include "client/cache/engine.h"
-#include "client/host/beacon.h"
 #include "client/host/core/machine.h"
 #include "client/host/libc.h"
 #include "client/host/nudges.h"
@@ -71,7 +71,8 @@ bool host_set_up(struct error *err)
 		return false;
 	modules_survey();
 	sites_hold_commits();
-	bool ok = clients_start(err) && choose_engine(err);
+	clients_start();
+	bool ok = choose_engine(err);
 	if (ok) {
 		host.stage = HOST_READY;
 		thread_begin(thread_self());
@@ -89,7 +90,7 @@ struct attempt {
 static void attach(void *user)
 {
 	struct attempt *attempt = user;
-	bool is_set_up = host_set_up(&attempt->err);
+	bool is_set_up = trial_run(host_set_up, &attempt->err);
 	attempt->ok = is_set_up && hold_take(&attempt->err);
 	if (attempt->ok) {
 		// The program may have loaded more meanwhile.
@@ -101,9 +102,8 @@ static void attach(void *user)
 	host.is_detaching = true;
 	if (is_set_up)
 		host_run_exit_events();
-	host.agent->give_back();
-	nudges_stop();
-	beacon_leave_former();
+	client_threads_dismiss();
+	host_leave_process();
 }
 
 static __attribute__((noreturn)) void give_up_at_exec(const struct boot_order *order, const struct error *err)
@@ -116,8 +116,9 @@ static __attribute__((noreturn)) void give_up_at_exec(const struct boot_order *o
 		host.program_path ? host.program_path : "a child", err->message);
 	if (thread_current()) {
 		nudges_stop();
+		client_threads_dismiss();
 		thread_leave();
-		host.agent->give_back();
+		host.agent->give_back(false);
 	}
 	RAW(arch_prctl, ARCH_SET_FS, 0);
 	RAW(arch_prctl, ARCH_SET_GS, 0);

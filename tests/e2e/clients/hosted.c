@@ -109,11 +109,6 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 			dr_register_nudge_event(probe_instruction, id);
 			continue;
 		}
-		if (strcmp(argv[i], "+aborts") == 0)
-			dr_abort_with_code(7);
-		DR_ASSERT(strcmp(argv[i], "+asserts") != 0);
-		if (strcmp(argv[i], "+faults") == 0)
-			__builtin_trap();
 		app_pc function = stylet_find_function(NULL, argv[i]);
 		first = first ? first : function;
 		DR_ASSERT(!function || drwrap_wrap(function, before, after));

@@ -20,7 +20,8 @@ enum { GRAIN = 16, CLASSES = 176, REGION_BYTES = 4 << 20, MOST_REGIONS = 1024, R
 struct header {
 	uint64_t size;
 	uint32_t class;
-	uint32_t is_within; // an aligned part of the block that starts `size` bytes earlier
+	uint16_t is_free;
+	uint16_t is_within; // an aligned part of the block that starts `size` bytes earlier
 };
 
 static struct {
@@ -32,7 +33,7 @@ static struct {
 		uint64_t address, size;
 	} regions[MOST_REGIONS];
 	uint32_t region_count;
-	uint64_t near_cursor;
+	uint64_t near_cursor, second_frees;
 } heap;
 
 static bool take(void)
@@ -143,6 +144,11 @@ static uint32_t class_of(size_t *size)
 	return (uint32_t)(8 + (shift - 5) * 4 + (quarters - 5));
 }
 
+static struct header *header_of(const void *block)
+{
+	return (struct header *)block - 1;
+}
+
 static void *take_block(size_t size, bool *is_zero_ret)
 {
 	if (size > MOST_BYTES)
@@ -153,10 +159,11 @@ static void *take_block(size_t size, bool *is_zero_ret)
 	*is_zero_ret = !block;
 	if (block) {
 		heap.unused[class] = *(void **)block;
+		header_of(block)->is_free = false;
 	} else if (heap.end - heap.next >= size + sizeof(struct header) ||
 		   add_region(size + sizeof(struct header))) {
 		struct header *header = (struct header *)heap.next;
-		*header = (struct header){ size, class, false };
+		*header = (struct header){ .size = size, .class = class };
 		block = header + 1;
 		heap.next += sizeof(*header) + size;
 	}
@@ -178,11 +185,6 @@ void *heap_allocate_zeroed(size_t count, size_t size)
 	if (block && !is_zero)
 		__asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory");
 	return block;
-}
-
-static struct header *header_of(const void *block)
-{
-	return (struct header *)block - 1;
 }
 
 void *heap_allocate_aligned(size_t alignment, size_t size)
@@ -210,7 +212,13 @@ void heap_free(void *block)
 		return;
 	if (header_of(block)->is_within)
 		block = (char *)block - header_of(block)->size;
-	const struct header *header = header_of(block);
+	struct header *header = header_of(block);
+	// The block would be handed out twice, perhaps once to the host itself.
+	if (header->is_free) {
+		__atomic_fetch_add(&heap.second_frees, 1, __ATOMIC_RELAXED);
+		return;
+	}
+	header->is_free = true;
 	uint64_t first_page = ROUND_UP((uint64_t)block, PAGE_BYTES);
 	if (header->size >= RETURNED_FROM && !host.is_confined)
 		RAW(madvise, first_page, ((uint64_t)block + header->size - first_page) & -PAGE_BYTES,
@@ -243,4 +251,9 @@ bool heap_owns(const void *address)
 		if ((uint64_t)address - heap.regions[i].address < heap.regions[i].size)
 			return true;
 	return false;
+}
+
+uint64_t heap_second_frees(void)
+{
+	return __atomic_load_n(&heap.second_frees, __ATOMIC_RELAXED);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 // Not zeroed; NULL when there is no memory. The first 256 MB lie within 32 bits' reach of the host and the
 // clients.
@@ -14,6 +15,8 @@ void *heap_reallocate(void *block, size_t size);
 void heap_free(void *block);
 size_t heap_size_of(const void *block);
 bool heap_owns(const void *address);
+// How often a free block was freed, which does nothing.
+uint64_t heap_second_frees(void);
 
 // Whole pages, for munmap(), within that reach too; or NULL.
 void *heap_map_near(size_t size, int protection);

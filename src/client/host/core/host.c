@@ -12,11 +12,16 @@ bool host_may_call(int64_t number)
 	return !host.agent || host.agent->allows(number);
 }
 
+void host_spare_process(int status)
+{
+	void (*before_end)(int) = __atomic_load_n(&host.before_end, __ATOMIC_RELAXED);
+	if (before_end)
+		before_end(status);
+}
+
 void host_abort(int status)
 {
-	void (*on_abort)(int) = __atomic_load_n(&host.on_abort, __ATOMIC_RELAXED);
-	if (on_abort)
-		on_abort(status);
+	host_spare_process(status);
 	for (;;)
 		RAW(exit_group, status);
 }

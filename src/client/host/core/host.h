@@ -43,7 +43,7 @@ struct host {
 	const struct upcalls *upcalls;
 	// Set by the registration of an event that only the code cache has: the name of that function.
 	const char *wants_cache;
-	void (*on_abort)(int status); // NULL, or it may keep host_abort() from ending the process
+	void (*before_end)(int status); // or NULL; see host_spare_process()
 	const struct agent_calls *agent;
 	const struct agent_header *agent_image;
 	uint64_t idle_gs;
@@ -63,7 +63,10 @@ enum severity { SEVERITY_INFORMATION = 1, SEVERITY_WARNING = 2, SEVERITY_ERROR =
 
 // One line for standard error and the log, as the options say. It waits if -msgbox_mask asks for that.
 void host_tell(enum severity severity, const char *format, ...) __attribute__((format(printf, 2, 3)));
-// Ends the process, with no exit events. While a client starts in a running process, only that attach fails.
+// A client is about to end the process. If it is just starting in one that was running, this does not return,
+// and only that attach fails.
+void host_spare_process(int status);
+// Ends the process, with no exit events.
 __attribute__((noreturn)) void host_abort(int status);
 // A client has misused the function that the message names: says so, and aborts with status 125.
 __attribute__((noreturn, format(printf, 1, 2))) void host_misuse(const char *format, ...);
