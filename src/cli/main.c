@@ -48,6 +48,10 @@ int main(int count, char **arguments)
 		return EXIT_OWN_FAILURE;
 	}
 	const char *name = arguments[1];
+	if (strcmp(name, "help") == 0 && count > 2) {
+		name = arguments[1] = arguments[2];
+		arguments[2] = "--help";
+	}
 	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
 		print_usage(stdout);
 		return finish_printing();

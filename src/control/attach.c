@@ -10,6 +10,7 @@
 #include "control/inject/removal.h"
 #include "process/access.h"
 #include "process/mappings.h"
+#include "process/starting.h"
 
 // The caller closes the link's memory.
 static bool open_link(struct link *link, pid_t pid, struct error *err)

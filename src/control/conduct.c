@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/futex.h"
+#include "base/scoped.h"
 #include "control/job.h"
 #include "control/polling.h"
 
@@ -57,9 +58,28 @@ static bool attach(struct job *job, const struct loaded_modules *loaded)
 	if (!process_stop(&stopped, &err) || !follow(job, &stopped, false, NULL, &err)) {
 		fail_within(&err, "cannot attach to process %d", stopped.pid);
 		job_fail(job, &err);
+		job->attach_has_failed = true;
 		return false;
 	}
 	return true;
+}
+
+// A misspelt name, or a wrapper's id, is better known now than after the wait.
+static void announce_attach(struct job *job)
+{
+	const struct run_options *options = job->options;
+	struct process_status status = { 0 };
+	proc_status(options->pid, &status);
+	notice(options->inform, "attached to process %d (%s); Ctrl-C ends the run and leaves it running",
+	       options->pid, status.name);
+	for (size_t i = 0; !options->record && i < job->script->points.count; i++) {
+		const struct point_progress *progress = &job->selection.progress[i];
+		if (!progress->last_tried || progress->has_matched || progress->is_off ||
+		    job->script->points.items[i].optional)
+			continue;
+		scoped_memory char *why = describe_no_match(&job->selection, i);
+		notice(options->inform, "so far, %s", why);
+	}
 }
 
 static bool target_lives(const struct job *job)
@@ -168,8 +188,7 @@ int conduct(struct job *job, const char *path, const struct loaded_modules *load
 	if (options->command && probes)
 		selection_get_ahead(&job->selection);
 	else if (options->pid && probes && attach(job, loaded) && options->inform)
-		notice(options->inform, "attached to process %d; Ctrl-C ends the run and leaves it running",
-		       options->pid);
+		announce_attach(job);
 	bool has_thread = (errno = pthread_create(&job->script_thread, NULL, script_thread, job)) == 0;
 	if (!has_thread) {
 		fail_os(&err, "cannot start a thread");

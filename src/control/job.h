@@ -68,6 +68,7 @@ struct job {
 	bool *is_off;   // by point, as known at the start
 	bool is_ending; // private, unlike the state in shared memory
 	bool has_failed;
+	bool attach_has_failed;
 };
 
 static inline bool job_is_active(const struct job *job)

@@ -164,6 +164,14 @@ static void serve_until_the_end(struct job *job)
 	vector_free(&timers);
 }
 
+static void run_last_probes(struct job *job)
+{
+	if (__atomic_load_n(&job->has_failed, __ATOMIC_ACQUIRE) || !run_in_order(job, POINT_END))
+		run_in_order(job, POINT_ERROR);
+	else if (!job->json_output)
+		run_handler(job, job->script->print_globals);
+}
+
 static bool write_globals_as_json(struct job *job, struct error *err)
 {
 	struct snapshot snapshot;
@@ -181,6 +189,8 @@ static bool write_globals_as_json(struct job *job, struct error *err)
 static void give_results(struct job *job)
 {
 	struct error err;
+	if (job->attach_has_failed)
+		return;
 	if (job->json_output && !write_globals_as_json(job, &err))
 		job_fail(job, &err);
 	if (job->metrics && !metrics_finish(job->metrics, &err))
@@ -191,7 +201,7 @@ void *script_thread(void *user)
 {
 	struct job *job = user;
 	struct error err;
-	if (job->metrics && !metrics_start(job->metrics, job->host, &err))
+	if (job->metrics && !job->attach_has_failed && !metrics_start(job->metrics, job->host, &err))
 		job_fail(job, &err);
 	serve_until_the_end(job);
 	job_end(job);
@@ -201,11 +211,9 @@ void *script_thread(void *user)
 		script_host_failure(job->host, &err);
 		job_fail(job, &err);
 	}
-	bool has_failed = __atomic_load_n(&job->has_failed, __ATOMIC_ACQUIRE);
-	if (has_failed || !run_in_order(job, POINT_END))
-		run_in_order(job, POINT_ERROR);
-	else if (!job->json_output)
-		run_handler(job, job->script->print_globals);
+	// A short command's report would pass for a measurement that had found nothing.
+	if (!job->attach_has_failed || !job->options->source->is_built_in)
+		run_last_probes(job);
 	drain(job);
 	if (job->commands)
 		commands_finish(job->commands);

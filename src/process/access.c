@@ -39,44 +39,6 @@ static bool explain_refusal(pid_t pid, const struct process_status *status, stru
 		    pid);
 }
 
-// An exec sets the code's start last. A zombie or a kernel thread has no memory at all.
-static bool is_in_exec(const struct process_stat *stat)
-{
-	return !stat->fields[STAT_CODE_START] && stat->fields[STAT_MAPPED_BYTES];
-}
-
-bool process_lives(pid_t pid)
-{
-	enum { KERNEL_THREAD = 0x200000 };
-	struct process_stat stat;
-	return proc_stat(pid, &stat) && !(stat.fields[STAT_FLAGS] & KERNEL_THREAD) &&
-	       (stat.state != 'Z' || stat.fields[STAT_THREADS] != 1);
-}
-
-bool process_is_in_exec(pid_t pid)
-{
-	struct process_stat stat;
-	return proc_stat(pid, &stat) && is_in_exec(&stat);
-}
-
-// Shells, wrappers such as env and the loader all get on with it: they neither sleep nor compute for long.
-static bool is_starting(pid_t pid)
-{
-	enum { STARTING_TICKS = 2 }; // of 10 ms
-	struct process_stat stat;
-	if (!proc_stat(pid, &stat) || (stat.state != 'R' && stat.state != 'D'))
-		return false;
-	return is_in_exec(&stat) ||
-	       stat.fields[STAT_USER_TICKS] + stat.fields[STAT_SYSTEM_TICKS] < STARTING_TICKS;
-}
-
-void process_await_start(pid_t pid)
-{
-	for (int64_t deadline = monotonic_ns() + START_PATIENCE_NS;
-	     is_starting(pid) && monotonic_ns() < deadline;)
-		sleep_ns(NS_PER_MS / 2);
-}
-
 int process_open_memory(pid_t pid, struct error *err)
 {
 	struct process_status status;

@@ -39,7 +39,10 @@ class Threads(LiveTest):
             program.ask("crowd 1")
             # script(1) gives the command a terminal.
             shown = self.execute("script", "-qec", f"./stylet latency -T 0.01 target -p {program.pid}", "/dev/null")
-            self.assertIn(f"stylet: attached to process {program.pid}; Ctrl-C", shown.stdout)
+            self.assertIn(f"stylet: attached to process {program.pid} (servant); Ctrl-C", shown.stdout)
+            self.assertNotIn("so far", shown.stdout)
+            shown = self.execute("script", "-qec", f"./stylet latency -T 0.01 tarket -p {program.pid}", "/dev/null")
+            self.assertIn('so far, no function matches "tarket" in any module; did you mean "target"?', shown.stdout)
             self.assertNotIn("attached", self.stylet("latency", "-T", "0.01", "target", "-p", str(program.pid)).stderr)
 
     def test_threads_come_and_go_meanwhile(self) -> None:
@@ -77,12 +80,14 @@ class Threads(LiveTest):
             self.expect_success(program)
 
     def test_a_wrapper_is_given_time_to_become_the_program(self) -> None:
-        with self.running(self.build("dawdler.c"), "./servant") as program:
-            with self.attached(program.pid) as stylet:
-                self.assertEqual(program.line(), "ready")
-                program.ask("call 5")
-                self.assertEqual(self.interrupt(stylet), "5")
-            self.expect_success(program)
+        dawdler = self.build("dawdler.c")
+        for wrapper in ((dawdler, "./servant"), ("sh", "-c", f"({dawdler} /bin/true; true); exec ./servant")):
+            with self.subTest(wrapper), self.running(*wrapper) as program:
+                with self.attached(program.pid) as stylet:
+                    self.assertEqual(program.line(), "ready")
+                    program.ask("call 5")
+                    self.assertEqual(self.interrupt(stylet), "5")
+                self.expect_success(program)
 
     def test_no_wait_is_cut_short(self) -> None:
         self.build("blocked.c")

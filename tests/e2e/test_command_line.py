@@ -85,6 +85,16 @@ class CommandLine(StyletTest):
     def test_a_scripts_file_may_come_from_another_system(self) -> None:
         path = self.write("my script.stp", f"\ufeff# a comment\r\n\r\nglobal\u00a0n\r\nprobe {TARGET} {{\r\n\tn += $1\r\n}}\r\n")
         self.assertEqual(self.stylet("run", path, "3", "--", "./calls", "2"), Outcome(0, "sum=5\nn=6\n", ""))
+        for encoding in ("utf-16", "utf-16-le", "utf-16-be"):
+            (self.folder / path).write_bytes("probe begin { exit() }".encode(encoding))
+            self.expect_refusal(self.stylet("run", path), "save the script as UTF-8")
+
+    def test_help_takes_a_command(self) -> None:
+        self.assertEqual(self.stylet("help", "run"), self.stylet("run", "--help"))
+        self.expect_refusal(self.stylet("help", "rnu"), "no command")
+
+    def test_a_programs_option_is_told_where_it_belongs(self) -> None:
+        self.expect_refusal(self.stylet("latency", "malloc", "ls", "-l"), "no option -l", "after --")
 
 
 class CtrlC(StyletTest):

@@ -7,7 +7,7 @@ import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
-from live import LiveTest, Running, all_threads_are, changed_modules, status_of, threads_of, wait_until
+from live import COUNT, LiveTest, Running, all_threads_are, changed_modules, status_of, threads_of, wait_until
 from support import ENVIRONMENT, PATIENCE_S, ClientTest, Outcome
 
 SIGNAL_SCENES = ("actions", "mistakes", "stacks", "overflow", "order", "jumps", "backtraces", "cancellation", "faults",
@@ -172,6 +172,9 @@ class Attached(HostTest):
             self.expect_refusal(self.execute(*host[:4], "-p", str(program.pid), *host[4:]), "already runs clients")
             self.expect_refusal(self.stylet("run", "-e", "probe process.function(\"target\") {}", "-p", str(program.pid)),
                                 "stylet detach")
+            for command in (("latency", "--json", "target"), ("leaks",), ("run", "--json", "-e", COUNT)):
+                outcome = self.stylet(*command, "-p", str(program.pid))
+                self.assertEqual((outcome.status, outcome.stdout), (125, ""))
             self.expect_success(program)
 
     def test_no_system_call_is_cut_short(self) -> None:

@@ -7,11 +7,14 @@
 
 #include "base/clock.h"
 
-static int print_bad_option(const char *command, int result, char **arguments)
+static int print_bad_option(const char *command, int result, char **arguments, bool may_be_programs)
 {
 	const char letter[] = { '-', (char)optopt, 0 };
 	const char *option = optopt > 0 && optopt <= CHAR_MAX ? letter : arguments[optind - 1];
-	return print_misuse(command, result == ':' ? "%s needs a value" : "there is no option %s", option);
+	if (result == ':')
+		return print_misuse(command, "%s needs a value", option);
+	return print_misuse(command, "there is no option %s%s", option,
+			    may_be_programs ? "; a command and its options go after --" : "");
 }
 
 static int next_option(const struct syntax *syntax, int count, char **arguments)
@@ -26,6 +29,7 @@ static int next_option(const struct syntax *syntax, int count, char **arguments)
 int parse_options(const struct syntax *syntax, void *user, int count, char **arguments)
 {
 	const char *command = arguments[0];
+	bool has_words = false;
 	for (int option; (option = next_option(syntax, count, arguments)) != -1;) {
 		struct error err;
 		if (option == 'h') {
@@ -33,7 +37,9 @@ int parse_options(const struct syntax *syntax, void *user, int count, char **arg
 			return finish_printing();
 		}
 		if (option == '?' || option == ':')
-			return print_bad_option(command, option, arguments);
+			return print_bad_option(command, option, arguments,
+						has_words && strstr(syntax->usage, "-- COMMAND"));
+		has_words |= option == OPTION_WORD;
 		if (!syntax->take(user, option, &err))
 			return print_misuse(command, "%s", err.message);
 	}

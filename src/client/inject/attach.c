@@ -15,6 +15,7 @@
 #include "process/borrowed.h"
 #include "process/machine.h"
 #include "process/mappings.h"
+#include "process/starting.h"
 #include "process/stopping.h"
 
 enum { ERRAND_BYTES = 64 << 10 }; // the reply, and above it the thread's first stack

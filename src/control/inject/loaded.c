@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "process/access.h"
+#include "process/starting.h"
 
 static bool is_listed(const struct loaded_modules *loaded, const struct loaded_module *module)
 {

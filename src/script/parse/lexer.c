@@ -204,6 +204,8 @@ static struct token lex_operator(struct lexer *lexer)
 		refuse(lexer, lexer->at, "this is a curly quote; strings are written in straight ones");
 	if (!longest && *lexer->at == '\033')
 		refuse(lexer, lexer->at, "this is a terminal's escape code, as for a colour; remove it");
+	if (!longest && (!*lexer->at || (unsigned char)*lexer->at >= 0xfe))
+		refuse(lexer, lexer->at, "this is UTF-16, or no text at all; save the script as UTF-8");
 	if (!longest)
 		refuse(lexer, lexer->at,
 		       isprint((unsigned char)*lexer->at)
