@@ -94,6 +94,7 @@ enter_event:
 	shl $WHAT_FRAME_SHIFT, %rdx
 	or %rdx, %rax
 	mov %rax, 8(%rcx)
+	prefetchw 1024(%rcx) // the writer, on another core, has read these lines last
 	rdtsc
 	mov %eax, (%rcx)
 	mov %edx, 4(%rcx)

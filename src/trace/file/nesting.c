@@ -300,51 +300,56 @@ static __attribute__((noinline)) size_t take_plain_events(struct writer_stream *
 	struct nesting *nesting = &stream->nesting;
 	struct pending_steps *steps = &stream->steps;
 	struct open_call *const calls = nesting->calls.items, *next = calls + nesting->calls.count;
-	const struct open_call *ceiling =
-		calls + MIN(nesting->calls.capacity, MIN(stream->writer->most_shown, MOST_OPEN));
-	// The first call on a further stack ends that stack with it.
-	const struct open_call *floor = nesting->stack_count > 1
-						? calls + nesting->stack_starts[nesting->stack_count - 1] + 1
-						: calls;
+	// What is only compared stays in memory, which leaves the registers to the addresses of the stores.
+	const volatile struct {
+		const struct open_call *bottom, *floor, *ceiling;
+		const struct trace_event *end;
+	} bounds = {
+		.bottom = calls,
+		// The first call on a further stack ends that stack with it.
+		.floor = calls +
+			 (nesting->stack_count > 1 ? nesting->stack_starts[nesting->stack_count - 1] + 1 : 0),
+		.ceiling = calls + MIN(nesting->calls.capacity, MIN(stream->writer->most_shown, MOST_OPEN)),
+		.end = events + count,
+	};
 	const uint32_t *name_codes = stream->process->names->codes;
 	uint16_t *codes = steps->codes + steps->count;
 	uint8_t *deltas = steps->deltas + steps->count;
 	const unsigned shift = stream->process->shift;
-	const bool has_parked = nesting->parked.count;
 	uint64_t time = stream->time;
-	size_t taken = 0;
 	struct trace_event event = { 0 };
-	for (; taken < count; taken++) {
-		__builtin_prefetch((const void *)((uintptr_t)&events[taken] + PREFETCH_BYTES));
-		event = read_once(&events[taken]);
+	for (; events != bounds.end; events++) {
+		__builtin_prefetch((const void *)((uintptr_t)events + PREFETCH_BYTES));
+		event = read_once(events);
 		uint64_t place = event.what >> EVENT_FUNCTION_SHIFT, delta = (event.ticks >> shift) - time;
 		unsigned kind = event.what & KIND_MASK;
 		if (delta >= DELTA_ESCAPE)
 			break;
 		if (kind == EVENT_EXIT) {
-			if (next <= floor || next[-1].place != place)
+			if (next <= bounds.floor || next[-1].place != place)
 				break;
 			next--;
-			codes[taken] = CODE_RETURN;
+			*codes++ = CODE_RETURN;
 		} else {
 			uint32_t code = name_codes[place & NUMBER_MASK];
-			if (!kind || code - 1 >= UINT16_MAX || next >= ceiling)
+			if (!kind || code - 1 >= UINT16_MAX || next >= bounds.ceiling)
 				break;
-			if (__builtin_expect(next == calls, 0)
-				    ? has_parked
+			if (__builtin_expect(next == bounds.bottom, 0)
+				    ? nesting->parked.count
 				    : !is_callee(frame_of(place) + (kind == EVENT_ENTRY),
 						 frame_of(next[-1].place), NEAR))
 				break;
 			next->place = place;
 			next->function = code - CODE_FIRST_CALL;
 			next++->is_counted = true;
-			codes[taken] = (uint16_t)code;
+			*codes++ = (uint16_t)code;
 		}
-		deltas[taken] = (uint8_t)delta;
+		*deltas++ = (uint8_t)delta;
 		time += delta;
 	}
 	*other_ret = event;
-	size_t depth = (size_t)(next - calls), entries = (taken + depth - nesting->calls.count) / 2;
+	size_t taken = (size_t)(deltas - steps->deltas) - steps->count;
+	size_t depth = (size_t)(next - bounds.bottom), entries = (taken + depth - nesting->calls.count) / 2;
 	nesting->shown = nesting->calls.count = depth;
 	steps->last = stream->time = time;
 	steps->count += taken;
