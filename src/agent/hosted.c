@@ -38,9 +38,14 @@ static void take_signals(uint64_t caught)
 	signals_take_over(&agent.actions, caught);
 }
 
-static void give_back(bool keeps_faults)
+static void give_back_faults(void)
 {
-	signals_give_back(&agent.actions, keeps_faults ? ~KEPT_SIGNALS : ~0ULL);
+	signals_give_back(&agent.actions, KEPT_SIGNALS);
+}
+
+static void give_back(void)
+{
+	signals_give_back(&agent.actions, ~KEPT_SIGNALS);
 	agent.run++;
 	calls_visit(restore_return);
 	calls_release();
@@ -171,7 +176,7 @@ static void watch_signals(void)
 	agent_lock();
 	signals_give_back(&agent.actions, before & ~wanted);
 	agent.watched_signals = wanted;
-	if (before != wanted)
+	if (wanted & ~before)
 		signals_take_over(&agent.actions, FATAL_SIGNALS);
 	agent_unlock();
 }
@@ -214,6 +219,7 @@ void hosted_entry(struct agent_calls *calls)
 	to->take_signals = take_signals;
 	to->watch_fatal_signals = watch_fatal_signals;
 	to->give_back = give_back;
+	to->give_back_faults = give_back_faults;
 	to->take_block = take_block;
 	to->free_block = thread_give_back;
 	to->join = join;

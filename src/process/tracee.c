@@ -158,7 +158,8 @@ static bool is_fault(int signal)
 	       signal == SIGTRAP || signal == SIGSYS;
 }
 
-bool tracee_has_fault_pending(const struct tracee *tracee)
+// Whether it was stopped between a fault or a trap and its signal.
+static bool has_fault_pending(const struct tracee *tracee)
 {
 	siginfo_t pending[8];
 	uint64_t mask;
@@ -358,9 +359,13 @@ void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *ve
 bool tracee_await_interruption(struct tracee *tracee, int64_t deadline, struct error *err)
 {
 	int stop;
-	while ((stop = await_stop(tracee->tid, deadline)) > 0 && !is_event(stop)) {
-		tracee_interrupt(tracee->tid);
-		ptrace(PTRACE_CONT, tracee->tid, 0, (long)stop);
+	while ((stop = await_stop(tracee->tid, deadline)) > 0) {
+		if (is_event(stop) && ((stop & 0xff) != SIGTRAP || !has_fault_pending(tracee)))
+			break;
+		// A pending fault stops it again by itself.
+		if (!is_event(stop))
+			tracee_interrupt(tracee->tid);
+		ptrace(PTRACE_CONT, tracee->tid, 0, is_event(stop) ? 0L : (long)stop);
 	}
 	tracee->is_gone = stop < 0;
 	if (stop == STOP_LATE)

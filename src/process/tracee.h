@@ -28,7 +28,8 @@ bool tracee_watch_exec(pid_t tid);
 bool tracee_after_exec(struct tracee *tracee, pid_t pid);
 // Has a traced thread stop soon.
 void tracee_interrupt(pid_t tid);
-// A signal that comes first is let through, and the thread stops at its handler.
+// A signal that comes first, or that of a fault which it has just made, is let through, and the thread stops
+// at its handler.
 bool tracee_await_interruption(struct tracee *tracee, int64_t deadline, struct error *err);
 // For a stop that nobody waits for. A thread that is still wanted goes on traced; any other is let go.
 void tracee_pass_on(pid_t tid, int wait_status, bool is_wanted);
@@ -65,7 +66,5 @@ struct vector_state {
 	char bytes[16 * 1024]; // with AMX it takes 11,008
 };
 
-// Whether it was stopped between a fault or a trap and its signal.
-bool tracee_has_fault_pending(const struct tracee *tracee);
 bool tracee_save_vectors(const struct tracee *tracee, struct vector_state *vectors);
 void tracee_restore_vectors(const struct tracee *tracee, struct vector_state *vectors);

@@ -82,9 +82,10 @@ struct agent_calls {
 	void (*take_signals)(uint64_t caught);
 	// Has process_dying() called for all signals that end the process, and not just for faults.
 	void (*watch_fatal_signals)(bool is_wanted);
-	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas. It may keep
-	// the signals of faults, as take_signals(0) takes them.
-	void (*give_back)(bool keeps_faults);
+	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas. It keeps the
+	// signals of faults, which take_signals(0) takes and the second gives back.
+	void (*give_back)(void);
+	void (*give_back_faults)(void);
 
 	// A zeroed page lies before it. NULL if there is no memory.
 	struct thread *(*take_block)(void);

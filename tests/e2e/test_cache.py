@@ -100,7 +100,9 @@ class Options(CacheTest):
         for file in files:
             content = file.read_bytes()
             file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-        self.assertEqual([self.unharmed(options, "loop")["persisted"] for _ in range(2)], [0, second["persisted"]])
+        self.assertEqual(self.unharmed(options, "loop")["persisted"], 0)
+        # The C library's paths vary a little with the addresses of a run.
+        self.assertGreater(self.unharmed(options, "loop")["persisted"], 0.9 * second["persisted"])
 
     def test_persisted_places_are_only_hints(self) -> None:
         options = ("-persist", "-persist_dir", "hints")

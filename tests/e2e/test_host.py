@@ -243,7 +243,8 @@ class Awkward(HostTest):
     def test_a_failure_at_the_start_ends_only_the_attach(self) -> None:
         gave_up = "gave up with status 7"
         for deed, cause in (("aborts", gave_up), ("aborts-at-module", gave_up), ("exits", gave_up), ("exits-process", gave_up),
-                            ("asserts", "gave up with status 125"), ("faults", "crashed")):
+                            ("asserts", "gave up with status 125"), ("faults", "crashed"), ("exits-at-once", gave_up),
+                            ("aborts-in-c", "gave up with status 134"), ("asserts-in-c", "gave up with status 134")):
             with self.subTest(deed), self.unharmed() as program:
                 self.expect_refusal(self.try_attach(program, "prints", "threads", deed), f"libawkward.so {cause}")
                 self.assertEqual((program.line(), program.line()), ("bare", "buffered"))
@@ -258,6 +259,28 @@ class Awkward(HostTest):
             wait_until(lambda: len(threads_of(program.pid)) == 4, "the client has its three threads")
             self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
             self.assertEqual(program.line(), "read")
+
+    def test_a_thread_is_ended_with_streams_locked(self) -> None:
+        for _ in range(3):
+            with self.unharmed() as program:
+                self.assertEqual(self.try_attach(program, "flushes"), Outcome(0, "", ""))
+                self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
+
+    def test_the_programs_own_faults_stay_its_own(self) -> None:
+        with self.running(self.build("faulter.c")) as program:
+            self.assertEqual(program.ask("go"), "ok")
+            self.assertEqual(self.stylet("run", "-T", "0.01", "-e", COUNT, "-p", str(program.pid)).status, 0)
+            for _ in range(5):
+                self.assertEqual(self.try_attach(program), Outcome(0, "", ""))
+                self.assertEqual(program.ask("renew"), "ok")
+                self.assertEqual(self.stylet("detach", str(program.pid)), Outcome(0, "", ""))
+            self.assertEqual(self.try_attach(program, "lingers"), Outcome(0, "", ""))
+            with self.started("./stylet", "detach", str(program.pid)) as detach:
+                self.assertEqual((program.line(), program.ask("renew")), ("lingering", "ok"))
+                (self.folder / "go-on").write_text("")
+                self.assertEqual((program.line(), detach.wait(PATIENCE_S)), ("read", 0))
+            self.assertEqual(program.ask("renew"), "ok")
+            self.expect_success(program)
 
     def test_a_second_free_is_counted_and_does_nothing(self) -> None:
         with self.unharmed() as program:

@@ -176,8 +176,9 @@ void signal_settle(struct ucontext *context)
 
 void signal_arrived(int number, siginfo_t *info, struct ucontext *context)
 {
-	// A host takes the signals over while threads that it has yet to meet are running.
-	if (agent.host && !read_gs())
+	// A host takes the signals over while threads that it has yet to meet are running. They have no
+	// block, or the idle one of an agent that was here before, which has no services.
+	if (agent.host && (!read_gs() || !this_thread()->view.services))
 		set_gs(&idle_block.thread);
 	struct thread *thread = this_thread();
 	struct sigcontext *machine = &context->uc_mcontext;

@@ -1,11 +1,13 @@
 // DR_TRY_EXCEPT, over the host's recovery from faults.
 #include "client/api/services.h"
 #include "client/host/core/thread.h"
+#include "client/host/fault_signals.h"
 #include "client/host/recovery.h"
 
 struct attempt {
 	struct recovery recovery;
 	uint64_t return_address, rbp, rbx, r12, r13, r14, r15;
+	bool has_borrowed;
 };
 
 _Static_assert(offsetof(struct attempt, return_address) == 56, "dr_try_start() knows the layout");
@@ -39,6 +41,7 @@ void dr_try_setup(void *drcontext, void **try_cxt)
 	if (!thread || !thread->has_joined)
 		host_misuse("DR_TRY_EXCEPT: it is for clients; use dr_safe_read() and dr_safe_write()");
 	struct attempt *attempt = *try_cxt = dr_global_alloc(sizeof(*attempt));
+	attempt->has_borrowed = fault_signals_borrow(thread);
 	recovery_enter(thread, &attempt->recovery);
 }
 
@@ -47,5 +50,7 @@ void dr_try_stop(void *drcontext, void *try_cxt)
 	(void)drcontext;
 	struct attempt *attempt = try_cxt;
 	recovery_leave(thread_self(), &attempt->recovery);
+	if (attempt->has_borrowed)
+		fault_signals_return();
 	dr_global_free(attempt, sizeof(*attempt));
 }

@@ -24,4 +24,6 @@ void libc_streams_flush(void);
 void libc_streams_abandon(const struct host_thread *thread);
 // For when the thread that has locked their list may never run again.
 void libc_streams_reset_list(void);
+// When no other thread is left to use a stream.
+void libc_streams_reset_locks(void);
 void libc_streams_after_fork(void);

@@ -59,14 +59,15 @@ static void unlock_for(FILE *stream, uint64_t owner)
 
 void libc_streams_abandon(const struct host_thread *thread)
 {
-	if (!thread->private_fs)
+	uint64_t owner = thread->private_fs;
+	if (!owner)
 		return;
 	// These come first, since a thread may be waiting for them with the list locked.
-	unlock_for(stdout, thread->private_fs);
-	unlock_for(stderr, thread->private_fs);
+	unlock_for(stdout, owner);
+	unlock_for(stderr, owner);
 	glibc.lock_list();
 	for (FILE *stream = *glibc.list; stream; stream = stream->_chain)
-		unlock_for(stream, thread->private_fs);
+		unlock_for(stream, owner);
 	glibc.unlock_list();
 }
 
@@ -76,14 +77,19 @@ void libc_streams_reset_list(void)
 		glibc.reset_list_lock();
 }
 
+void libc_streams_reset_locks(void)
+{
+	libc_streams_reset_list();
+	for (FILE *stream = host.is_private ? *glibc.list : NULL; stream; stream = stream->_chain)
+		if (stream->_lock)
+			*(struct stream_lock *)stream->_lock = (struct stream_lock){ 0 };
+}
+
 // What other threads had yet to write is theirs.
 void libc_streams_after_fork(void)
 {
-	libc_streams_reset_list();
-	for (FILE *stream = host.is_private ? *glibc.list : NULL; stream; stream = stream->_chain) {
-		if (stream->_lock)
-			*(struct stream_lock *)stream->_lock = (struct stream_lock){ 0 };
+	libc_streams_reset_locks();
+	for (FILE *stream = host.is_private ? *glibc.list : NULL; stream; stream = stream->_chain)
 		if (__fpending(stream))
 			__fpurge(stream);
-	}
 }

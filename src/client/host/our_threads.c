@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "client/boot/raw.h"
@@ -25,6 +26,12 @@ static void set_mask(uint64_t mask, uint64_t *old_ret)
 	RAW(rt_sigprocmask, SIG_SETMASK, &mask, old_ret, sizeof(mask));
 }
 
+void thread_allow_counter(void)
+{
+	if (host_may_call(__NR_prctl))
+		RAW(prctl, PR_SET_TSC, PR_TSC_ENABLE);
+}
+
 static void depart(void *user)
 {
 	(void)user;
@@ -37,6 +44,7 @@ static void *run_thread(void *user)
 	void *result;
 	plan.thread->tid = (pid_t)RAW(gettid, 0);
 	set_mask(ASYNCHRONOUS_SIGNALS, NULL);
+	thread_allow_counter();
 	thread_join(plan.thread);
 	thread_open();
 	__atomic_store_n(&shared->has_started, 1, __ATOMIC_RELEASE);

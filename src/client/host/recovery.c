@@ -11,6 +11,7 @@
 #include "client/host/core/lock.h"
 #include "client/host/core/machine.h"
 #include "client/host/core/thread.h"
+#include "client/host/fault_signals.h"
 #include "client/host/libc.h"
 #include "client/host/site_entry.h"
 #include "client/host/upcalls.h"
@@ -33,10 +34,11 @@ __asm__(".text\n"
 size_t host_safe_copy(void *to, const void *from, size_t size)
 {
 	const struct host_thread *thread = thread_current();
-	// After dr_app_stop() the clients' threads go on, but faults are the program's again.
-	if (thread && thread->has_joined &&
-	    !(thread->is_ours && (host.stage == HOST_READY || host.stage == HOST_ABSENT)))
-		return size - copy_until_fault(to, from, size);
+	if (thread && thread->has_joined && fault_signals_pin(thread)) {
+		size -= copy_until_fault(to, from, size);
+		fault_signals_unpin(thread);
+		return size;
+	}
 	int64_t copied = RAW(process_vm_readv, RAW(getpid, 0), (&(struct iovec){ to, size }), 1,
 			     (&(struct iovec){ (void *)from, size }), 1, 0);
 	return copied < 0 ? 0 : (size_t)copied;
@@ -64,13 +66,8 @@ static __attribute__((noreturn)) void recover(struct recovery *recovery)
 	__builtin_longjmp(recovery->place, 1);
 }
 
-bool host_try(void (*work)(void *user), void *user)
+static bool try_on(struct host_thread *thread, void (*work)(void *user), void *user)
 {
-	struct host_thread *thread = thread_current();
-	if (!thread) {
-		work(user);
-		return true;
-	}
 	struct recovery recovery;
 	recovery_enter(thread, &recovery);
 	if (__builtin_setjmp(recovery.place)) {
@@ -80,6 +77,19 @@ bool host_try(void (*work)(void *user), void *user)
 	work(user);
 	recovery_leave(thread, &recovery);
 	return true;
+}
+
+bool host_try(void (*work)(void *user), void *user)
+{
+	struct host_thread *thread = thread_current();
+	if (!thread) {
+		work(user);
+		return true;
+	}
+	bool has_borrowed = fault_signals_borrow(thread), has_returned = try_on(thread, work, user);
+	if (has_borrowed)
+		fault_signals_return();
+	return has_returned;
 }
 
 void host_give_up_trying(void)

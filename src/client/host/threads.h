@@ -10,6 +10,8 @@
 void threads_visit(void (*visit)(struct host_thread *thread, void *user), void *user);
 // Starts a thread of our own, with all signals blocked. It does not keep the process alive.
 bool thread_spawn(void (*run)(void *user), void *user);
+// For a new thread of ours, which may have inherited a ban on rdtsc. After a detach nothing would emulate it.
+void thread_allow_counter(void);
 // For a second at most.
 void thread_await_end(pid_t tid);
 

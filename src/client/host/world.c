@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -206,6 +207,22 @@ void world_end(void)
 			RAW(rt_sigprocmask, SIG_UNBLOCK, &unblocked, 0, sizeof(unblocked));
 	}
 	thread_close();
+}
+
+// A signal that is on its way, even a fault, could lead a thread back.
+static void banish(struct stopped_process *others, void *place)
+{
+	const uint64_t all = UINT64_MAX;
+	vector_each(tracee, &others->threads) {
+		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(all), &all);
+		state_divert(&tracee->state, (uint64_t)place, state_sp(&tracee->state));
+		tracee->is_changed = true;
+	}
+}
+
+void world_banish(void (*place)(void))
+{
+	world_do(banish, (void *)place);
 }
 
 struct host_thread *world_thread_of(const struct tracee *tracee)

@@ -13,6 +13,8 @@ struct stopped_process *world_begin_for_ours(struct error *err);
 // and so no stream. Without other threads it is just called.
 void world_do(void (*work)(struct stopped_process *others, void *user), void *user);
 void world_end(void);
+// Sends the stopped threads to code that never returns.
+void world_banish(void (*place)(void));
 // Lets threads run on while they are in our code. Returns whether all are out.
 bool world_settle(void);
 // NULL for a thread that has no block.

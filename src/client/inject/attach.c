@@ -157,6 +157,12 @@ bool host_detach(pid_t pid, struct error *err)
 		return fail(err,
 			    "process %d has started its clients itself, and only dr_app_stop() ends them",
 			    pid);
-	return (process_check_attachable(pid, false, err) && run_errand(&errand, err)) ||
-	       fail_within(err, "cannot detach from process %d", pid);
+	// The host's own helper traces the threads for moments.
+	int64_t deadline = monotonic_ns() + NS_PER_SECOND / 2;
+	while (!process_check_attachable(pid, false, err) || !run_errand(&errand, err)) {
+		if (errand.reply || monotonic_ns() > deadline)
+			return fail_within(err, "cannot detach from process %d", pid);
+		sleep_ns(NS_PER_MS);
+	}
+	return true;
 }

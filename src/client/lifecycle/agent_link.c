@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "client/host/core/heap.h"
 #include "client/host/core/vectors.h"
 #include "client/host/nudges.h"
 #include "client/host/recovery.h"
@@ -35,9 +34,11 @@ static bool takes_signal(const void *info, void *context)
 static const struct agent_header *map_agent(void)
 {
 	size_t text_bytes = hosted_agent_image.text_bytes;
-	void *base = heap_map_near(hosted_agent_image.total_bytes, PROT_READ | PROT_WRITE);
+	void *base = mmap(NULL, hosted_agent_image.total_bytes, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	void *image = (void *)&hosted_agent_image;
-	if (!base || mremap(image, text_bytes, text_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, base) != base)
+	if (base == MAP_FAILED ||
+	    mremap(image, text_bytes, text_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, base) != base)
 		return NULL;
 	// Nothing else may come to lie within the library.
 	(void)mmap(image, text_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);

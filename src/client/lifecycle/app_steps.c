@@ -4,6 +4,7 @@
 #include "client/boot/raw.h"
 #include "client/host/core/context.h"
 #include "client/host/core/machine.h"
+#include "client/host/fault_signals.h"
 #include "client/host/libc.h"
 #include "client/host/threads.h"
 #include "client/lifecycle/app.h"
@@ -84,7 +85,7 @@ static bool prepare(struct app_request *request)
 	ok = ok && (is_set_up() || host_prepare(request->settings_text, &request->err));
 	struct host_thread *thread = NULL;
 	if (ok) {
-		host.agent->take_signals(0);
+		fault_signals_keep();
 		host_lock();
 		host.pid = getpid();
 		thread = threads_find(gettid());
@@ -124,7 +125,8 @@ static bool carry_out(struct app_request *request)
 			host_run_inside(take_steps, &progress);
 		if (has_joined && host.stage != HOST_RUNNING) {
 			thread_leave();
-			host.agent->give_back(false);
+			host.agent->give_back();
+			fault_signals_let_go();
 		}
 		if (has_joined && host.stage == HOST_ABSENT)
 			thread_forget_self();

@@ -1,7 +1,6 @@
 // The ends of threads, of the process, and of its clients.
 #include <signal.h>
 #include <string.h>
-#include <sys/ptrace.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -21,17 +20,6 @@ static const void *ender; // the thread that runs the exit events
 
 __attribute__((noreturn)) void parking_place(void);
 __asm__(".text\nparking_place: mov $34, %eax; syscall; jmp parking_place"); // pause
-
-static void park(struct stopped_process *others, void *user)
-{
-	const uint64_t all = UINT64_MAX;
-	(void)user;
-	vector_each(tracee, &others->threads) {
-		ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(all), &all);
-		state_divert(&tracee->state, (uint64_t)parking_place, state_sp(&tracee->state));
-		tracee->is_changed = true;
-	}
-}
 
 // The exit events may need them.
 static void free_locks_of_parked(struct host_thread *thread, void *user)
@@ -55,7 +43,7 @@ static void park_others(void)
 	if (!is_wanted || threads_count(false) <= !thread_self()->is_ours)
 		return;
 	if (world_begin_settled(true, &is_settled, &ignored)) {
-		world_do(park, NULL);
+		world_banish(parking_place);
 		if (!is_settled)
 			libc_streams_reset_list();
 		threads_visit(free_locks_of_parked, NULL);

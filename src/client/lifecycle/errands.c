@@ -51,6 +51,7 @@ bool host_run_as_ours(void (*work)(void *user), void *user)
 {
 	// What it has inherited is another thread's.
 	write_gs(host.idle_gs);
+	thread_allow_counter();
 	pid_t tid = (pid_t)RAW(gettid, 0);
 	write_fs(libc_thread_create(tid));
 	host_lock();

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "client/host/beacon.h"
+#include "client/host/fault_signals.h"
 #include "client/host/libc.h"
 #include "client/host/recovery.h"
 #include "client/host/threads.h"
@@ -143,6 +144,9 @@ static bool take_stopped(struct stopped_process *others, struct error *err)
 {
 	scoped_fd memory = others->threads.count ? proc_open(host.pid, "mem", O_RDWR) : -1;
 	struct switching switching = { memory, true, false, err };
+	// A thread may be passing through the agent to a handler of the program's.
+	if (others->threads.count)
+		world_settle();
 	if (!give_blocks(others, err))
 		return false;
 	host.agent->take_signals(host.has_run ? UINT64_MAX : 0);
@@ -165,6 +169,7 @@ static bool take_stopped(struct stopped_process *others, struct error *err)
 
 bool hold_take(struct error *err)
 {
+	fault_signals_keep();
 	host_lock();
 	struct stopped_process *others = start_engine(err) ? world_begin(err) : NULL;
 	bool ok = others && take_stopped(others, err);
@@ -177,7 +182,8 @@ bool hold_take(struct error *err)
 						host.pid != 1);
 	} else {
 		host.engine->stop();
-		host.agent->give_back(true);
+		host.agent->give_back();
+		fault_signals_let_go();
 	}
 	host_unlock();
 	return ok;
@@ -199,7 +205,10 @@ static bool let_stopped_go(struct stopped_process *others, struct error *err)
 	host.stage = HOST_READY;
 	host.agent->watch_fatal_signals(false);
 	host.engine->stop();
-	host.agent->give_back(true);
+	host.agent->give_back();
+	// A seccomp filter may forbid the system call that copies without them.
+	if (!host.is_confined)
+		fault_signals_let_go();
 	beacon_lower();
 	return true;
 }

@@ -61,8 +61,7 @@ void following_exec_failed(void);
 
 // holding.c
 
-// Takes in all of the program's threads, or lets them out. The calling thread sees to itself, and to giving
-// back the signals of faults, which exit events still need.
+// Takes in all of the program's threads, or lets them out. The calling thread sees to itself.
 bool hold_take(struct error *err);
 bool hold_let_go(struct error *err);
 // Whether a thread with this %gs base can be taken in.

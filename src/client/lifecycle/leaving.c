@@ -11,7 +11,7 @@
 #include "client/lifecycle/internal.h"
 
 // For a thread that the exit event has told to finish its work.
-#define GRACE_NS (200 * NS_PER_MS)
+enum { GRACE_MS = 200 };
 
 __attribute__((noreturn)) void quitting_place(void);
 __asm__(".text\nquitting_place: mov $60, %eax; xor %edi, %edi; syscall; jmp quitting_place"); // exit
@@ -21,30 +21,21 @@ static bool has_client_threads(void)
 	return threads_count(true) > thread_self()->is_ours;
 }
 
-static void send_away(struct stopped_process *ours, void *user)
-{
-	(void)user;
-	vector_each(tracee, &ours->threads) {
-		state_divert(&tracee->state, (uint64_t)quitting_place, state_sp(&tracee->state));
-		tracee->is_changed = true;
-	}
-}
-
 // Left to run, they would have no recovery from faults, and would be in the way of the next attach.
 static void end_client_threads(void)
 {
-	for (int64_t deadline = monotonic_ns() + GRACE_NS; has_client_threads() && monotonic_ns() < deadline;)
-		sleep_ns(NS_PER_MS / 2);
+	for (int naps = 0; naps < GRACE_MS && has_client_threads(); naps++)
+		sleep_ns(NS_PER_MS);
 	struct error ignored;
 	pid_list ended = { 0 };
 	host_lock();
 	struct stopped_process *ours = has_client_threads() ? world_begin_for_ours(&ignored) : NULL;
 	if (ours) {
-		world_do(send_away, NULL);
+		world_banish(quitting_place);
+		libc_streams_reset_locks();
 		// The program may still be running a function that a client has put in place of its own.
 		vector_each(tracee, &ours->threads) {
 			locks_abandon(threads_find(tracee->tid), false);
-			libc_streams_abandon(threads_find(tracee->tid));
 			vector_push(&ended, tracee->tid);
 		}
 		world_end();
@@ -66,5 +57,6 @@ void host_leave_process(void)
 	// since.
 	descriptors_release_streams();
 	log_close();
-	host.agent->give_back(false);
+	// A thread that was ended may have borrowed them.
+	host.agent->give_back_faults();
 }

@@ -6,4 +6,6 @@
 #include "client/host/threads.h"
 #include "dr_defines.h"
 
+// See host_spare_process().
+DR_API void stylet_spare_process(int status);
 __attribute__((noreturn)) DR_API void stylet_host_main(const struct boot_order *order);

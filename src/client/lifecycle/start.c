@@ -10,6 +10,7 @@
 #include "client/boot/raw.h"
 #include "client/cache/engine.h"
 #include "client/host/core/machine.h"
+#include "client/host/fault_signals.h"
 #include "client/host/libc.h"
 #include "client/host/nudges.h"
 #include "client/host/threads.h"
@@ -46,7 +47,8 @@ bool host_prepare(const char *settings_text, struct error *err)
 	if (!settings_parse(&host.settings, settings_text, err) || !agent_link(err))
 		return false;
 	host.stage = HOST_SETTING_UP;
-	host.agent->take_signals(0);
+	if (!host.was_attached)
+		fault_signals_keep();
 	return true;
 }
 
@@ -118,7 +120,8 @@ static __attribute__((noreturn)) void give_up_at_exec(const struct boot_order *o
 		nudges_stop();
 		client_threads_dismiss();
 		thread_leave();
-		host.agent->give_back(false);
+		host.agent->give_back();
+		fault_signals_let_go();
 	}
 	RAW(arch_prctl, ARCH_SET_FS, 0);
 	RAW(arch_prctl, ARCH_SET_GS, 0);

@@ -5,6 +5,7 @@
 #include "client/host/core/thread.h"
 #include "client/host/recovery.h"
 #include "client/lifecycle/internal.h"
+#include "client/lifecycle/program.h"
 
 static struct {
 	bool (*work)(struct error *err);
@@ -27,6 +28,11 @@ static void give_up(int status)
 static void note_exit(int status, void *user)
 {
 	(void)user;
+	host_spare_process(status);
+}
+
+void stylet_spare_process(int status)
+{
 	host_spare_process(status);
 }
 

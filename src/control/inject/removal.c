@@ -125,7 +125,6 @@ static bool is_busy(void *user, struct tracee *thread)
 	struct journal *journal = user;
 	struct machine_state state = thread->state;
 	bool is_inside = move_out(journal, &state) == ARENA_BUSY ||
-			 (!thread->is_suspended && tracee_has_fault_pending(thread)) ||
 			 (journal->status->has_watched_pages && state_is_stepping(&state));
 	if (!has_joined(&journal->link, thread))
 		return is_inside || will_return_to_our_code(journal, thread);

@@ -1,10 +1,12 @@
 // awkward DEED...: does things, as it starts or as it leaves, that must not harm a program that goes on.
 // Built with -DEARLY, it aborts in a constructor.
+#include <assert.h>
 #include <err.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dr_api.h"
 
@@ -41,6 +43,24 @@ static void read_at_exit(void)
 {
 	read_nowhere();
 	dr_printf("read\n");
+}
+
+// Until a file appears.
+static void linger(void)
+{
+	dr_printf("lingering\n");
+	while (!dr_delete_file("go-on"))
+		dr_sleep(1);
+	read_at_exit();
+}
+
+static void flush_for_ever(void *unused)
+{
+	for ((void)unused;;) {
+		flockfile(stdout);
+		fflush(NULL);
+		funlockfile(stdout);
+	}
 }
 
 static void read_for_ever(void *unused)
@@ -89,6 +109,7 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 	for (int i = 1; i < argc; i++) {
 #define IS(deed) (strcmp(argv[i], deed) == 0)
 		DR_ASSERT(!IS("asserts"));
+		assert(!IS("asserts-in-c")); // NOLINT(bugprone-assert-side-effect)
 		if (IS("prints"))
 			dr_printf("bare\n"), printf("buffered\n");
 		else if (IS("threads"))
@@ -97,6 +118,14 @@ DR_EXPORT void dr_client_main(client_id_t id, int argc, const char *argv[])
 			free_twice();
 		else if (IS("reads-at-exit"))
 			dr_register_exit_event(read_at_exit);
+		else if (IS("lingers"))
+			dr_register_exit_event(linger);
+		else if (IS("flushes"))
+			dr_create_client_thread(flush_for_ever, NULL);
+		else if (IS("aborts-in-c"))
+			abort();
+		else if (IS("exits-at-once"))
+			_exit(7);
 		else if (IS("wants-blocks"))
 			dr_register_bb_event(pass);
 		else if (IS("aborts-at-module"))

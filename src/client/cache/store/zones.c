@@ -100,8 +100,8 @@ bool zones_create(struct error *err)
 	uint64_t size = ROUND_UP(cache_options.cache_size * 3 / 2, HUGE_PAGE_BYTES) + 4UL * HUGE_PAGE_BYTES;
 	uint8_t *near = heap_map_near(size + HUGE_PAGE_BYTES, CODE_PROTECTION);
 	if (!prepare(&zones[ZONE_HOST], (uint8_t *)ROUND_UP((uint64_t)near, HUGE_PAGE_BYTES), size))
-		return fail(err, "cannot map %lu MB for the code cache: try a smaller -cache_size",
-			    size >> 20);
+		return fail(err, "cannot map %lu MB for the code cache: try a smaller -cache_size%s",
+			    size >> 20, host.was_attached ? ", or launch the program from Stylet" : "");
 	RAW(munmap, near, zones[ZONE_HOST].start - near);
 	RAW(munmap, zones[ZONE_HOST].start + size, near + HUGE_PAGE_BYTES - zones[ZONE_HOST].start);
 	ask_for_huge_pages(zones[ZONE_HOST].start, size);

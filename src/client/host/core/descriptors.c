@@ -213,7 +213,11 @@ void descriptors_release_streams(void)
 	for (int fd = 1; fd <= 2; fd++) {
 		if (host.is_private) {
 			FILE *stream = fd == 1 ? stdout : stderr;
-			fflush(stream);
+			// A client's thread may hold it for good.
+			if (ftrylockfile(stream) == 0) {
+				fflush_unlocked(stream);
+				funlockfile(stream);
+			}
 			stream->_fileno = fd;
 		}
 		if (kept_streams[fd] > 0)
