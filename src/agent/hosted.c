@@ -35,7 +35,13 @@ static void start(const struct host_calls *host)
 
 static void take_signals(uint64_t caught)
 {
-	signals_take_over(&agent.actions, caught);
+	agent.host_has_signals = true;
+	signals_take_over(&agent.actions, caught | agent.watched_signals);
+}
+
+static void take_faults(void)
+{
+	signals_take_over(&agent.actions, 0);
 }
 
 static void give_back_faults(void)
@@ -46,6 +52,7 @@ static void give_back_faults(void)
 static void give_back(void)
 {
 	signals_give_back(&agent.actions, ~KEPT_SIGNALS);
+	agent.host_has_signals = false;
 	agent.run++;
 	calls_visit(restore_return);
 	calls_release();
@@ -176,7 +183,7 @@ static void watch_signals(void)
 	agent_lock();
 	signals_give_back(&agent.actions, before & ~wanted);
 	agent.watched_signals = wanted;
-	if (wanted & ~before)
+	if ((wanted & ~before) && agent.host_has_signals)
 		signals_take_over(&agent.actions, FATAL_SIGNALS);
 	agent_unlock();
 }
@@ -219,6 +226,7 @@ void hosted_entry(struct agent_calls *calls)
 	to->take_signals = take_signals;
 	to->watch_fatal_signals = watch_fatal_signals;
 	to->give_back = give_back;
+	to->take_faults = take_faults;
 	to->give_back_faults = give_back_faults;
 	to->take_block = take_block;
 	to->free_block = thread_give_back;

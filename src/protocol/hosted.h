@@ -83,9 +83,10 @@ struct agent_calls {
 	// Has process_dying() called for all signals that end the process, and not just for faults.
 	void (*watch_fatal_signals)(bool is_wanted);
 	// No thread may be joined. Also puts real return addresses back, and unmaps the arenas. It keeps the
-	// signals of faults, which take_signals(0) takes and the second gives back.
+	// signals of faults.
 	void (*give_back)(void);
-	void (*give_back_faults)(void);
+	// For those alone, while the program runs natively.
+	void (*take_faults)(void), (*give_back_faults)(void);
 
 	// A zeroed page lies before it. NULL if there is no memory.
 	struct thread *(*take_block)(void);

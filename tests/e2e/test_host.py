@@ -244,7 +244,7 @@ class Awkward(HostTest):
         gave_up = "gave up with status 7"
         for deed, cause in (("aborts", gave_up), ("aborts-at-module", gave_up), ("exits", gave_up), ("exits-process", gave_up),
                             ("asserts", "gave up with status 125"), ("faults", "crashed"), ("exits-at-once", gave_up),
-                            ("aborts-in-c", "gave up with status 134"), ("asserts-in-c", "gave up with status 134")):
+                            ("aborts-in-c", "crashed"), ("asserts-in-c", "crashed")):
             with self.subTest(deed), self.unharmed() as program:
                 self.expect_refusal(self.try_attach(program, "prints", "threads", deed), f"libawkward.so {cause}")
                 self.assertEqual((program.line(), program.line()), ("bare", "buffered"))

@@ -125,6 +125,7 @@ struct agent {
 	// From a system call's hook: has the host detach, and makes the call natively. Returns if it cannot.
 	void (*give_way)(struct thread *thread, const struct hook *hook, enum obstacle obstacle);
 	uint64_t watched_signals; // are caught for the translator, even where the action is the default
+	bool host_has_signals;    // not just those of faults, borrowed
 	uint64_t signal_stack_bytes;
 	uint32_t process_number;
 	uint32_t run; // counts starts and stops, so that what an earlier run left can be told apart

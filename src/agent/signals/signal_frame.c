@@ -327,6 +327,9 @@ void signal_forward(struct thread *thread, struct ucontext *context, siginfo_t *
 	struct signal_frame *frame =
 		(struct signal_frame *)((char *)context - offsetof(struct signal_frame, context));
 	show_original_place(frame);
+	// The code cache may take the thread in before it returns, and could not translate our restorer.
+	if (agent.host && !agent_status.arena_count)
+		frame->restorer = (uint64_t)action.sa_restorer;
 	start_handler(&start.uc_mcontext, &action, number, frame);
 	signal_leave(&start, &nothing, 0);
 }

@@ -9,7 +9,7 @@
 
 // An upgrade may replace the host program under a running client. So its arguments never change: this text,
 // the order's address, and that of a boot_refusal. The text changes whenever an order or a reply does.
-#define BOOT_PROTOCOL "stylet-boot-1"
+#define BOOT_PROTOCOL "stylet-boot-2"
 
 // The start of the image. Offsets are from there.
 struct boot_header {
@@ -29,7 +29,11 @@ enum reply_state { REPLY_NONE, REPLY_DONE, REPLY_FAILED };
 
 struct boot_reply {
 	uint32_t state;   // futex
-	bool is_released; // by a sender, which traces the threads no more
+	bool is_released; // by a sender, which traces the program's threads no more
+	// Where the sender is to lead the thread if it crashes; or zeroes.
+	struct boot_rescue {
+		uint64_t pc, sp;
+	} rescue;
 	const struct app_calls *calls;
 	char message[2048];
 };

@@ -18,10 +18,10 @@ static void give_back_if_unused(void)
 	lock_release(&lock);
 }
 
-void fault_signals_keep(void)
+void fault_signals_keep(uint64_t others)
 {
 	lock_take(&lock);
-	host.agent->take_signals(0);
+	host.agent->take_signals(others);
 	__atomic_store_n(&are_kept, true, __ATOMIC_SEQ_CST);
 	lock_release(&lock);
 }
@@ -43,7 +43,7 @@ bool fault_signals_borrow(const struct host_thread *thread)
 	__atomic_fetch_add(&borrowers, 1, __ATOMIC_SEQ_CST);
 	if (!__atomic_load_n(&are_kept, __ATOMIC_SEQ_CST)) {
 		lock_take(&lock);
-		host.agent->take_signals(0);
+		host.agent->take_faults();
 		lock_release(&lock);
 	}
 	return true;

@@ -4,8 +4,8 @@
 
 #include "client/host/core/thread.h"
 
-// For an engine's start and stop.
-void fault_signals_keep(void);
+// For an engine's start and stop. The first takes `others` too, where the program has handlers for them.
+void fault_signals_keep(uint64_t others);
 void fault_signals_let_go(void);
 
 // Returns whether they have to be returned.

@@ -66,8 +66,9 @@ static __attribute__((noreturn)) void recover(struct recovery *recovery)
 	__builtin_longjmp(recovery->place, 1);
 }
 
-static bool try_on(struct host_thread *thread, void (*work)(void *user), void *user)
+bool host_try_minded(void (*work)(void *user), void *user)
 {
+	struct host_thread *thread = thread_self();
 	struct recovery recovery;
 	recovery_enter(thread, &recovery);
 	if (__builtin_setjmp(recovery.place)) {
@@ -86,10 +87,15 @@ bool host_try(void (*work)(void *user), void *user)
 		work(user);
 		return true;
 	}
-	bool has_borrowed = fault_signals_borrow(thread), has_returned = try_on(thread, work, user);
+	bool has_borrowed = fault_signals_borrow(thread), has_returned = host_try_minded(work, user);
 	if (has_borrowed)
 		fault_signals_return();
 	return has_returned;
+}
+
+void host_recover(void)
+{
+	recover(thread_self()->recovery);
 }
 
 void host_give_up_trying(void)

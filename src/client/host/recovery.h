@@ -6,6 +6,9 @@
 // Runs `work` and says whether it came back. A fault in it, at any depth, ends it; but on a thread with no
 // block, whose signals the agent does not see, a fault is the program's.
 bool host_try(void (*work)(void *user), void *user);
+// The same without the signals of faults, for a thread that a tracer leads to the second function after one.
+bool host_try_minded(void (*work)(void *user), void *user);
+__attribute__((noreturn)) void host_recover(void);
 // Ends the outermost host_try() of the calling thread, as a fault would.
 __attribute__((noreturn)) void host_give_up_trying(void);
 // Either address may be bad. Returns how many bytes were copied.

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "client/inject/beacon.h"
+#include "client/inject/minder.h"
 #include "client/inject/parcel.h"
 #include "process/access.h"
 #include "process/borrowed.h"
@@ -19,6 +20,7 @@
 #include "process/stopping.h"
 
 enum { ERRAND_BYTES = 64 << 10 }; // the reply, and above it the thread's first stack
+enum { POLL_NS = 200000 };
 
 struct errand {
 	pid_t pid;
@@ -26,6 +28,7 @@ struct errand {
 	const struct host_order *order; // NULL to detach
 	struct beacon beacon;
 	uint64_t reply;
+	pid_t minded; // the new thread, or 0
 };
 
 static int64_t map_in(struct borrowed_thread *thread, size_t size, int protection, struct error *err)
@@ -89,12 +92,21 @@ static bool send_errand(struct errand *errand, struct error *err)
 					      : start_thread(errand, &thread, errand->beacon.resume,
 							     errand->beacon.detach, errand->reply, err));
 	borrowed_end(&thread);
+	errand->minded = ok && errand->order ? minder_begin(&stopped) : 0;
 	return ok;
 }
 
-static bool await_reply(const struct errand *errand, struct error *err)
+// A thread that ends while traced stays until it is reaped.
+static void await_end_of_minded(const struct errand *errand)
 {
-	enum { POLL_NS = 200000 };
+	for (int64_t deadline = monotonic_ns() + TRACEE_PATIENCE_NS;
+	     errand->minded && minder_poll(errand->minded, errand->memory, errand->reply) &&
+	     monotonic_ns() < deadline;)
+		sleep_ns(POLL_NS / 4);
+}
+
+static bool await_reply(struct errand *errand, struct error *err)
+{
 	struct boot_reply reply;
 	for (int64_t nap = POLL_NS;; nap += nap < 20 * NS_PER_MS ? nap / 16 : 0) {
 		if (!memory_read(errand->memory, errand->reply, &reply, sizeof(reply)))
@@ -103,6 +115,8 @@ static bool await_reply(const struct errand *errand, struct error *err)
 			return true;
 		if (reply.state == REPLY_FAILED)
 			return fail(err, "%.*s", (int)sizeof(reply.message) - 1, reply.message);
+		if (errand->minded && !minder_poll(errand->minded, errand->memory, errand->reply))
+			errand->minded = 0;
 		sleep_ns(nap);
 	}
 }
@@ -119,7 +133,9 @@ static bool run_errand(struct errand *errand, struct error *err)
 		return false;
 	memory_write(errand->memory, errand->reply + offsetof(struct boot_reply, is_released), &sent,
 		     sizeof(sent));
-	return await_reply(errand, err);
+	bool ok = await_reply(errand, err);
+	await_end_of_minded(errand);
+	return ok;
 }
 
 bool host_attach(pid_t pid, const struct host_order *order, struct error *err)

@@ -85,7 +85,7 @@ static bool prepare(struct app_request *request)
 	ok = ok && (is_set_up() || host_prepare(request->settings_text, &request->err));
 	struct host_thread *thread = NULL;
 	if (ok) {
-		fault_signals_keep();
+		fault_signals_keep(0);
 		host_lock();
 		host.pid = getpid();
 		thread = threads_find(gettid());

@@ -9,13 +9,14 @@
 #include "client/lifecycle/internal.h"
 
 // A thread can have one tracer. The wait is bounded, since the sender may have died.
-void host_await_release(const struct boot_reply *reply)
+bool host_await_release(const struct boot_reply *reply)
 {
 	enum { MOST_NAPS = 25000 };
 	const struct timespec nap = { .tv_nsec = 200000 };
 	for (int naps = 0; naps < MOST_NAPS && !__atomic_load_n(&reply->is_released, __ATOMIC_ACQUIRE);
 	     naps++)
 		RAW(nanosleep, &nap, 0);
+	return __atomic_load_n(&reply->is_released, __ATOMIC_ACQUIRE);
 }
 
 void host_reply(struct boot_reply *reply, bool ok, const struct error *err)

@@ -149,7 +149,7 @@ static bool take_stopped(struct stopped_process *others, struct error *err)
 		world_settle();
 	if (!give_blocks(others, err))
 		return false;
-	host.agent->take_signals(host.has_run ? UINT64_MAX : 0);
+	fault_signals_keep(host.has_run ? UINT64_MAX : 0);
 	// The code cache sees the program's own restorer, and could not translate the agent's.
 	if (host.engine == &patch_engine)
 		take_frames(others, memory);
@@ -169,7 +169,6 @@ static bool take_stopped(struct stopped_process *others, struct error *err)
 
 bool hold_take(struct error *err)
 {
-	fault_signals_keep();
 	host_lock();
 	struct stopped_process *others = start_engine(err) ? world_begin(err) : NULL;
 	bool ok = others && take_stopped(others, err);

@@ -47,8 +47,8 @@ void ending_by_signal(void);
 void host_run_inside(void (*work)(void *user), void *user);
 // The same for one that another process has started. False if there is no memory.
 bool host_run_as_ours(void (*work)(void *user), void *user);
-// Until the process that started this thread has stopped tracing.
-void host_await_release(const struct boot_reply *reply);
+// Until the process that started this thread has stopped tracing. False if it seems to have died.
+bool host_await_release(const struct boot_reply *reply);
 // Answers that process, and ends the thread.
 __attribute__((noreturn)) void host_reply(struct boot_reply *reply, bool ok, const struct error *err);
 
@@ -87,4 +87,4 @@ bool host_set_up(struct error *err);
 // trial.c
 
 // Runs `work`, which fails if a client faults, aborts or exits in it. The host is then fit only for leaving.
-bool trial_run(bool (*work)(struct error *err), struct error *err);
+bool trial_run(bool (*work)(struct error *err), struct boot_rescue *rescue, struct error *err);

@@ -48,7 +48,7 @@ bool host_prepare(const char *settings_text, struct error *err)
 		return false;
 	host.stage = HOST_SETTING_UP;
 	if (!host.was_attached)
-		fault_signals_keep();
+		fault_signals_keep(0);
 	return true;
 }
 
@@ -85,6 +85,7 @@ bool host_set_up(struct error *err)
 }
 
 struct attempt {
+	struct boot_reply *reply;
 	struct error err;
 	bool ok;
 };
@@ -92,7 +93,10 @@ struct attempt {
 static void attach(void *user)
 {
 	struct attempt *attempt = user;
-	bool is_set_up = trial_run(host_set_up, &attempt->err);
+	// Whoever has killed the command does not expect its clients.
+	bool is_set_up = (host_await_release(attempt->reply) ||
+			  fail(&attempt->err, "its threads were held for too long")) &&
+			 trial_run(host_set_up, &attempt->reply->rescue, &attempt->err);
 	attempt->ok = is_set_up && hold_take(&attempt->err);
 	if (attempt->ok) {
 		// The program may have loaded more meanwhile.
@@ -187,7 +191,7 @@ static void adopt_environment(const struct boot_order *order)
 void stylet_host_main(const struct boot_order *order)
 {
 	static struct attempt attempt;
-	struct boot_reply *reply = (struct boot_reply *)order->reply;
+	struct boot_reply *reply = attempt.reply = (struct boot_reply *)order->reply;
 	host.is_private = true;
 	host.has_run = order->reason != BOOT_AT_EXEC;
 	host.ptracer = order->ptracer;
@@ -203,8 +207,6 @@ void stylet_host_main(const struct boot_order *order)
 		reply->calls = &app_calls;
 		host_reply(reply, attempt.ok, &attempt.err);
 	}
-	if (order->reason == BOOT_TO_ATTACH)
-		host_await_release(reply);
 	attempt.ok = attempt.ok && host_prepare(order_text(order, order->options), &attempt.err);
 	if (order->reason == BOOT_AT_EXEC) {
 		host.program_argc = *(const int *)order->sp;

@@ -42,15 +42,19 @@ static void run(void *user)
 	trial.ok = trial.work(trial.err);
 }
 
-bool trial_run(bool (*work)(struct error *err), struct error *err)
+bool trial_run(bool (*work)(struct error *err), struct boot_rescue *rescue, struct error *err)
 {
+	// The thread's own may have run out.
+	static _Alignas(16) uint64_t stack[256];
 	trial.work = work;
 	trial.err = err;
 	trial.thread = thread_self();
 	// This also sees the calls that err() and getopt's kin make.
 	on_exit(note_exit, NULL);
 	host.before_end = give_up;
-	bool has_returned = host_try(run, NULL);
+	*rescue = (struct boot_rescue){ (uint64_t)host_recover, (uint64_t)&stack[COUNT(stack) - 1] };
+	bool has_returned = host_try_minded(run, NULL);
+	*rescue = (struct boot_rescue){ 0 };
 	host.before_end = NULL;
 	if (has_returned)
 		return trial.ok;

@@ -5,7 +5,7 @@
 
 #include "orders.h"
 
-enum { THREADS = 3, STACK_BYTES = 65536 };
+enum { FAULTERS = 2, THREADS = FAULTERS + 2, STACK_BYTES = 65536 };
 
 static char *volatile nowhere = (char *)8;
 static __thread sigjmp_buf recovery;
@@ -34,12 +34,57 @@ static void *fault(void *index)
 			target();
 }
 
+static void linger(int number)
+{
+	(void)number;
+	usleep(500);
+}
+
+// Its handler is nearly always running, and returns.
+static void *trap(void *index)
+{
+	signal(SIGTRAP, linger);
+	for (;; laps[(long)index]++)
+		__asm__ volatile("int3");
+}
+
+static void outer(int number)
+{
+	siglongjmp(recovery, number);
+}
+
+static void inner(int number)
+{
+	siglongjmp(recovery, -number);
+}
+
+static void expect_handler(int result)
+{
+	usleep(300);
+	int got = sigsetjmp(recovery, true);
+	if (!got)
+		__asm__ volatile("ud2");
+	CHECK(got == result);
+}
+
+// Saves the handler, puts in another, and restores the first.
+static void *swap(void *index)
+{
+	signal(SIGILL, outer);
+	for (struct sigaction saved;; laps[(long)index]++) {
+		CHECK(sigaction(SIGILL, &(struct sigaction){ .sa_handler = inner }, &saved) == 0);
+		expect_handler(-SIGILL);
+		CHECK(sigaction(SIGILL, &saved, NULL) == 0);
+		expect_handler(SIGILL);
+	}
+}
+
 int main(void)
 {
 	struct sigaction action = { .sa_sigaction = recover, .sa_flags = SA_SIGINFO | SA_ONSTACK }, former;
 	CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
 	for (long i = 0; i < THREADS; i++)
-		start_thread(fault, i);
+		start_thread(i < FAULTERS ? fault : i == FAULTERS ? trap : swap, i);
 	SAY("ready");
 	for (const char *order; (order = next_order()); SAY("ok")) {
 		if (is(order, "renew"))

@@ -1,10 +1,8 @@
 // The program that a private loader runs. Being first in that loader's list, it also stands in for those
 // functions of the private C library that would disturb the real program.
-#include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,21 +97,7 @@ DR_API int pthread_create(pthread_t *id_ret, const pthread_attr_t *attributes, v
 				    run, user);
 }
 
-DR_API void abort(void)
-{
-	stylet_spare_process(128 + SIGABRT);
-	((void (*)(void))dlsym(RTLD_NEXT, "abort"))();
-	__builtin_unreachable();
-}
-
 // NOLINTBEGIN(bugprone-reserved-identifier)
-
-// The C library's own would call its own abort().
-DR_API void __assert_fail(const char *claim, const char *file, unsigned line, const char *function)
-{
-	fprintf(stderr, "%s:%u: %s: the assertion `%s' failed\n", file, line, function ?: "?", claim);
-	abort();
-}
 
 DR_API void _exit(int status)
 {
