@@ -1,5 +1,6 @@
 // faulter: threads fault and recover without a pause, as in a managed runtime, until the input ends. Any
 // order is answered once each has made progress. "renew" first installs the handler again.
+#include <poll.h>
 #include <setjmp.h>
 #include <signal.h>
 
@@ -37,7 +38,7 @@ static void *fault(void *index)
 static void linger(int number)
 {
 	(void)number;
-	usleep(500);
+	poll(NULL, 0, 1);
 }
 
 // Its handler is nearly always running, and returns.
