@@ -11,6 +11,7 @@ struct stop {
 	const struct rseq_cs *sequence;
 	uint32_t function_size;
 	bool is_return;
+	bool is_awaited; // and no older copy leads past it
 };
 
 // Hits read it without the lock, so an address keeps its slot, and an outgrown table is not freed.
@@ -81,7 +82,7 @@ void stops_remove(uint64_t start, uint64_t end)
 		if (stop->address >= start && stop->address < end) {
 			__atomic_store_n(&stop->site, NULL, __ATOMIC_RELEASE);
 			stop->sequence = NULL;
-			stop->is_return = false;
+			stop->is_return = stop->is_awaited = false;
 		}
 	}
 }
@@ -124,10 +125,14 @@ bool stops_is_loop(uint64_t from, uint64_t to)
 // The call before it is translated anew, and gets another landing.
 void stops_add_return(uint64_t address)
 {
-	if (!address || stops_has_return(address))
+	if (!address || __atomic_load_n(&stop_at(address)->is_awaited, __ATOMIC_ACQUIRE))
 		return;
 	host_lock();
-	make_stop(address)->is_return = true;
-	stores_flush(address - 1, address + 1);
+	struct stop *stop = make_stop(address);
+	if (!stop->is_return) {
+		stop->is_return = true;
+		stores_flush(address - 1, address + 1);
+	}
+	__atomic_store_n(&stop->is_awaited, true, __ATOMIC_RELEASE);
 	host_unlock();
 }
