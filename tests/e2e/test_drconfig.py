@@ -1,6 +1,8 @@
 """Configuration files, children, nudges, attach and detach, and the libraries for front ends."""
 import os
 import shlex
+import shutil
+from pathlib import Path
 
 from deploying import DeployTest
 from live import Running, changed_modules, wait_until
@@ -166,6 +168,14 @@ class Configuration(DeployTest):
         script = f"""coproc bin64/drrun -c a.so -- ./{self.program}
             read -u $COPROC; read -u $COPROC; bin64/drconfig -nudge_all 0 7; head -1 <&$COPROC"""
         self.expect_lines(f"{isolated} bash -ec {shlex.quote(script)}", "nudge 0 7")
+
+    def test_a_namespace_takes_no_other_users_folder(self) -> None:
+        stranger, folder = "unshare --map-user=54321", Path("/tmp/stylet-54321")
+        if self.run_line(f"{stranger} true").status:
+            self.skipTest("no user namespaces")
+        self.addCleanup(shutil.rmtree, folder, ignore_errors=True)
+        self.assertEqual(self.run_line(f"{stranger} bin64/drrun -c a.so -- true").status, 0)
+        self.assertFalse(folder.exists())
 
     def test_a_process_without_a_host_is_unharmed(self) -> None:
         with self.waiting() as program:

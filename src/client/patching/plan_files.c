@@ -44,13 +44,21 @@ static bool make_key(struct key *key, const struct loaded_module *module, int ro
 	       bytes >= LEAST_CODE_BYTES && file->st_size > 0 && find_own_build(key->build);
 }
 
+// In a user namespace that shares /tmp with the outside, the name would be that of another user, often root.
+static bool may_create(const char *folder)
+{
+	struct stat parent;
+	scoped_memory char *path = text_format("%.*s/", (int)(strrchr(folder, '/') - folder), folder);
+	return stat(path, &parent) == 0 && (parent.st_uid == 0 || parent.st_uid == geteuid());
+}
+
 static int open_folder(bool creates)
 {
 	struct endpoint endpoint;
 	struct stat facts;
 	if (!endpoint_locate(&endpoint, ""))
 		return -1;
-	if (creates)
+	if (creates && may_create(endpoint.folder))
 		mkdir(endpoint.folder, 0700);
 	scoped_fd folder = open(endpoint.folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	return folder >= 0 && fstat(folder, &facts) == 0 && is_private_folder(&facts) ? fd_take(&folder) : -1;
