@@ -1,5 +1,5 @@
-// A USDT mark with a semaphore, for a program or a library. `report` prints the semaphore, and passes the
-// mark if that is raised.
+// A USDT mark with a semaphore, for a program or a library. `report` passes the mark if the semaphore is
+// raised, and then prints that.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,8 +10,8 @@ __attribute__((section(".probes"), visibility("hidden"))) volatile unsigned shor
 
 __attribute__((noinline)) static void report(void)
 {
-	dprintf(1, "%d\n", semaphore);
-	if (semaphore)
+	int seen = semaphore;
+	if (seen)
 		__asm__ volatile("1: nop\n"
 				 ".pushsection .note.stapsdt, \"\", @note\n"
 				 ".balign 4\n"
@@ -23,6 +23,7 @@ __attribute__((noinline)) static void report(void)
 				 ".section .stapsdt.base, \"a\"\n"
 				 "4: .byte 0\n"
 				 ".popsection");
+	dprintf(1, "%d\n", seen);
 }
 
 #ifdef LIBRARY
