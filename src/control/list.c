@@ -6,6 +6,7 @@
 #include "control/inject/loaded.h"
 #include "control/select/finder.h"
 #include "process/access.h"
+#include "process/starting.h"
 #include "script/compile.h"
 
 struct listing {
@@ -126,9 +127,13 @@ static bool list_points(struct listing *listing, const struct script *script, st
 	return listing->count || fail(err, "the probe point matches nothing");
 }
 
-// That names the cause and the way out. Where an attach has no complaint, the error stays.
-static bool fail_as_attach_would(pid_t pid, struct error *err)
+static bool survey_process(struct listing *listing, struct loaded_modules *loaded, file_list *files,
+			   pid_t pid, struct error *err)
 {
+	process_await_start(pid);
+	if (loaded_survey(loaded, files, &listing->selection.catalog, pid, err))
+		return true;
+	// An attach's complaint names the cause and the way out. Where it has none, the error stays.
 	int memory = process_open_memory(pid, err);
 	if (memory >= 0)
 		close(memory);
@@ -148,9 +153,7 @@ bool list_sites(const struct list_request *request, site_lister *show, void *use
 					  .length = strlen(request->point),
 					  .describes_variables = request->with_variables };
 	finder_offer(&finder, &options);
-	bool ok = !request->pid ||
-		  loaded_survey(&loaded, &files, &listing.selection.catalog, request->pid, err) ||
-		  fail_as_attach_would(request->pid, err);
+	bool ok = !request->pid || survey_process(&listing, &loaded, &files, request->pid, err);
 	listing.selection.program = loaded.program;
 	ok = ok && script_compile_point(&script, &options, err) && list_points(&listing, &script, err);
 	turn_to(&listing, NULL);

@@ -59,15 +59,14 @@ static void unlock_for(FILE *stream, uint64_t owner)
 
 void libc_streams_abandon(const struct host_thread *thread)
 {
-	uint64_t owner = thread->private_fs;
-	if (!owner)
+	if (!thread->private_fs)
 		return;
 	// These come first, since a thread may be waiting for them with the list locked.
-	unlock_for(stdout, owner);
-	unlock_for(stderr, owner);
+	unlock_for(stdout, thread->private_fs);
+	unlock_for(stderr, thread->private_fs);
 	glibc.lock_list();
 	for (FILE *stream = *glibc.list; stream; stream = stream->_chain)
-		unlock_for(stream, owner);
+		unlock_for(stream, thread->private_fs);
 	glibc.unlock_list();
 }
 

@@ -47,7 +47,8 @@ void ending_by_signal(void);
 void host_run_inside(void (*work)(void *user), void *user);
 // The same for one that another process has started. False if there is no memory.
 bool host_run_as_ours(void (*work)(void *user), void *user);
-// Until the process that started this thread has stopped tracing. False if it seems to have died.
+// Until the process that started this thread has let the program's threads go. False if it seems to have
+// died.
 bool host_await_release(const struct boot_reply *reply);
 // Answers that process, and ends the thread.
 __attribute__((noreturn)) void host_reply(struct boot_reply *reply, bool ok, const struct error *err);

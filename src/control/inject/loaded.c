@@ -74,11 +74,11 @@ bool loaded_survey(struct loaded_modules *loaded, file_list *files, struct catal
 		   struct error *err)
 {
 	int64_t deadline = monotonic_ns() + START_PATIENCE_NS;
-	bool ok, saw_exec;
-	do {
+	bool saw_exec, ok = survey_once(loaded, catalog, pid, &saw_exec, err);
+	while (saw_exec && process_lives(pid) && monotonic_ns() < deadline) {
 		process_await_start(pid);
 		ok = survey_once(loaded, catalog, pid, &saw_exec, err);
-	} while (saw_exec && process_lives(pid) && monotonic_ns() < deadline);
+	}
 	vector_each(module, &loaded->all)
 		vector_push(files, module->file);
 	return ok;
